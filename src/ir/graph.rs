@@ -1,0 +1,278 @@
+//! The graph: values, the nodes that compute them, and the blocks that hold the nodes.
+
+use std::fmt;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Tensor, Type};
+
+/// A model: a main block of nodes, with its values, local functions and metadata.
+///
+/// The values of subgraphs and functions live in the same table as those of the main block, so a
+/// subgraph reads an outer value by its id and names play no part in scoping.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub values: Vec<Value>,
+    pub main: Block,
+    pub functions: Vec<Function>,
+    /// The version of each domain's operator set. The standard domain is `""`.
+    pub opsets: IndexMap<String, i64>,
+    /// The target that graph text asks for.
+    pub target: Option<String>,
+    pub notes: Notes,
+}
+
+/// Names a value of one [`Graph`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(u32);
+
+impl ValueId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An input, a constant or a node's result.
+#[derive(Clone, Debug, Default)]
+pub struct Value {
+    /// May be empty or repeated: writers invent and mend names, those of the interface aside.
+    pub name: String,
+    /// The type as declared or last inferred.
+    pub ty: Type,
+    /// The contents of a constant. A constant has no scope: any block may read it.
+    pub constant: Option<Tensor>,
+    /// What an input holds when the caller gives nothing. It is not a constant.
+    pub default: Option<Tensor>,
+    pub notes: Notes,
+}
+
+/// Nodes in topological order: the main graph, a subgraph, or the body of a function.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub name: String,
+    pub inputs: Vec<ValueId>,
+    pub nodes: Vec<Node>,
+    /// Distinct values, each made by a node of this block, an input of it, or a constant.
+    pub outputs: Vec<ValueId>,
+    pub notes: Notes,
+}
+
+/// One use of an operator.
+///
+/// Operands stand at the positions of the newest opset. A slot that has moved between attribute
+/// and operand, such as `axes`, may be filled in either way, whatever the graph's opset.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub name: String,
+    pub op: OpName,
+    /// `None` is an omitted optional operand.
+    pub operands: Vec<Option<ValueId>>,
+    pub attributes: IndexMap<String, Attribute>,
+    /// `None` is an omitted optional result.
+    pub results: Vec<Option<ValueId>>,
+    pub notes: Notes,
+}
+
+/// An operator's domain and name. The standard domain is `""`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OpName {
+    pub domain: Arc<str>,
+    pub name: Arc<str>,
+}
+
+/// The value of an attribute.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Attribute {
+    /// An integer.
+    Int(i64),
+    /// A float.
+    Float(f32),
+    /// A string, which ONNX does not require to be text.
+    String(Vec<u8>),
+    /// A list of integers.
+    Ints(Vec<i64>),
+    /// A list of floats.
+    Floats(Vec<f32>),
+    /// A list of strings.
+    Strings(Vec<Vec<u8>>),
+    /// A tensor.
+    Tensor(Tensor),
+    /// A subgraph.
+    Graph(Box<Block>),
+    /// Inside a function, the caller's attribute of this name, with ONNX's code for its type.
+    Reference(String, i32),
+    /// An attribute of any other kind, as an encoded ONNX `AttributeProto`.
+    Encoded(Vec<u8>),
+}
+
+/// A model-local function.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub op: OpName,
+    /// The attributes that a call may give, each with its default if it has one.
+    pub attributes: IndexMap<String, Option<Attribute>>,
+    pub opsets: IndexMap<String, i64>,
+    pub body: Block,
+}
+
+/// What a file says about a part of a model without changing what it computes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes {
+    /// The part's remaining ONNX fields (documentation, metadata, producer), still encoded.
+    pub encoded: Bytes,
+}
+
+impl Graph {
+    pub(crate) fn add_value(&mut self, name: impl Into<String>, ty: Type) -> ValueId {
+        self.push_value(Value {
+            name: name.into(),
+            ty,
+            ..Value::default()
+        })
+    }
+
+    pub(crate) fn add_constant(&mut self, name: impl Into<String>, tensor: Tensor) -> ValueId {
+        let ty = Type::of(&tensor);
+        self.push_value(Value {
+            name: name.into(),
+            ty,
+            constant: Some(tensor),
+            ..Value::default()
+        })
+    }
+
+    pub(crate) fn push_value(&mut self, value: Value) -> ValueId {
+        self.values.push(value);
+        ValueId(self.values.len() as u32 - 1)
+    }
+
+    /// The version of the standard operator set; 0 if the model imports none.
+    pub(crate) fn opset(&self) -> i64 {
+        self.opsets.get("").copied().unwrap_or(0)
+    }
+
+    pub(crate) fn function(&self, op: &OpName) -> Option<&Function> {
+        self.functions.iter().find(|function| function.op == *op)
+    }
+
+    /// How messages refer to a node: by its name, or else by its first result's.
+    pub(crate) fn describe(&self, node: &Node) -> String {
+        let result = node
+            .results
+            .iter()
+            .flatten()
+            .next()
+            .map_or("", |&id| &self[id].name);
+        format!(
+            "{} `{}`",
+            node.op,
+            if node.name.is_empty() {
+                result
+            } else {
+                &node.name
+            }
+        )
+    }
+}
+
+impl Index<ValueId> for Graph {
+    type Output = Value;
+
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id.index()]
+    }
+}
+
+impl IndexMut<ValueId> for Graph {
+    fn index_mut(&mut self, id: ValueId) -> &mut Value {
+        &mut self.values[id.index()]
+    }
+}
+
+impl Block {
+    /// Every node, those of subgraphs included.
+    pub(crate) fn all_nodes(&self) -> Vec<&Node> {
+        let mut nodes = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            nodes.push(node);
+            nodes.extend(node.subgraphs().flat_map(Self::all_nodes));
+        }
+        nodes
+    }
+
+    /// The values that the block reads but does not define: outer values and constants.
+    pub(crate) fn captures(&self) -> IndexSet<ValueId> {
+        let results = self
+            .nodes
+            .iter()
+            .flat_map(|node| node.results.iter().flatten());
+        let defined: rustc_hash::FxHashSet<_> = self.inputs.iter().chain(results).collect();
+        let read = self
+            .nodes
+            .iter()
+            .flat_map(Node::reads)
+            .chain(self.outputs.iter().copied());
+        read.filter(|id| !defined.contains(id)).collect()
+    }
+}
+
+impl Node {
+    pub(crate) fn subgraphs(&self) -> impl Iterator<Item = &Block> {
+        self.attributes
+            .values()
+            .filter_map(|attribute| match attribute {
+                Attribute::Graph(block) => Some(&**block),
+                _ => None,
+            })
+    }
+
+    pub(crate) fn subgraphs_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        self.attributes
+            .values_mut()
+            .filter_map(|attribute| match attribute {
+                Attribute::Graph(block) => Some(&mut **block),
+                _ => None,
+            })
+    }
+
+    /// The operands, then whatever the node's subgraphs capture.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = ValueId> {
+        let operands = self.operands.iter().flatten().copied();
+        operands.chain(self.subgraphs().flat_map(Block::captures))
+    }
+}
+
+impl OpName {
+    pub(crate) fn new(domain: &str, name: &str) -> Self {
+        Self {
+            domain: domain.into(),
+            name: name.into(),
+        }
+    }
+
+    /// Whether this is the standard operator `name`.
+    pub(crate) fn is(&self, name: &str) -> bool {
+        self.domain.is_empty() && *self.name == *name
+    }
+}
+
+impl From<&str> for OpName {
+    /// Reads `Relu` or `com.microsoft.Gelu`.
+    fn from(path: &str) -> Self {
+        let (domain, name) = path.rsplit_once('.').unwrap_or(("", path));
+        Self::new(domain, name)
+    }
+}
+
+impl fmt::Display for OpName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.domain {
+            "" => f.write_str(&self.name),
+            domain => write!(f, "{domain}.{}", self.name),
+        }
+    }
+}

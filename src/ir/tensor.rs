@@ -1,0 +1,339 @@
+//! Tensors, which share their bytes with whatever holds them: a vector or a mapped file.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::fs::File;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use half::{bf16, f16};
+use num_traits::AsPrimitive;
+use smallvec::SmallVec;
+
+use super::DType;
+use crate::error::{Error, Result, ensure};
+
+/// A Rust type that holds one element of a tensor.
+pub trait Element: bytemuck::Pod + Send + Sync + PartialOrd + fmt::Debug {
+    /// The element type that it stands for.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($rust:ty => $dtype:ident),*) => {
+        $(impl Element for $rust { const DTYPE: DType = DType::$dtype; })*
+    };
+}
+elements!(f32 => F32, f64 => F64, f16 => F16, bf16 => BF16, u8 => U8, u16 => U16, u32 => U32);
+elements!(u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+
+/// A file and its bytes in memory. Pages are read only when touched.
+#[derive(Debug)]
+pub struct MappedFile {
+    pub file: File,
+    pub bytes: Bytes,
+}
+
+/// An immutable array of elements in row-major order. Cloning it copies nothing.
+///
+/// Two tensors are equal when their types, shapes and bits are, so `0.0` differs from `-0.0`.
+#[derive(Clone)]
+pub struct Tensor(Arc<Contents>);
+
+struct Contents {
+    dtype: DType,
+    shape: SmallVec<[usize; 4]>,
+    data: Data,
+}
+
+#[derive(Clone)]
+enum Data {
+    /// Little-endian and packed, as in ONNX's `raw_data`; not necessarily aligned.
+    Bytes(Bytes, Option<Arc<MappedFile>>),
+    Strings(Arc<[Bytes]>),
+}
+
+struct Owned<T>(Vec<T>);
+
+impl<T: Element> AsRef<[u8]> for Owned<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl Tensor {
+    /// A tensor of these elements, which must fill the shape.
+    pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
+        Self::from_bytes(T::DTYPE, shape, Bytes::from_owner(Owned(values)))
+    }
+
+    pub(crate) fn scalar<T: Element>(value: T) -> Self {
+        Self::assemble(
+            T::DTYPE,
+            &[],
+            Data::Bytes(Bytes::from_owner(Owned(vec![value])), None),
+        )
+    }
+
+    pub(crate) fn vector<T: Element>(values: Vec<T>) -> Self {
+        let shape = [values.len()];
+        Self::assemble(
+            T::DTYPE,
+            &shape,
+            Data::Bytes(Bytes::from_owner(Owned(values)), None),
+        )
+    }
+
+    /// A scalar that holds one string.
+    pub(crate) fn string(text: impl AsRef<[u8]>) -> Self {
+        let strings = [Bytes::copy_from_slice(text.as_ref())];
+        Self::assemble(DType::String, &[], Data::Strings(strings.into()))
+    }
+
+    pub(crate) fn from_bools(
+        shape: &[usize],
+        values: impl IntoIterator<Item = bool>,
+    ) -> Result<Self> {
+        Self::from_bytes(
+            DType::Bool,
+            shape,
+            values.into_iter().map(u8::from).collect(),
+        )
+    }
+
+    pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Self> {
+        let needed = element_count(shape).and_then(|count| dtype.bytes_for(count));
+        ensure!(
+            dtype != DType::String && needed == Some(bytes.len()),
+            "{} bytes do not make a tensor of type {dtype}{shape:?}",
+            bytes.len()
+        );
+        Ok(Self::assemble(dtype, shape, Data::Bytes(bytes, None)))
+    }
+
+    pub(crate) fn from_strings(shape: &[usize], strings: Vec<Bytes>) -> Result<Self> {
+        let count = strings.len();
+        ensure!(
+            element_count(shape) == Some(count),
+            "{count} strings do not fill the shape {shape:?}"
+        );
+        Ok(Self::assemble(
+            DType::String,
+            shape,
+            Data::Strings(strings.into()),
+        ))
+    }
+
+    /// Notes that the bytes lie in `file`, if they do, so that writing can go from file to file.
+    pub(crate) fn mapped_from(self, file: &Arc<MappedFile>) -> Self {
+        match &self.0.data {
+            Data::Bytes(bytes, _) if file.bytes.as_ptr_range().contains(&bytes.as_ptr()) => {
+                Self::assemble(
+                    self.dtype(),
+                    self.shape(),
+                    Data::Bytes(bytes.clone(), Some(file.clone())),
+                )
+            }
+            _ => self,
+        }
+    }
+
+    fn assemble(dtype: DType, shape: &[usize], data: Data) -> Self {
+        Self(Arc::new(Contents {
+            dtype,
+            shape: shape.into(),
+            data,
+        }))
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub(crate) fn size(&self) -> usize {
+        element_count(self.shape()).unwrap_or(0)
+    }
+
+    /// The elements, little-endian and packed. A tensor of strings has none.
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0.data {
+            Data::Bytes(bytes, _) => bytes,
+            Data::Strings(_) => &[],
+        }
+    }
+
+    /// The elements of a tensor of strings; none for any other type.
+    pub(crate) fn strings(&self) -> &[Bytes] {
+        match &self.0.data {
+            Data::Strings(strings) => strings,
+            Data::Bytes(..) => &[],
+        }
+    }
+
+    /// The file and offset that hold the bytes, if they are mapped.
+    pub(crate) fn origin(&self) -> Option<(&File, u64)> {
+        let Data::Bytes(bytes, Some(mapped)) = &self.0.data else {
+            return None;
+        };
+        Some((
+            &mapped.file,
+            (bytes.as_ptr().addr() - mapped.bytes.as_ptr().addr()) as u64,
+        ))
+    }
+
+    /// The elements, which must have the type `T`. Booleans read as `u8`.
+    pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+        let stored = if self.dtype() == DType::Bool {
+            DType::U8
+        } else {
+            self.dtype()
+        };
+        ensure!(
+            stored == T::DTYPE,
+            "expected a tensor of {}, found {}",
+            T::DTYPE,
+            self.dtype()
+        );
+        Ok(bytemuck::try_cast_slice(self.bytes()).map_or_else(
+            |_| bytemuck::pod_collect_to_vec(self.bytes()).into(),
+            Cow::Borrowed,
+        ))
+    }
+
+    /// The same elements under another shape.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        ensure!(
+            element_count(shape) == Some(self.size()),
+            "cannot reshape {:?} to {shape:?}",
+            self.shape()
+        );
+        Ok(Self::assemble(self.dtype(), shape, self.0.data.clone()))
+    }
+
+    /// The elements of any numeric or boolean type that Rust can hold, converted as by `as`.
+    fn converted<T: Copy + 'static>(
+        &self,
+        float: fn(f64) -> T,
+        integer: fn(i128) -> T,
+    ) -> Result<Vec<T>> {
+        macro_rules! each {
+            ($rust:ty, $convert:ident) => {
+                Ok(self
+                    .values::<$rust>()?
+                    .iter()
+                    .map(|&value| $convert(value.into()))
+                    .collect())
+            };
+        }
+        match self.dtype() {
+            DType::F32 => each!(f32, float),
+            DType::F64 => each!(f64, float),
+            DType::F16 => each!(f16, float),
+            DType::BF16 => each!(bf16, float),
+            DType::U8 | DType::Bool => each!(u8, integer),
+            DType::U16 => each!(u16, integer),
+            DType::U32 => each!(u32, integer),
+            DType::U64 => each!(u64, integer),
+            DType::I8 => each!(i8, integer),
+            DType::I16 => each!(i16, integer),
+            DType::I32 => each!(i32, integer),
+            DType::I64 => each!(i64, integer),
+            other => Err(unsupported(other)),
+        }
+    }
+
+    pub(crate) fn to_f64s(&self) -> Result<Vec<f64>> {
+        self.converted(|value| value, |value| value as f64)
+    }
+
+    pub(crate) fn to_i64s(&self) -> Result<Vec<i64>> {
+        self.converted(|value| value as i64, |value| value as i64)
+    }
+
+    /// A tensor of `dtype` from numbers of another type, converted as by `as`.
+    pub(crate) fn from_numbers<T: Number>(
+        dtype: DType,
+        shape: &[usize],
+        values: &[T],
+    ) -> Result<Self> {
+        macro_rules! each {
+            ($convert:expr) => {
+                Self::new(shape, values.iter().map(|&value| $convert(value)).collect())
+            };
+        }
+        let wide = AsPrimitive::<f64>::as_;
+        let whole = AsPrimitive::<i128>::as_;
+        match dtype {
+            DType::F32 => each!(AsPrimitive::<f32>::as_),
+            DType::F64 => each!(wide),
+            DType::F16 => each!(|value| f16::from_f64(wide(value))),
+            DType::BF16 => each!(|value| bf16::from_f64(wide(value))),
+            DType::Bool => Self::from_bools(shape, values.iter().map(|&value| wide(value) != 0.0)),
+            DType::U8 => each!(|value| whole(value) as u8),
+            DType::U16 => each!(|value| whole(value) as u16),
+            DType::U32 => each!(|value| whole(value) as u32),
+            DType::U64 => each!(|value| whole(value) as u64),
+            DType::I8 => each!(|value| whole(value) as i8),
+            DType::I16 => each!(|value| whole(value) as i16),
+            DType::I32 => each!(|value| whole(value) as i32),
+            DType::I64 => each!(|value| whole(value) as i64),
+            other => Err(unsupported(other)),
+        }
+    }
+}
+
+/// A primitive number that converts to every element type.
+pub(crate) trait Number: AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i128> {}
+impl<T: AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i128>> Number for T {}
+
+fn unsupported(dtype: DType) -> Error {
+    Error::new(format!("arithmetic on {dtype} is not supported"))
+}
+
+fn element_count(shape: &[usize]) -> Option<usize> {
+    shape
+        .iter()
+        .try_fold(1usize, |count, &extent| count.checked_mul(extent))
+}
+
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.dtype() == other.dtype()
+            && self.shape() == other.shape()
+            && (std::ptr::eq(self.bytes(), other.bytes()) || self.bytes() == other.bytes())
+            && self.strings() == other.strings()
+    }
+}
+
+impl Eq for Tensor {}
+
+impl Hash for Tensor {
+    /// Reads only the first bytes, so that a mapped weight stays on disk.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let start = &self.bytes()[..self.bytes().len().min(256)];
+        (self.dtype(), self.shape(), start, self.strings().first()).hash(state);
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype(), self.shape())?;
+        match (self.size() <= 64).then(|| self.to_f64s()) {
+            Some(Ok(values)) => write!(f, " {values:?}"),
+            Some(Err(_)) => write!(f, " {:?}", self.strings()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The lexer, the two parsers and their syntax trees.
+
+pub mod lexer;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::{Index, IndexMut};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -23,6 +24,15 @@ pub struct Graph {
     /// The target that graph text asks for.
     pub target: Option<String>,
     pub notes: Notes,
+    pub origin: Origin,
+}
+
+/// The files that a graph was read from, as canonical paths.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub model: Option<PathBuf>,
+    /// The external data of an ONNX model.
+    pub data: Vec<PathBuf>,
 }
 
 /// Names a value of one [`Graph`].
@@ -81,6 +91,8 @@ pub struct Node {
 pub struct OpName {
     pub domain: Arc<str>,
     pub name: Arc<str>,
+    /// Tells local functions of one name apart.
+    pub overload: Option<Arc<str>>,
 }
 
 /// The value of an attribute.
@@ -251,6 +263,7 @@ impl OpName {
         Self {
             domain: domain.into(),
             name: name.into(),
+            overload: None,
         }
     }
 
@@ -271,8 +284,11 @@ impl From<&str> for OpName {
 impl fmt::Display for OpName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.domain {
-            "" => f.write_str(&self.name),
-            domain => write!(f, "{domain}.{}", self.name),
+            "" => f.write_str(&self.name)?,
+            domain => write!(f, "{domain}.{}", self.name)?,
         }
+        self.overload
+            .iter()
+            .try_for_each(|name| write!(f, ":{name}"))
     }
 }

@@ -8,6 +8,6 @@ mod types;
 
 pub use dim::Dim;
 pub use dtype::DType;
-pub use graph::{Attribute, Block, Function, Graph, Node, Notes, OpName, Value, ValueId};
+pub use graph::{Attribute, Block, Function, Graph, Node, Notes, OpName, Origin, Value, ValueId};
 pub use tensor::{Element, MappedFile, Tensor};
 pub use types::Type;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use half::{bf16, f16};
@@ -31,7 +31,8 @@ elements!(u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
 /// A file and its bytes in memory. Pages are read only when touched.
 #[derive(Debug)]
 pub struct MappedFile {
-    pub file: File,
+    /// Locked while it is read, because readers share its position.
+    pub file: Mutex<File>,
     pub bytes: Bytes,
 }
 
@@ -183,7 +184,7 @@ impl Tensor {
     }
 
     /// The file and offset that hold the bytes, if they are mapped.
-    pub(crate) fn origin(&self) -> Option<(&File, u64)> {
+    pub(crate) fn origin(&self) -> Option<(&Mutex<File>, u64)> {
         let Data::Bytes(bytes, Some(mapped)) = &self.0.data else {
             return None;
         };

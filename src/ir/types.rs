@@ -22,6 +22,8 @@ pub enum Type {
     Optional(Arc<Type>),
     /// A map from keys to values.
     Map(DType, Arc<Type>),
+    /// A type that only a runtime knows, by its domain and name.
+    Opaque(Arc<(String, String)>),
 }
 
 impl Type {
@@ -103,6 +105,7 @@ impl fmt::Display for Type {
             Self::Sequence(item) => write!(f, "sequence({item})"),
             Self::Optional(item) => write!(f, "optional({item})"),
             Self::Map(key, item) => write!(f, "map({key}, {item})"),
+            Self::Opaque(name) => write!(f, "opaque({:?}, {:?})", name.0, name.1),
         }
     }
 }

@@ -1,0 +1,5 @@
+//! Numeric loops on slices.
+
+mod arithmetic;
+
+pub use arithmetic::Arithmetic;

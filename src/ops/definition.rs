@@ -1,0 +1,167 @@
+//! All that is known of a standard operator beyond its signature.
+
+use super::Fact;
+use super::call::{Attempt, Call, OrUnknown};
+use crate::ir::{DType, Dim, Tensor};
+
+/// The shape of each result. Results beyond the end have an unknown rank.
+pub(super) type Shapes = Vec<Vec<Dim>>;
+pub(super) type InferShapes = fn(&Call<Fact>) -> Attempt<Shapes>;
+/// Runs only on calls whose arguments are all constants and which inference has accepted.
+pub(super) type Evaluate = fn(&Call<Fact>, &Expected) -> Attempt<Vec<Tensor>>;
+/// The flops of a call, given its first result's shape and a way to estimate an extent.
+pub(super) type Count = fn(&Call<Fact>, &[Dim], &dyn Fn(&[Dim]) -> f64) -> Attempt<f64>;
+
+/// What inference says of the first result, for a kernel to fill.
+pub(super) struct Expected {
+    pub dtype: DType,
+    /// Empty if the shape depends on the elements of the operands.
+    pub shape: Vec<usize>,
+}
+
+/// How symbolic values pass through an operator.
+#[derive(Clone, Copy)]
+pub(super) enum Symbolic {
+    Opaque,
+    /// The results' elements are zeros or copies from the operands that share their type.
+    Moved,
+    /// Gives the elements of the first result, whose shape it is told.
+    Computed(fn(&Call<Fact>, &[usize]) -> Attempt<Vec<Dim>>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Work {
+    PerResult(f64),
+    /// For each element of the first operand.
+    PerOperand(f64),
+    Counted(Count),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Definition {
+    pub name: &'static str,
+    pub shapes: Option<InferShapes>,
+    /// The element type of each result that the signature does not tie to an operand's.
+    pub dtype: Option<fn(&Call<Fact>) -> Attempt<DType>>,
+    pub kernel: Option<Evaluate>,
+    pub symbolic: Symbolic,
+    pub normalize: Option<fn(&mut Call<Fact>) -> Attempt<()>>,
+    pub work: Work,
+    pub is_commutative: bool,
+    pub is_view: bool,
+    /// Whether the kernel works out the shape, which inference cannot.
+    pub is_shaped_by_data: bool,
+    pub is_random: fn(&Call<Fact>) -> bool,
+    pub is_portable: fn(&Call<Fact>) -> bool,
+    /// Fills or restates the slots that the call's opset needs in order to store it.
+    pub complete: Option<fn(&mut Call<Fact>) -> Attempt<()>>,
+}
+
+impl Definition {
+    /// An operator of which only the signature is known.
+    pub const fn opaque(name: &'static str) -> Self {
+        Self {
+            name,
+            shapes: None,
+            dtype: None,
+            kernel: None,
+            symbolic: Symbolic::Opaque,
+            normalize: None,
+            work: Work::PerResult(1.0),
+            is_commutative: false,
+            is_view: false,
+            is_shaped_by_data: false,
+            is_random: |_| false,
+            is_portable: |_| true,
+            complete: None,
+        }
+    }
+
+    pub const fn new(name: &'static str, shapes: InferShapes, kernel: Evaluate) -> Self {
+        Self {
+            shapes: Some(shapes),
+            kernel: Some(kernel),
+            ..Self::opaque(name)
+        }
+    }
+
+    /// An operator that copies elements and does no arithmetic.
+    pub const fn mover(name: &'static str, shapes: InferShapes, kernel: Evaluate) -> Self {
+        Self {
+            symbolic: Symbolic::Moved,
+            work: Work::PerResult(0.0),
+            ..Self::new(name, shapes, kernel)
+        }
+    }
+
+    pub const fn dtype(mut self, dtype: fn(&Call<Fact>) -> Attempt<DType>) -> Self {
+        self.dtype = Some(dtype);
+        self
+    }
+
+    pub const fn symbolic(
+        mut self,
+        elements: fn(&Call<Fact>, &[usize]) -> Attempt<Vec<Dim>>,
+    ) -> Self {
+        self.symbolic = Symbolic::Computed(elements);
+        self
+    }
+
+    pub const fn normalize(mut self, normalize: fn(&mut Call<Fact>) -> Attempt<()>) -> Self {
+        self.normalize = Some(normalize);
+        self
+    }
+
+    /// Normalizes by making `axis` non-negative.
+    pub const fn along_axis(self) -> Self {
+        self.normalize(|call| {
+            call.set_int("axis", call.axis()?);
+            Ok(())
+        })
+    }
+
+    pub const fn work(mut self, work: Work) -> Self {
+        self.work = work;
+        self
+    }
+
+    /// Sets the work for each element of the result.
+    pub const fn flops(self, flops: f64) -> Self {
+        self.work(Work::PerResult(flops))
+    }
+
+    pub const fn commutative(mut self) -> Self {
+        self.is_commutative = true;
+        self
+    }
+
+    pub const fn shaped_by_data(mut self) -> Self {
+        self.is_shaped_by_data = true;
+        self
+    }
+
+    pub const fn random(mut self, is_random: fn(&Call<Fact>) -> bool) -> Self {
+        self.is_random = is_random;
+        self
+    }
+
+    pub const fn portable(mut self, is_portable: fn(&Call<Fact>) -> bool) -> Self {
+        self.is_portable = is_portable;
+        self
+    }
+
+    pub const fn complete(mut self, complete: fn(&mut Call<Fact>) -> Attempt<()>) -> Self {
+        self.complete = Some(complete);
+        self
+    }
+}
+
+/// The shape of an operator whose result is shaped like its first operand.
+pub(super) fn same_shape(call: &Call<Fact>) -> Attempt<Shapes> {
+    Ok(vec![call.shape(0)?.to_vec()])
+}
+
+/// The extents, if all are numbers.
+pub(super) fn fixed(dims: &[Dim]) -> Attempt<Vec<usize>> {
+    dims.iter().map(|dim| dim.as_usize().known()).collect()
+}

@@ -1,0 +1,5 @@
+use super::Kernel;
+use crate::ir::OpName;
+pub(super) fn kernel(_name: &OpName) -> Option<Kernel> {
+    None
+}

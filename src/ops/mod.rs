@@ -1,0 +1,31 @@
+//! What each operator means: its slots, result types, work and evaluation.
+//!
+//! An operator has ordered, named slots: its operands, then its attributes. An attribute's value is
+//! a constant tensor, so `axes` reads the same whichever way a model stores it.
+
+mod call;
+mod definition;
+mod evaluation;
+mod fact;
+mod fused;
+mod graph_inference;
+mod inference;
+mod normal_form;
+mod numbers;
+mod registry;
+mod signature;
+mod spelling;
+mod standard;
+mod table;
+
+pub use call::{Arg, Call};
+pub use evaluation::{checked_size, eval};
+pub use fact::{Fact, Known, LARGEST_SYMBOLIC};
+pub use graph_inference::{DEEPEST_NESTING, Inference, infer_graph, infer_values, instantiate};
+pub use inference::{infer, work};
+pub use normal_form::{is_default, is_portable, is_random, normalize};
+pub use numbers::cast;
+pub use registry::{Kernel, Meaning, Op, Registry};
+pub use signature::{Arity, Signature, Slot, SlotKind};
+pub use spelling::{bind, spell, unspell, writable};
+pub use table::{NEWEST_OPSET, OLDEST_OPSET};

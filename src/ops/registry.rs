@@ -1,0 +1,219 @@
+//! Handles to operators, and the set of operators that a graph may use.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use indexmap::IndexMap;
+
+use super::definition::Definition;
+use super::table::{self, NEWEST_OPSET, OLDEST_OPSET};
+use super::{Call, Fact, Signature, standard};
+use crate::error::Result;
+use crate::ir::{Graph, OpName, Tensor};
+
+/// What a declared operator computes.
+pub trait Meaning: Send + Sync {
+    /// The body for these operand types and attribute values, or `None` if there is no body.
+    /// Its inputs are the operands that are present, in order.
+    fn expand(&self, call: &Call<Fact>) -> Result<Option<Graph>>;
+
+    /// What is known of the results.
+    fn infer(&self, call: &Call<Fact>) -> Result<Vec<Fact>>;
+
+    /// Whether the runtime already has the operator.
+    fn is_extern(&self) -> bool;
+
+    /// Whether [`Meaning::expand`] gives a body.
+    fn has_body(&self) -> bool {
+        true
+    }
+}
+
+/// Evaluates a declared operator.
+pub type Kernel = Arc<dyn Fn(&Call<Tensor>) -> Result<Vec<Tensor>> + Send + Sync>;
+
+/// A standard or declared operator. Handles compare by name.
+#[derive(Clone)]
+pub struct Op(Arc<Parts>);
+
+#[derive(Clone)]
+struct Parts {
+    signature: Signature,
+    definition: Definition,
+    meaning: Option<Arc<dyn Meaning>>,
+    kernel: Option<Kernel>,
+}
+
+struct Standard {
+    name: &'static str,
+    lines: Vec<&'static str>,
+    op: OnceLock<Option<Op>>,
+}
+
+static STANDARD: LazyLock<Vec<Standard>> = LazyLock::new(|| {
+    let unread = |(name, lines)| Standard {
+        name,
+        lines,
+        op: OnceLock::new(),
+    };
+    table::operators().into_iter().map(unread).collect()
+});
+
+impl Op {
+    /// The standard operator of this name, from whichever opset has it.
+    pub fn standard(name: &str) -> Option<Self> {
+        let entry = &STANDARD[STANDARD.binary_search_by(|e| e.name.cmp(name)).ok()?];
+        let read = || {
+            Some(Self(Arc::new(Parts {
+                signature: table::signature(name, &entry.lines)?,
+                definition: standard::definition(entry.name),
+                meaning: None,
+                kernel: None,
+            })))
+        };
+        entry.op.get_or_init(read).clone()
+    }
+
+    pub fn name(&self) -> &OpName {
+        &self.0.signature.name
+    }
+
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// The meaning of a declared operator; `None` for a standard one.
+    pub fn meaning(&self) -> Option<&Arc<dyn Meaning>> {
+        self.0.meaning.as_ref()
+    }
+
+    /// Whether its first two operands may be swapped.
+    pub fn is_commutative(&self) -> bool {
+        self.0.definition.is_commutative
+    }
+
+    /// Whether it only relabels its first operand.
+    pub fn is_view(&self) -> bool {
+        self.0.definition.is_view
+    }
+
+    /// Whether it has a kernel or a body. Operators that take subgraphs have neither.
+    pub fn can_eval(&self) -> bool {
+        self.has_kernel() || self.meaning().is_some_and(|meaning| meaning.has_body())
+    }
+
+    /// Whether [`eval`](super::eval) runs it.
+    pub fn has_kernel(&self) -> bool {
+        self.0.definition.kernel.is_some() || self.0.kernel.is_some()
+    }
+
+    /// Whether inference can tell the shapes of its results.
+    pub fn can_infer(&self) -> bool {
+        self.0.definition.shapes.is_some() || self.0.meaning.is_some()
+    }
+
+    pub(super) fn definition(&self) -> &Definition {
+        &self.0.definition
+    }
+
+    pub(super) fn kernel(&self) -> Option<&Kernel> {
+        self.0.kernel.as_ref()
+    }
+}
+
+impl PartialEq for Op {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.name() == other.name()
+    }
+}
+
+impl Eq for Op {}
+
+impl PartialOrd for Op {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Op {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.name().cmp(other.name())
+    }
+}
+
+impl Hash for Op {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().name.hash(state);
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().fmt(f)
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The standard operators, and those that have been declared.
+#[derive(Clone, Default)]
+pub struct Registry {
+    declared: IndexMap<OpName, Op>,
+    kernels: IndexMap<OpName, Kernel>,
+}
+
+impl Registry {
+    /// The operator, unless it is a standard one that `opset` lacks or `opset` is not understood.
+    pub fn get(&self, name: &OpName, opset: i64) -> Option<Op> {
+        let is_understood = (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset);
+        self.find(name).filter(|op| {
+            op.meaning().is_some() || is_understood && op.signature().version(opset).is_some()
+        })
+    }
+
+    /// The operator, from whichever opset has it.
+    pub fn find(&self, name: &OpName) -> Option<Op> {
+        let standard = name.domain.is_empty().then(|| Op::standard(&name.name));
+        standard
+            .flatten()
+            .or_else(|| self.declared.get(name).cloned())
+    }
+
+    /// The names of the standard operators, then those of the declared ones.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        let standard = STANDARD.iter().map(|entry| entry.name.to_owned());
+        standard.chain(self.declared.keys().map(OpName::to_string))
+    }
+
+    /// The declared operators, in the order of their declarations.
+    pub fn declared(&self) -> impl Iterator<Item = &Op> {
+        self.declared.values()
+    }
+
+    /// Adds an operator, in place of any declared under the same name.
+    pub fn declare(&mut self, signature: Signature, meaning: Arc<dyn Meaning>) -> Op {
+        let name = signature.name.clone();
+        let kernel = self.kernels.get(&name).cloned();
+        let op = Op(Arc::new(Parts {
+            signature,
+            definition: Definition::opaque(""),
+            meaning: Some(meaning),
+            kernel: kernel.or_else(|| super::fused::kernel(&name)),
+        }));
+        self.declared.insert(name, op.clone());
+        op
+    }
+
+    /// Gives a declared operator a kernel, which handles obtained from now on use.
+    pub fn set_kernel(&mut self, name: &OpName, kernel: Kernel) {
+        if let Some(op) = self.declared.get_mut(name) {
+            Arc::make_mut(&mut op.0).kernel = Some(kernel.clone());
+        }
+        self.kernels.insert(name.clone(), kernel);
+    }
+}

@@ -1,9 +1,15 @@
 //! An optimizer for neural-network graphs whose rewrites are rules, not passes.
 
+#[cfg(feature = "cli")]
+pub mod cli;
+mod disk;
 pub mod error;
 pub mod eval;
+pub mod files;
 pub mod ir;
 pub mod kernels;
+pub mod onnx;
 pub mod ops;
+pub mod text;
 
 pub mod syntax;

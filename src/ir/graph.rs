@@ -205,6 +205,13 @@ impl IndexMut<ValueId> for Graph {
     }
 }
 
+impl Function {
+    /// The version of the standard operator set in the body, given the model's.
+    pub(crate) fn opset(&self, model: i64) -> i64 {
+        self.opsets.get("").copied().unwrap_or(model)
+    }
+}
+
 impl Block {
     /// Every node, those of subgraphs included.
     pub(crate) fn all_nodes(&self) -> Vec<&Node> {
@@ -233,6 +240,27 @@ impl Block {
 }
 
 impl Node {
+    /// The value of a `Constant` node, unless it is sparse or refers to a caller's attribute.
+    pub(crate) fn constant(&self) -> Option<Tensor> {
+        if !self.op.is("Constant") || self.attributes.len() != 1 || !self.operands.is_empty() {
+            return None;
+        }
+        let (name, attribute) = self.attributes.first()?;
+        match (name.as_str(), attribute) {
+            ("value", Attribute::Tensor(tensor)) => Some(tensor.clone()),
+            ("value_int", Attribute::Int(value)) => Some(Tensor::scalar(*value)),
+            ("value_float", Attribute::Float(value)) => Some(Tensor::scalar(*value)),
+            ("value_string", Attribute::String(value)) => Some(Tensor::string(value)),
+            ("value_ints", Attribute::Ints(values)) => Some(Tensor::vector(values.clone())),
+            ("value_floats", Attribute::Floats(values)) => Some(Tensor::vector(values.clone())),
+            ("value_strings", Attribute::Strings(values)) => {
+                let strings = values.iter().cloned().map(Bytes::from).collect();
+                Tensor::from_strings(&[values.len()], strings).ok()
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn subgraphs(&self) -> impl Iterator<Item = &Block> {
         self.attributes
             .values()

@@ -1,6 +1,6 @@
 //! Inference over a whole graph, its subgraphs and its calls of local functions.
 
-use super::{Fact, Registry, bind, infer};
+use super::{Fact, Op, Registry, bind, infer};
 use crate::error::{Error, Result};
 use crate::ir::{Attribute, Block, DType, Dim, Function, Graph, Node, Type, ValueId};
 
@@ -21,6 +21,18 @@ pub struct Inference {
 
 /// Infers the type and, where it is small, the symbolic value of everything in a graph.
 pub fn infer_values(graph: &Graph, registry: &Registry) -> Inference {
+    infer_values_with(graph, registry, &mut |_, _, _| {})
+}
+
+/// Sees each node, with its operator if that is known, and may supply facts for its operands.
+pub type Prepare<'a> = &'a mut dyn FnMut(&Node, Option<&Op>, &mut [Fact]);
+
+/// [`infer_values`], which calls `prepare` before it infers a node.
+pub fn infer_values_with<'a>(
+    graph: &'a Graph,
+    registry: &'a Registry,
+    prepare: Prepare<'a>,
+) -> Inference {
     let declared = |value: &crate::ir::Value| match &value.constant {
         Some(tensor) => Fact::constant(tensor.clone()),
         None => Fact::of(value.ty.clone()),
@@ -28,6 +40,7 @@ pub fn infer_values(graph: &Graph, registry: &Registry) -> Inference {
     let mut walker = Walker {
         graph,
         registry,
+        prepare,
         facts: graph.values.iter().map(declared).collect(),
         depth: 0,
         budget: REVISIT_BUDGET,
@@ -111,6 +124,7 @@ fn omit(block: &mut Block, input: ValueId) {
 struct Walker<'a> {
     graph: &'a Graph,
     registry: &'a Registry,
+    prepare: Prepare<'a>,
     facts: Vec<Fact>,
     depth: usize,
     budget: usize,
@@ -137,7 +151,9 @@ impl Walker<'_> {
 
     fn results(&mut self, node: &Node, opset: i64) -> Result<Vec<Fact>> {
         let operands = |walker: &Self| node.operands.iter().map(|&id| walker.fact(id)).collect();
-        let Some(op) = self.registry.get(&node.op, opset) else {
+        let op = self.registry.get(&node.op, opset);
+        (self.prepare)(node, op.as_ref(), &mut self.facts);
+        let Some(op) = op else {
             let Some(function) = self.graph.function(&node.op) else {
                 return Ok(Vec::new());
             };

@@ -145,6 +145,14 @@ impl Signature {
         }
     }
 
+    /// The kind of attribute that `opset` stores a slot in; `None` if it stores it otherwise.
+    pub fn stored_kind(&self, slot: usize, opset: i64) -> Option<SlotKind> {
+        match self.place(slot, opset)?.storage {
+            Storage::Attribute(_, kind, _) => Some(kind),
+            Storage::Operand(..) => None,
+        }
+    }
+
     /// The element type that a literal takes in a slot, given those of the other slots.
     pub fn literal_dtype(
         &self,
@@ -232,7 +240,7 @@ impl Slot {
 }
 
 impl SlotKind {
-    pub(super) fn attribute(self, value: &Tensor) -> Result<Attribute> {
+    pub fn attribute(self, value: &Tensor) -> Result<Attribute> {
         let is_text = value.dtype() == DType::String;
         let integers = || {
             let is_whole = !value.dtype().is_float()

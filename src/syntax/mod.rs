@@ -1,3 +1,4 @@
 //! The lexer, the two parsers and their syntax trees.
 
+pub mod graph;
 pub mod lexer;

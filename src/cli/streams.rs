@@ -1,0 +1,58 @@
+//! What every command reads and writes: models, standard output and standard error.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::files::{self, Format};
+use crate::ir::Graph;
+use crate::ops::Registry;
+use crate::text;
+
+/// Reads a model from a file, or from standard input for `-`.
+pub fn read_model(path: &Path, registry: &Registry) -> Result<Graph> {
+    if path != Path::new("-") {
+        return files::load(path, registry);
+    }
+    let mut bytes = Vec::new();
+    let read = io::stdin().read_to_end(&mut bytes);
+    read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))?;
+    files::from_bytes("<stdin>", bytes.into(), registry)
+}
+
+/// Writes a model to a file, or else as graph text to standard output.
+pub fn write_model(graph: &Graph, path: Option<&Path>, registry: &Registry) -> Result<()> {
+    match path.filter(|&path| path != Path::new("-")) {
+        Some(path) => files::save(graph, path, registry),
+        None => print(&text::print(graph, registry)),
+    }
+}
+
+/// Parses `-o`, so that a wrong extension is refused before any work is done.
+pub fn model_path(path: PathBuf) -> Result<PathBuf, String> {
+    match Format::of(&path) {
+        Err(_) if path != Path::new("-") => Err("the name must end in .onnx or .graph".into()),
+        _ => Ok(path),
+    }
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::new(format!(
+            "cannot write to standard output: {error}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error, if that is still open.
+pub fn tell(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn report(error: &Error) {
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    tell(&error.render(colour));
+}

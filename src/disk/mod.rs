@@ -1,0 +1,19 @@
+//! Mapping files, and replacing them without loss. Nothing here knows a format.
+
+mod map;
+mod replace;
+mod stream;
+
+use std::io;
+use std::path::Path;
+
+pub use map::{folder_of, map, map_beside};
+pub use replace::{replace, replace_with_data};
+pub use stream::Stream;
+
+use crate::error::Error;
+
+/// Describes the failure of `action`, such as "read", on a file.
+pub fn cannot(action: &str, path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::new(format!("cannot {action} {}: {error}", path.display()))
+}

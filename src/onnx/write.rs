@@ -1,0 +1,445 @@
+//! From a [`Graph`] to an encoded model.
+//!
+//! Encoded messages merge when they are joined. So prost encodes the small fields of a message,
+//! and its notes and whatever may hold weights are appended to them.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
+use rustc_hash::FxHashSet;
+
+use super::proto::{
+    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto,
+    StringStringEntryProto, ValueInfoProto, field, kind,
+};
+use super::{spelling, tensors, types, versions};
+use crate::disk::{self, Stream};
+use crate::error::{Result, ensure};
+use crate::ir::{
+    Attribute, Block, DType, Dim, Function, Graph, Homes, Names, Namespace, Node, Notes, Tensor,
+    ValueId,
+};
+
+/// The most that Protocol Buffers can read.
+const LARGEST_MESSAGE: usize = i32::MAX as usize;
+
+/// Smaller tensors stay in the model, where shape inference can read them.
+const SMALLEST_EXTERNAL: usize = 1024;
+
+/// Writes a model, with a data file if it was read with one or is too large to go without.
+pub fn save(graph: &Graph, path: &Path) -> Result<()> {
+    let graph = &spelling::spelled(graph)?;
+    if graph.origin.data.is_empty() {
+        let (model, _) = write(graph, None);
+        if model.size() <= LARGEST_MESSAGE {
+            return disk::replace(path, &model);
+        }
+    }
+    let name = data_name(graph, path);
+    let (model, data) = write(graph, Some(&name));
+    let model = within_limit(model)?;
+    if data.size() == 0 {
+        return disk::replace(path, &model);
+    }
+    disk::replace_with_data(path, &name, &data, |name| Ok(write(graph, Some(name)).0))
+}
+
+/// A model with its weights inside it.
+pub fn encode(graph: &Graph) -> Result<Vec<u8>> {
+    Ok(within_limit(write(&spelling::spelled(graph)?, None).0)?.to_vec())
+}
+
+fn within_limit(model: Stream) -> Result<Stream> {
+    let size = model.size();
+    ensure!(
+        size <= LARGEST_MESSAGE,
+        "the model takes {size} bytes, and ONNX allows 2 GiB outside a data file"
+    );
+    Ok(model)
+}
+
+/// `model.onnx.data`, unless the input is another model that keeps its own data there.
+fn data_name(graph: &Graph, path: &Path) -> String {
+    let model = path.file_name().unwrap_or_default().to_string_lossy();
+    let onto_itself = !path.is_symlink() && path.canonicalize().ok() == graph.origin.model;
+    let still_needed = |name: &str| {
+        let existing = disk::folder_of(path).join(name).canonicalize();
+        !onto_itself && existing.is_ok_and(|file| graph.origin.data.contains(&file))
+    };
+    let mut names = (1..).map(|number| format!("{model}.{number}.data"));
+    let usual = Some(format!("{model}.data")).filter(|name| !still_needed(name));
+    usual
+        .or_else(|| names.find(|name| !still_needed(name)))
+        .unwrap_or_default()
+}
+
+/// The model, and the contents of the data file if it is given a name for one.
+fn write(graph: &Graph, data_name: Option<&str>) -> (Stream, Stream) {
+    let mut header = ModelProto::decode(graph.notes.encoded.clone()).unwrap_or_default();
+    let mut output = Output {
+        data_name,
+        data: Stream::default(),
+        ir_version: match header.ir_version {
+            ..3 => versions::for_opset(graph.opset()),
+            declared => declared,
+        },
+    };
+    let main = &graph.main;
+    let mut imports = versions::imports(&graph.opsets, &main.all_nodes(), &graph.opsets);
+    let mut parts = Stream::default();
+    for function in &graph.functions {
+        let own = versions::imports(&function.opsets, &function.body.all_nodes(), &imports);
+        imports.entry(function.op.domain.to_string()).or_insert(1);
+        for (domain, &version) in &own {
+            imports.entry(domain.clone()).or_insert(version);
+        }
+        let mut writer = Writer::new(graph, &function.body, true, &mut output);
+        nest(
+            &mut parts,
+            field::MODEL_FUNCTION,
+            writer.function(function, own),
+        );
+    }
+    // The graph comes last, so that no truncated file is a valid model.
+    let encoded = Writer::new(graph, main, false, &mut output).block(main, true);
+    nest(&mut parts, field::MODEL_GRAPH, encoded);
+
+    header.ir_version = output.ir_version;
+    header.opset_import = versions::encode(imports);
+    let mut model = Stream::from(header.encode_to_vec());
+    model.append(parts);
+    (model, output.data)
+}
+
+/// What the main graph and the functions contribute to together.
+struct Output<'a> {
+    data_name: Option<&'a str>,
+    data: Stream,
+    ir_version: i64,
+}
+
+impl Output<'_> {
+    fn require(&mut self, ir_version: i64) {
+        self.ir_version = self.ir_version.max(ir_version);
+    }
+
+    fn tensor(&mut self, name: &str, tensor: &Tensor, notes: &Notes) -> Stream {
+        self.require(versions::for_dtype(tensor.dtype()));
+        let (mut header, size) = (tensors::header(name, tensor), tensor.bytes().len());
+        if let Some(location) = self.data_name.filter(|_| size >= SMALLEST_EXTERNAL) {
+            // Runtimes map large tensors, and Windows maps only at multiples of 64 KiB.
+            let alignment = if size >= 1 << 20 { 1 << 16 } else { 64 };
+            let offset = self.data.size().next_multiple_of(alignment);
+            let padding = std::iter::repeat_n(0, offset - self.data.size());
+            self.data.tail().extend(padding);
+            self.data.push_tensor(tensor);
+            let entry = |key: &str, value| StringStringEntryProto {
+                key: key.into(),
+                value,
+            };
+            header.external = true;
+            header.external_data = vec![
+                entry("location", location.to_owned()),
+                entry("offset", offset.to_string()),
+                entry("length", size.to_string()),
+            ];
+        }
+        let mut encoded = start(&header, notes);
+        if !header.external && tensor.dtype() != DType::String {
+            announce(&mut encoded, field::TENSOR_RAW_DATA, size);
+            encoded.push_tensor(tensor);
+        }
+        encoded
+    }
+}
+
+/// Writes the main graph or one function.
+struct Writer<'g, 'o, 'a> {
+    graph: &'g Graph,
+    in_function: bool,
+    homes: Homes,
+    names: Names<'g>,
+    node_names: Namespace<'g>,
+    /// The symbols in the main inputs' shapes. A runtime cannot check any other.
+    symbols: FxHashSet<&'g str>,
+    output: &'o mut Output<'a>,
+}
+
+impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
+    fn new(graph: &'g Graph, root: &Block, in_function: bool, output: &'o mut Output<'a>) -> Self {
+        let homes = Homes::new(graph, root);
+        let shapes = root.inputs.iter().filter_map(|&id| graph[id].ty.shape());
+        Self {
+            graph,
+            in_function,
+            names: Names::new(graph, root, homes.all()),
+            homes,
+            node_names: Namespace::default(),
+            symbols: shapes.flatten().filter_map(Dim::name).collect(),
+            output,
+        }
+    }
+
+    fn function(&mut self, function: &'g Function, imports: IndexMap<String, i64>) -> Stream {
+        let (op, body) = (&function.op, &function.body);
+        self.output.require(versions::WITH_FUNCTIONS);
+        if op.overload.is_some() {
+            self.output.require(versions::WITH_OVERLOADS);
+        }
+        let mut parts = Stream::default();
+        let mut header = FunctionProto {
+            name: op.name.to_string(),
+            domain: Some(op.domain.to_string()),
+            overload: op.overload.as_deref().unwrap_or("").into(),
+            input: body
+                .inputs
+                .iter()
+                .map(|&id| self.names[id].into())
+                .collect(),
+            output: self.body(body, field::FUNCTION_NODE, &mut parts),
+            opset_import: versions::encode(imports),
+            ..FunctionProto::default()
+        };
+        for (name, default) in &function.attributes {
+            match default {
+                Some(default) => {
+                    self.output.require(versions::WITH_ATTRIBUTE_DEFAULTS);
+                    nest(
+                        &mut parts,
+                        field::FUNCTION_DEFAULT,
+                        self.attribute(name, default),
+                    );
+                }
+                None => header.attribute.push(name.clone()),
+            }
+        }
+        let mut encoded = start(&header, &body.notes);
+        encoded.append(parts);
+        encoded
+    }
+
+    fn block(&mut self, block: &'g Block, is_main: bool) -> Stream {
+        let graph = self.graph;
+        let mut encoded = Stream::default();
+        let outputs = self.body(block, field::GRAPH_NODE, &mut encoded);
+        let mut header = GraphProto {
+            name: match block.name.as_str() {
+                "" if is_main => "main".into(),
+                "" => "body".into(),
+                name => name.into(),
+            },
+            ..GraphProto::default()
+        };
+        for &id in &block.inputs {
+            header.input.push(self.value_info(id, is_main));
+            if let Some(default) = &graph[id].default {
+                self.initializer(id, default, &Notes::default(), &mut encoded);
+            }
+        }
+        for (&id, name) in block.outputs.iter().zip(outputs) {
+            header.output.push(ValueInfoProto {
+                name,
+                ..self.value_info(id, is_main)
+            });
+        }
+        let outputs: FxHashSet<_> = block.outputs.iter().collect();
+        let results = block.nodes.iter().flat_map(|node| &node.results).flatten();
+        for &id in results.filter(|id| !outputs.contains(id)) {
+            let info = self.value_info(id, false);
+            header.value_info.extend(info.ty.is_some().then_some(info));
+        }
+        for node in &block.nodes {
+            header
+                .sparse_initializer
+                .extend(self.as_sparse_initializer(node));
+        }
+        encoded.append(start(&header, &block.notes));
+        encoded
+    }
+
+    /// Writes a block's constants and nodes, and gives the names of its outputs.
+    fn body(&mut self, block: &'g Block, node_field: u32, out: &mut Stream) -> Vec<String> {
+        let (graph, constants) = (self.graph, self.homes.of(block));
+        for &id in &constants {
+            let Some(tensor) = &graph[id].constant else {
+                continue;
+            };
+            if self.in_function {
+                let name = self.names[id].to_owned();
+                nest(out, node_field, self.constant_node(name, tensor));
+            } else {
+                self.initializer(id, tensor, &graph[id].notes, out);
+            }
+        }
+        for node in &block.nodes {
+            if self.as_sparse_initializer(node).is_none() {
+                nest(out, node_field, self.node(node));
+            }
+        }
+
+        // An output must be defined by its own block, and in a function by one of its nodes.
+        let own: FxHashSet<_> = constants.into_iter().collect();
+        let name_of_output = |&id: &ValueId| {
+            let name = self.names[id].to_owned();
+            let outer = graph[id].constant.as_ref().filter(|_| !own.contains(&id));
+            let passed_on = node_field == field::FUNCTION_NODE && block.inputs.contains(&id);
+            if outer.is_none() && !passed_on {
+                return name;
+            }
+            let copy = self.names.unused.invent(&name);
+            let node = match outer.filter(|tensor| tensor.bytes().len() < SMALLEST_EXTERNAL) {
+                Some(tensor) => self.constant_node(copy.clone(), tensor),
+                None => plain_node("Identity", vec![name], copy.clone()),
+            };
+            nest(out, node_field, node);
+            copy
+        };
+        block.outputs.iter().map(name_of_output).collect()
+    }
+
+    fn initializer(&mut self, id: ValueId, tensor: &Tensor, notes: &Notes, out: &mut Stream) {
+        self.output.require(versions::WITH_CONSTANT_INITIALIZERS);
+        let encoded = self.output.tensor(&self.names[id], tensor, notes);
+        nest(out, field::GRAPH_INITIALIZER, encoded);
+    }
+
+    fn constant_node(&mut self, name: String, tensor: &Tensor) -> Stream {
+        let mut node = plain_node("Constant", Vec::new(), name);
+        let value = self.tensor_attribute("value", tensor);
+        nest(&mut node, field::NODE_ATTRIBUTE, value);
+        node
+    }
+
+    /// A sparse `Constant` in the only form that old opsets have for it.
+    fn as_sparse_initializer(&mut self, node: &Node) -> Option<SparseTensorProto> {
+        let old = self.graph.opset() < versions::OPSET_WITH_SPARSE_CONSTANTS;
+        if old
+            && !self.in_function
+            && node.op.is("Constant")
+            && let Some(Attribute::Encoded(encoded)) = node.attributes.get("sparse_value")
+            && let [Some(id)] = node.results[..]
+        {
+            let mut sparse = *AttributeProto::decode(&encoded[..]).ok()?.sparse_tensor?;
+            sparse.values.fields.name = self.names[id].to_owned();
+            self.output.require(versions::WITH_SPARSE_INITIALIZERS);
+            return Some(sparse);
+        }
+        None
+    }
+
+    fn value_info(&mut self, id: ValueId, of_interface: bool) -> ValueInfoProto {
+        let value = &self.graph[id];
+        self.output.require(versions::for_type(&value.ty));
+        let mut info = match value.constant {
+            Some(_) => ValueInfoProto::default(),
+            None => ValueInfoProto::decode(value.notes.encoded.clone()).unwrap_or_default(),
+        };
+        info.name = self.names[id].to_owned();
+        let as_read = info.ty.take();
+        let unchanged = |proto: &_| types::read(proto).is_ok_and(|ty| ty == value.ty);
+        let keep = |symbol: &str| of_interface || self.symbols.contains(symbol);
+        info.ty = as_read
+            .filter(|proto| of_interface && unchanged(proto))
+            .or_else(|| types::write(&value.ty, &keep));
+        info
+    }
+
+    fn node(&mut self, node: &'g Node) -> Stream {
+        let name = match node.name.as_str() {
+            name if name.is_empty() || self.node_names.claim(name) => name.to_owned(),
+            name => self.node_names.invent(name),
+        };
+        let name_of = |id: &Option<ValueId>| id.map_or("", |id| &self.names[id]).to_owned();
+        let header = NodeProto {
+            name,
+            op_type: node.op.name.to_string(),
+            domain: node.op.domain.to_string(),
+            overload: node.op.overload.as_deref().unwrap_or("").into(),
+            input: node.operands.iter().map(name_of).collect(),
+            output: node.results.iter().map(name_of).collect(),
+            ..NodeProto::default()
+        };
+        let mut encoded = start(&header, &node.notes);
+        for (name, attribute) in &node.attributes {
+            nest(
+                &mut encoded,
+                field::NODE_ATTRIBUTE,
+                self.attribute(name, attribute),
+            );
+        }
+        encoded
+    }
+
+    fn attribute(&mut self, name: &str, attribute: &'g Attribute) -> Stream {
+        let mut proto = AttributeProto {
+            name: name.into(),
+            ..AttributeProto::default()
+        };
+        match attribute {
+            Attribute::Int(value) => (proto.kind, proto.i) = (kind::INT, Some(*value)),
+            Attribute::Float(value) => (proto.kind, proto.f) = (kind::FLOAT, Some(*value)),
+            Attribute::String(text) => (proto.kind, proto.s) = (kind::STRING, Some(text.clone())),
+            Attribute::Ints(list) => (proto.kind, proto.ints) = (kind::INTS, list.clone()),
+            Attribute::Floats(list) => (proto.kind, proto.floats) = (kind::FLOATS, list.clone()),
+            Attribute::Strings(list) => (proto.kind, proto.strings) = (kind::STRINGS, list.clone()),
+            Attribute::Reference(to, kind) => {
+                (proto.kind, proto.ref_attr_name) = (*kind, to.clone())
+            }
+            Attribute::Tensor(tensor) => return self.tensor_attribute(name, tensor),
+            Attribute::Graph(block) => {
+                proto.kind = kind::GRAPH;
+                let mut encoded = Stream::from(proto.encode_to_vec());
+                nest(
+                    &mut encoded,
+                    field::ATTRIBUTE_GRAPH,
+                    self.block(block, false),
+                );
+                return encoded;
+            }
+            Attribute::Encoded(rest) => return [&proto.encode_to_vec()[..], rest].concat().into(),
+        }
+        proto.encode_to_vec().into()
+    }
+
+    fn tensor_attribute(&mut self, name: &str, tensor: &Tensor) -> Stream {
+        let header = AttributeProto {
+            name: name.into(),
+            kind: kind::TENSOR,
+            ..AttributeProto::default()
+        };
+        let mut encoded = Stream::from(header.encode_to_vec());
+        let tensor = self.output.tensor("", tensor, &Notes::default());
+        nest(&mut encoded, field::ATTRIBUTE_TENSOR, tensor);
+        encoded
+    }
+}
+
+fn plain_node(op: &str, input: Vec<String>, output: String) -> Stream {
+    let (op_type, output) = (op.into(), vec![output]);
+    let node = NodeProto {
+        op_type,
+        input,
+        output,
+        ..NodeProto::default()
+    };
+    node.encode_to_vec().into()
+}
+
+fn start(header: &impl Message, notes: &Notes) -> Stream {
+    let mut bytes = header.encode_to_vec();
+    bytes.extend_from_slice(&notes.encoded);
+    bytes.into()
+}
+
+/// Begins a field of `size` bytes.
+fn announce(message: &mut Stream, field: u32, size: usize) {
+    encode_key(field, WireType::LengthDelimited, message.tail());
+    encode_varint(size as u64, message.tail());
+}
+
+fn nest(message: &mut Stream, field: u32, inner: Stream) {
+    announce(message, field, inner.size());
+    message.append(inner);
+}

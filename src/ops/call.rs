@@ -1,5 +1,8 @@
 //! One use of an operator, with a value in each slot.
 
+use std::borrow::Cow;
+
+use super::numbers::Wide;
 use super::{Fact, Op, Signature};
 use crate::error::Error;
 use crate::ir::{DType, Dim, Tensor};
@@ -287,6 +290,16 @@ impl Call<Fact> {
             Some(elements) => Ok(elements),
             None => Ok(self.ints(key)?.into_iter().map(Dim::from).collect()),
         }
+    }
+
+    /// The elements of a constant, in a type to compute in.
+    pub(super) fn load<W: Wide>(&self, key: impl SlotKey) -> Attempt<Cow<'_, [W]>> {
+        Ok(W::load(self.tensor(key)?)?)
+    }
+
+    /// The extents of a constant.
+    pub(super) fn extents(&self, key: impl SlotKey) -> Attempt<&[usize]> {
+        Ok(self.tensor(key)?.shape())
     }
 
     /// The `axis` slot, counted from the first axis of the first operand.

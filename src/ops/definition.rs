@@ -2,6 +2,7 @@
 
 use super::Fact;
 use super::call::{Attempt, Call, OrUnknown};
+use super::numbers::Wide;
 use crate::ir::{DType, Dim, Tensor};
 
 /// The shape of each result. Results beyond the end have an unknown rank.
@@ -17,6 +18,13 @@ pub(super) struct Expected {
     pub dtype: DType,
     /// Empty if the shape depends on the elements of the operands.
     pub shape: Vec<usize>,
+}
+
+impl Expected {
+    /// The only result, from elements in the type that they were computed in.
+    pub fn filled<T: Wide>(&self, values: Vec<T>) -> Attempt<Vec<Tensor>> {
+        Ok(vec![T::store(self.dtype, &self.shape, values)?])
+    }
 }
 
 /// How symbolic values pass through an operator.

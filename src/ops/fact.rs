@@ -41,12 +41,16 @@ impl Fact {
 
     /// A tensor with these elements: a constant if all are numbers.
     ///
-    /// A number outside the element type's range would wrap round, and becomes unknown.
+    /// An element that may wrap round becomes unknown. Extents are taken to fit in 32 bits.
     pub fn symbolic(dtype: DType, shape: &[usize], mut elements: Vec<Dim>) -> Self {
         let (least, greatest) = dtype.integer_range().unwrap_or((0, 1));
         for element in &mut elements {
             let (low, high) = element.bounds();
-            if high < least || low > greatest {
+            let fits = match dtype {
+                DType::I64 | DType::I32 => low <= greatest && high >= least,
+                _ => low >= least && high <= greatest,
+            };
+            if !fits {
                 *element = Dim::UNKNOWN;
             }
         }

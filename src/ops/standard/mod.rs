@@ -1,8 +1,56 @@
 //! The standard operators, one family a file.
 
+mod binary;
+mod convolution;
+mod creation;
+mod indexing;
+mod layout;
+mod logic;
+mod matrix;
+mod normalization;
+mod pooling;
+mod reduction;
+mod reshaping;
+mod slicing;
+mod unary;
+mod window;
+
+/// What every family needs in order to define an operator.
+mod prelude {
+    pub(super) use crate::ir::{DType, Dim, Tensor};
+    pub(super) use crate::kernels::{Arithmetic, strided};
+    pub(super) use crate::ops::call::{
+        Attempt, OrUnknown, Stop, reject, require, resolve_axes, resolve_axis,
+    };
+    pub(super) use crate::ops::definition::{
+        Definition, Expected, Shapes, Work, fixed, same_shape,
+    };
+    pub(super) use crate::ops::numbers::{Wide, with_float, with_wide};
+    pub(super) use crate::ops::shapes::{
+        agreed, broadcast_operands, broadcast_shapes, require_broadcasts_to,
+    };
+    pub(super) use crate::ops::{Arg, Call, Fact, cast, checked_size, movement};
+
+    pub(super) type Results = Attempt<Vec<Tensor>>;
+}
+
 use super::definition::Definition;
 
-const FAMILIES: &[&[Definition]] = &[];
+const FAMILIES: &[&[Definition]] = &[
+    binary::FAMILY,
+    convolution::FAMILY,
+    creation::FAMILY,
+    indexing::FAMILY,
+    layout::FAMILY,
+    logic::FAMILY,
+    matrix::FAMILY,
+    normalization::FAMILY,
+    pooling::FAMILY,
+    reduction::FAMILY,
+    reshaping::FAMILY,
+    slicing::FAMILY,
+    unary::FAMILY,
+];
 
 pub(super) fn definition(name: &'static str) -> Definition {
     let mut all = FAMILIES.iter().copied().flatten();

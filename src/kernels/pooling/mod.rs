@@ -1,0 +1,3 @@
+//! Pooling over any number of spatial axes.
+
+pub mod reference;

@@ -1,0 +1,205 @@
+//! Arithmetic on operands that broadcast against each other.
+
+use super::prelude::*;
+use super::unary::TRANSCENDENTAL;
+
+/// Folds any number of operands with a method of [`Arithmetic`].
+macro_rules! folding {
+    ($name:literal, $method:ident) => {
+        Definition::new($name, broadcast_operands, |call, out| {
+            with_wide!(out.dtype, T => out.filled(fold(call, out, T::$method)?))
+        })
+    };
+}
+
+pub(super) const FAMILY: &[Definition] = &[
+    folding!("Add", plus)
+        .commutative()
+        .symbolic(|call, shape| fold_dims(call, shape, |a, b| a + b)),
+    folding!("Sub", minus).symbolic(|call, shape| fold_dims(call, shape, |a, b| a - b)),
+    folding!("Mul", times)
+        .commutative()
+        .symbolic(|call, shape| fold_dims(call, shape, |a, b| a * b)),
+    folding!("Max", larger)
+        .commutative()
+        .symbolic(|call, shape| fold_dims(call, shape, Dim::maximum)),
+    folding!("Min", smaller)
+        .commutative()
+        .symbolic(|call, shape| fold_dims(call, shape, Dim::minimum)),
+    folding!("Sum", plus).commutative(),
+    Definition::new("Mean", broadcast_operands, mean).commutative(),
+    Definition::new("Div", broadcast_operands, divide)
+        .flops(2.0)
+        .symbolic(|call, shape| fold_dims(call, shape, Dim::div_trunc)),
+    Definition::new("Mod", broadcast_operands, modulo)
+        .flops(4.0)
+        .symbolic(modulo_dims),
+    Definition::new("Pow", broadcast_operands, power).work(Work::Counted(power_work)),
+    Definition::new("PRelu", prelu_shape, prelu).flops(2.0),
+    Definition::new("BitwiseAnd", broadcast_operands, |call, out| {
+        bitwise(call, out, &|a, b| a & b)
+    })
+    .commutative(),
+    Definition::new("BitwiseOr", broadcast_operands, |call, out| {
+        bitwise(call, out, &|a, b| a | b)
+    })
+    .commutative(),
+    Definition::new("BitwiseXor", broadcast_operands, |call, out| {
+        bitwise(call, out, &|a, b| a ^ b)
+    })
+    .commutative(),
+    Definition::new("BitwiseNot", same_shape, |call, out| {
+        out.filled(call.ints(0)?.iter().map(|x| !x).collect())
+    }),
+    Definition::new("BitShift", broadcast_operands, shift),
+];
+
+/// Combines the first two operands.
+pub(super) fn zip<A: Wide, B: Wide, R>(
+    call: &Call<Fact>,
+    out: &Expected,
+    combine: impl Fn(A, B) -> R,
+) -> Attempt<Vec<R>> {
+    let (a, b) = (call.load(0)?, call.load(1)?);
+    Ok(strided::zip(
+        (&a, call.extents(0)?),
+        (&b, call.extents(1)?),
+        &out.shape,
+        combine,
+    ))
+}
+
+fn fold<T: Wide>(
+    call: &Call<Fact>,
+    out: &Expected,
+    combine: impl Fn(T, T) -> T,
+) -> Attempt<Vec<T>> {
+    let (mut total, mut shape) = (call.load::<T>(0)?, call.extents(0)?);
+    for next in call.operands().skip(1).filter_map(Fact::tensor) {
+        let next = (&*T::load(next)?, next.shape());
+        total = strided::zip((&total, shape), next, &out.shape, &combine).into();
+        shape = &out.shape;
+    }
+    Ok(total.into_owned())
+}
+
+/// The symbolic elements of an operand, broadcast to `shape`.
+pub(super) fn spread(fact: &Fact, shape: &[usize]) -> Attempt<Vec<Dim>> {
+    let elements = fact.elements().known()?;
+    let indices: Vec<_> = (0..elements.len()).collect();
+    let own = (&indices[..], &fact.ty.fixed_shape().known()?[..]);
+    Ok(strided::zip(own, (&[()], &[]), shape, |index, ()| {
+        elements[index].clone()
+    }))
+}
+
+pub(super) fn fold_dims(
+    call: &Call<Fact>,
+    shape: &[usize],
+    combine: fn(&Dim, &Dim) -> Dim,
+) -> Attempt<Vec<Dim>> {
+    let mut operands = call.operands().map(|fact| spread(fact, shape));
+    let first = operands.next().known()??;
+    operands.try_fold(first, |total, next| {
+        Ok(total
+            .iter()
+            .zip(&next?)
+            .map(|(a, b)| combine(a, b))
+            .collect())
+    })
+}
+
+fn mean(call: &Call<Fact>, out: &Expected) -> Results {
+    let count = call.all(0).len() as f64;
+    with_float!(out.dtype, T => {
+        out.filled(fold(call, out, T::plus)?.iter().map(|sum| sum / T::from_f64(count)).collect())
+    })
+}
+
+fn require_divisor(call: &Call<Fact>, out: &Expected) -> Attempt<()> {
+    require!(
+        out.dtype.is_float() || !call.ints(1)?.contains(&0),
+        "an integer is divided by zero"
+    );
+    Ok(())
+}
+
+fn divide(call: &Call<Fact>, out: &Expected) -> Results {
+    require_divisor(call, out)?;
+    with_wide!(out.dtype, T => out.filled(zip(call, out, T::over)?))
+}
+
+fn modulo(call: &Call<Fact>, out: &Expected) -> Results {
+    fn floored<T: Arithmetic>(a: T, b: T) -> T {
+        let rest = a.remainder(b);
+        if rest == T::ZERO {
+            // A float's zero takes the sign of the divisor.
+            T::ZERO.times(b.larger(T::ZERO.minus(T::ONE)).smaller(T::ONE))
+        } else if (rest < T::ZERO) != (b < T::ZERO) {
+            rest.plus(b)
+        } else {
+            rest
+        }
+    }
+    require_divisor(call, out)?;
+    with_wide!(out.dtype, T => {
+        let rest: fn(T, T) -> T = if call.flag("fmod")? { T::remainder } else { floored };
+        out.filled(zip(call, out, rest)?)
+    })
+}
+
+fn modulo_dims(call: &Call<Fact>, shape: &[usize]) -> Attempt<Vec<Dim>> {
+    match call.flag("fmod")? {
+        true => fold_dims(call, shape, |a, b| a - &(&a.div_trunc(b) * b)),
+        false => fold_dims(call, shape, Dim::rem_floor),
+    }
+}
+
+fn power(call: &Call<Fact>, out: &Expected) -> Results {
+    if out.dtype.is_float() || call.dtype(1)?.is_float() {
+        return out.filled(zip(call, out, libm::pow)?);
+    }
+    out.filled(zip(
+        call,
+        out,
+        |base: i64, exponent: i64| match u32::try_from(exponent) {
+            Ok(exponent) => base.wrapping_pow(exponent),
+            Err(_) => libm::pow(base as f64, exponent as f64) as i64,
+        },
+    )?)
+}
+
+/// Runtimes square and cube by multiplying.
+fn power_work(call: &Call<Fact>, result: &[Dim], count: &dyn Fn(&[Dim]) -> f64) -> Attempt<f64> {
+    let is_scalar = call.tensor(1).is_ok_and(|exponent| exponent.size() == 1);
+    let is_small = is_scalar && [2.0, 3.0].contains(&call.float(1)?);
+    Ok(count(result) * if is_small { 2.0 } else { 2.0 * TRANSCENDENTAL })
+}
+
+fn prelu_shape(call: &Call<Fact>) -> Attempt<Shapes> {
+    require_broadcasts_to(call, "slope", call.shape(0)?)?;
+    same_shape(call)
+}
+
+fn prelu(call: &Call<Fact>, out: &Expected) -> Results {
+    with_wide!(out.dtype, T => out.filled(zip(call, out, |x: T, slope: T| x.larger(T::ZERO).plus(x.smaller(T::ZERO).times(slope)))?))
+}
+
+fn bitwise(call: &Call<Fact>, out: &Expected, combine: &dyn Fn(i64, i64) -> i64) -> Results {
+    out.filled(zip(call, out, combine)?)
+}
+
+fn shift(call: &Call<Fact>, out: &Expected) -> Results {
+    let bits = out.dtype.bits() as i64;
+    let is_in_range = call.ints(1)?.iter().all(|by| (0..bits).contains(by));
+    require!(
+        is_in_range,
+        "the evaluator does not support shifts outside 0..{bits}"
+    );
+    match (call.text("direction")?, out.dtype) {
+        ("LEFT", _) => bitwise(call, out, &|x, by| x << by),
+        ("RIGHT", DType::U64) => bitwise(call, out, &|x, by| (x as u64 >> by) as i64),
+        ("RIGHT", _) => bitwise(call, out, &|x, by| x >> by),
+        (other, _) => reject!("`direction` cannot be {other:?}"),
+    }
+}

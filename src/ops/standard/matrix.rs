@@ -1,0 +1,128 @@
+//! Matrix products.
+
+use super::prelude::*;
+use crate::kernels::matrix::{self, Product};
+use crate::ops::definition::Count;
+
+pub(super) const FAMILY: &[Definition] = &[
+    Definition::new("MatMul", |call| product_shape(call.shape(0)?, call.shape(1)?), |call, out| {
+        let shapes = (call.extents(0)?, call.extents(1)?);
+        with_wide!(out.dtype, T => out.filled(multiply::<T>(&call.load(0)?, &call.load(1)?, shapes, &out.shape)))
+    })
+    .work(Work::Counted(WORK)),
+    Definition::new("Gemm", gemm_shape, |call, out| with_wide!(out.dtype, T => gemm::<T>(call, out)))
+        .work(Work::Counted(|call, result, count| Ok(2.0 * count(result) * count(&oriented(call, 0, "transA")?[1..])))),
+];
+
+pub(super) const WORK: Count = |call, result, count| {
+    let summed = call.shape(0)?.last().cloned().known()?;
+    Ok(2.0 * count(result) * count(&[summed]))
+};
+
+/// The batch axes and the last two. A vector has one of those: its length.
+fn matrix_axes<T>(shape: &[T]) -> (&[T], &[T]) {
+    shape.split_at(shape.len().saturating_sub(2))
+}
+
+pub(super) fn product_shape(a: &[Dim], b: &[Dim]) -> Attempt<Shapes> {
+    let ((a_batch, a), (b_batch, b)) = (matrix_axes(a), matrix_axes(b));
+    let (Some((a_summed, rows)), Some((b_summed, columns))) = (a.split_last(), b.split_first())
+    else {
+        reject!("a scalar is not a matrix");
+    };
+    agreed(a_summed, b_summed, "the extents that are summed over")?;
+    Ok(vec![
+        [&broadcast_shapes(a_batch, b_batch)?, rows, columns].concat(),
+    ])
+}
+
+pub(super) fn multiply<T: Product>(
+    a: &[T],
+    b: &[T],
+    shapes: (&[usize], &[usize]),
+    result: &[usize],
+) -> Vec<T> {
+    let ((a_batch, a_matrix), (b_batch, b_matrix)) = (matrix_axes(shapes.0), matrix_axes(shapes.1));
+    let m = if a_matrix.len() == 2 { a_matrix[0] } else { 1 };
+    let (k, n) = (b_matrix[0], b_matrix.get(1).copied().unwrap_or(1));
+    let mut sums = vec![T::ZERO; result.iter().product()];
+    let [a_indices, b_indices] =
+        [a_batch, b_batch].map(|batch| (0..batch.iter().product()).collect::<Vec<usize>>());
+    if b_indices.len() == 1 {
+        matrix::multiply((a_indices.len() * m, k, n), a, b, &mut sums);
+        return sums;
+    }
+    let batch = &result[..a_batch.len().max(b_batch.len())];
+    let pairs = strided::zip(
+        (&a_indices, a_batch),
+        (&b_indices, b_batch),
+        batch,
+        |i, j| (i, j),
+    );
+    for (index, (i, j)) in pairs.into_iter().enumerate() {
+        matrix::multiply(
+            (m, k, n),
+            &a[i * m * k..],
+            &b[j * k * n..],
+            &mut sums[index * m * n..],
+        );
+    }
+    sums
+}
+
+fn oriented(call: &Call<Fact>, slot: usize, flag: &str) -> Attempt<[Dim; 2]> {
+    match call.shape(slot).unwrap_or(&[Dim::UNKNOWN; 2]) {
+        [rows, columns] if call.flag(flag)? => Ok([columns.clone(), rows.clone()]),
+        [rows, columns] => Ok([rows.clone(), columns.clone()]),
+        shape => reject!(
+            "`{}` must have 2 axes, not {}",
+            call.slot_name(slot),
+            shape.len()
+        ),
+    }
+}
+
+fn gemm_shape(call: &Call<Fact>) -> Attempt<Shapes> {
+    let shapes = product_shape(&oriented(call, 0, "transA")?, &oriented(call, 1, "transB")?)?;
+    require_broadcasts_to(call, "C", &shapes[0])?;
+    Ok(shapes)
+}
+
+fn gemm<T: Wide + Product>(call: &Call<Fact>, out: &Expected) -> Results {
+    let operand = |slot: usize, flag| {
+        movement::transposed(
+            call.tensor(slot)?,
+            if call.flag(flag)? { &[1, 0] } else { &[0, 1] },
+        )
+    };
+    let factor = |name| -> Attempt<T> {
+        let value = call.float(name)?;
+        require!(
+            out.dtype.is_float() || value.fract() == 0.0,
+            "the evaluator does not scale integers by {value}"
+        );
+        Ok(T::from_f64(value))
+    };
+    let (a, b, alpha, beta) = (
+        operand(0, "transA")?,
+        operand(1, "transB")?,
+        factor("alpha")?,
+        factor("beta")?,
+    );
+    let product = multiply::<T>(
+        &T::load(&a)?,
+        &T::load(&b)?,
+        (a.shape(), b.shape()),
+        &out.shape,
+    );
+    if !call.has("C") || beta == T::ZERO {
+        return out.filled(product.into_iter().map(|x| alpha.times(x)).collect());
+    }
+    let bias = (&*call.load::<T>("C")?, call.extents("C")?);
+    out.filled(strided::zip(
+        (&product, &out.shape),
+        bias,
+        &out.shape,
+        |x, c| alpha.times(x).plus(beta.times(c)),
+    ))
+}

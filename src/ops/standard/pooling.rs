@@ -1,0 +1,139 @@
+//! Pools over windows and over whole planes.
+
+use super::prelude::*;
+use super::window::{Padding, Window};
+use crate::kernels::WindowAxis;
+use crate::kernels::pooling::reference;
+use crate::ops::definition::Evaluate;
+
+const fn windowed(name: &'static str, kernel: Evaluate) -> Definition {
+    Definition::new(name, pooled_shapes, kernel)
+        .normalize(|call| {
+            let window = Window::of(call, None)?;
+            let pads = unambiguous(&window).and_then(|()| window.pads(&call.shape(0)?[2..]));
+            window.spell_out(call, pads)
+        })
+        .work(Work::Counted(|call, result, count| {
+            Ok(count(result) * count(&call.dims("kernel_shape")?))
+        }))
+}
+
+const fn global(name: &'static str, kernel: Evaluate) -> Definition {
+    Definition::new(name, global_shape, kernel).work(Work::PerOperand(1.0))
+}
+
+pub(super) const FAMILY: &[Definition] = &[
+    windowed("MaxPool", max),
+    windowed("AveragePool", |call, out| {
+        let count_pads = call.flag("count_include_pad")?;
+        out.filled(reference::average(
+            &call.load(0)?,
+            planes(out),
+            &slide(call, out)?,
+            count_pads,
+        ))
+    }),
+    windowed("LpPool", |call, out| {
+        out.filled(reference::norm(
+            &call.load(0)?,
+            planes(out),
+            &slide(call, out)?,
+            call.float("p")?,
+        ))
+    }),
+    global("GlobalAveragePool", |call, out| {
+        out.filled(reference::average(
+            &call.load(0)?,
+            planes(out),
+            &whole_plane(call)?,
+            false,
+        ))
+    }),
+    global("GlobalMaxPool", |call, out| {
+        let peaks = reference::max(&call.load(0)?, planes(out), &whole_plane(call)?);
+        out.filled(peaks.iter().map(|peak| peak.0).collect())
+    }),
+    global("GlobalLpPool", |call, out| {
+        out.filled(reference::norm(
+            &call.load(0)?,
+            planes(out),
+            &whole_plane(call)?,
+            call.float("p")?,
+        ))
+    }),
+];
+
+/// Runtimes disagree on whether dilation counts when `auto_pad` works out a pool's pads.
+fn unambiguous(window: &Window) -> Attempt<()> {
+    let is_dilated = window.dilations.iter().any(|&dilation| dilation > 1);
+    (!is_dilated || matches!(window.padding, Padding::Given(_)))
+        .then_some(())
+        .known()
+}
+
+fn pooled_shapes(call: &Call<Fact>) -> Attempt<Shapes> {
+    let (window, shape) = (Window::of(call, None)?, call.shape(0)?);
+    let mut counts = window.counts(&shape[2..]);
+    if unambiguous(&window).is_err() {
+        counts.fill(Dim::UNKNOWN);
+    }
+    Ok(vec![[&shape[..2], &counts].concat(); call.results])
+}
+
+fn global_shape(call: &Call<Fact>) -> Attempt<Shapes> {
+    let mut shape = call.shape(0)?.to_vec();
+    require!(
+        shape.len() >= 3,
+        "the operand must have at least 3 axes, not {}",
+        shape.len()
+    );
+    shape[2..].fill(1.into());
+    Ok(vec![shape])
+}
+
+fn planes(out: &Expected) -> usize {
+    out.shape[0] * out.shape[1]
+}
+
+fn slide(call: &Call<Fact>, out: &Expected) -> Attempt<Vec<WindowAxis>> {
+    let window = Window::of(call, None)?;
+    let pads = window.pads(&call.shape(0)?[2..])?;
+    Ok(window.axes(&call.extents(0)?[2..], &out.shape[2..], &pads))
+}
+
+fn whole_plane(call: &Call<Fact>) -> Attempt<[WindowAxis; 1]> {
+    let size = call.extents(0)?[2..].iter().product();
+    Ok([WindowAxis {
+        input: size,
+        output: 1,
+        kernel: size,
+        stride: 1,
+        dilation: 1,
+        pad_before: 0,
+        pad_after: 0,
+    }])
+}
+
+fn max(call: &Call<Fact>, out: &Expected) -> Results {
+    let peaks = reference::max(&call.load(0)?, planes(out), &slide(call, out)?);
+    let mut results = out.filled(peaks.iter().map(|peak| peak.0).collect())?;
+    if call.results > 1 {
+        let spatial = &call.extents(0)?[2..];
+        let (size, is_column_major) = (
+            spatial.iter().product::<usize>(),
+            call.flag("storage_order")?,
+        );
+        let index = |&(_, offset): &(f64, usize)| {
+            if !is_column_major || size == 0 {
+                return offset as i64;
+            }
+            let along = strided::coordinates(spatial, offset % size)
+                .into_iter()
+                .zip(spatial)
+                .rev();
+            along.fold(offset / size, |index, (at, extent)| index * extent + at) as i64
+        };
+        results.push(Tensor::new(&out.shape, peaks.iter().map(index).collect())?);
+    }
+    Ok(results)
+}

@@ -1,0 +1,222 @@
+//! Functions of one element: mathematics, activations and casts.
+
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+
+use super::prelude::*;
+
+/// The flops that one exponential, or a function as hard, counts for.
+pub(super) const TRANSCENDENTAL: f64 = 10.0;
+
+/// A function of a real number and of the named float attributes.
+macro_rules! real {
+    ($name:literal, $flops:expr, $([$($attribute:ident),*])? |$x:ident| $body:expr) => {
+        Definition::new($name, same_shape, |call, out| {
+            $($(let $attribute = call.float(stringify!($attribute))?;)*)?
+            map_reals(call, out, &|$x: f64| $body)
+        })
+        .flops($flops)
+    };
+    ($name:literal, $function:path) => { real!($name, TRANSCENDENTAL, |x| $function(x)) };
+}
+
+/// A function that keeps integers exact.
+macro_rules! exact {
+    ($name:literal, |$x:ident: $T:ident| $body:expr) => {
+        Definition::new($name, same_shape, |call, out| {
+            with_wide!(out.dtype, $T => out.filled(call.load::<$T>(0)?.iter().map(|&$x| $body).collect::<Vec<$T>>()))
+        })
+    };
+}
+
+pub(super) const FAMILY: &[Definition] = &[
+    exact!("Abs", |x: T| x.magnitude()).symbolic(|call, _| map_dims(call, |x| x.maximum(&-x))),
+    exact!("Neg", |x: T| x.times(T::ZERO.minus(T::ONE))).symbolic(|call, _| map_dims(call, |x| -x)),
+    exact!("Relu", |x: T| x.larger(T::ZERO)),
+    exact!("Sign", |x: T| if x == T::ZERO { x } else { sign(x) }),
+    real!("Acos", libm::acos),
+    real!("Acosh", libm::acosh),
+    real!("Asin", libm::asin),
+    real!("Asinh", libm::asinh),
+    real!("Atan", libm::atan),
+    real!("Atanh", libm::atanh),
+    real!("Cos", libm::cos),
+    real!("Cosh", libm::cosh),
+    real!("Erf", libm::erf),
+    real!("Exp", libm::exp),
+    real!("Expm1", libm::expm1),
+    real!("Log", libm::log),
+    real!("Log1p", libm::log1p),
+    real!("Sigmoid", sigmoid),
+    real!("Sin", libm::sin),
+    real!("Sinh", libm::sinh),
+    real!("Softplus", softplus),
+    real!("Tan", libm::tan),
+    real!("Tanh", libm::tanh),
+    real!("Ceil", 1.0, |x| x.ceil()),
+    real!("Floor", 1.0, |x| x.floor()),
+    real!("Round", 1.0, |x| x.round_ties_even()),
+    real!("Reciprocal", 2.0, |x| 1.0 / x),
+    real!("Sqrt", 2.0, |x| x.sqrt()),
+    real!("Softsign", 3.0, |x| x / (1.0 + x.abs())),
+    real!("HardSwish", 4.0, |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
+    real!(
+        "HardSigmoid",
+        3.0,
+        [alpha, beta] | x | (alpha * x + beta).clamp(0.0, 1.0)
+    ),
+    real!(
+        "LeakyRelu",
+        2.0,
+        [alpha] | x | if x < 0.0 { alpha * x } else { x }
+    ),
+    real!(
+        "ThresholdedRelu",
+        1.0,
+        [alpha] | x | if x > alpha { x } else { 0.0 }
+    ),
+    real!(
+        "Shrink",
+        3.0,
+        [bias, lambd]
+            | x
+            | if x < -lambd {
+                x + bias
+            } else if x > lambd {
+                x - bias
+            } else {
+                0.0
+            }
+    ),
+    real!("Elu", TRANSCENDENTAL, [alpha] | x | elu(x, alpha)),
+    real!(
+        "Celu",
+        TRANSCENDENTAL,
+        [alpha] | x | x.larger(0.0) + (alpha * libm::expm1(x / alpha)).smaller(0.0)
+    ),
+    real!(
+        "Selu",
+        TRANSCENDENTAL,
+        [alpha, gamma] | x | gamma * elu(x, alpha)
+    ),
+    real!(
+        "Swish",
+        TRANSCENDENTAL + 1.0,
+        [alpha] | x | x * sigmoid(alpha * x)
+    ),
+    real!("Mish", 2.0 * TRANSCENDENTAL, |x| x * libm::tanh(softplus(
+        x
+    ))),
+    Definition::new("Gelu", same_shape, gelu).flops(TRANSCENDENTAL + 4.0),
+    Definition::new("Clip", clip_shape, clip)
+        .flops(2.0)
+        .normalize(scalar_bounds)
+        .complete(scalar_bounds),
+    Definition::new("Cast", same_shape, convert)
+        .dtype(|call| call.named_dtype("to"))
+        .symbolic(convert_dims),
+    Definition::new("CastLike", same_shape, convert).symbolic(convert_dims),
+    Definition::new("BitCast", same_shape, reinterpret)
+        .dtype(|call| call.named_dtype("to"))
+        .flops(0.0),
+];
+
+fn map_reals(call: &Call<Fact>, out: &Expected, function: &dyn Fn(f64) -> f64) -> Results {
+    match out.dtype {
+        DType::F32 => out.filled(
+            call.load::<f32>(0)?
+                .iter()
+                .map(|&x| function(x.into()) as f32)
+                .collect(),
+        ),
+        _ => out.filled(call.load::<f64>(0)?.iter().map(|&x| function(x)).collect()),
+    }
+}
+
+fn map_dims(call: &Call<Fact>, function: fn(&Dim) -> Dim) -> Attempt<Vec<Dim>> {
+    Ok(call.dims(0)?.iter().map(function).collect())
+}
+
+fn sign<T: Arithmetic>(x: T) -> T {
+    match x.partial_cmp(&T::ZERO) {
+        Some(std::cmp::Ordering::Less) => T::ZERO.minus(T::ONE),
+        Some(_) => T::ONE,
+        None => x,
+    }
+}
+
+pub(super) fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + libm::exp(-x))
+}
+
+fn softplus(x: f64) -> f64 {
+    x.larger(0.0) + libm::log1p(libm::exp(-x.abs()))
+}
+
+fn elu(x: f64, alpha: f64) -> f64 {
+    if x < 0.0 { alpha * libm::expm1(x) } else { x }
+}
+
+fn gelu(call: &Call<Fact>, out: &Expected) -> Results {
+    let odd_part: fn(f64) -> f64 = match call.text("approximate")? {
+        "none" => |x| libm::erf(x * FRAC_1_SQRT_2),
+        "tanh" => |x| libm::tanh((2.0 / PI).sqrt() * (x + 0.044715 * x * x * x)),
+        other => reject!("`approximate` cannot be {other:?}"),
+    };
+    map_reals(call, out, &|x| 0.5 * x * (1.0 + odd_part(x)))
+}
+
+fn clip_shape(call: &Call<Fact>) -> Attempt<Shapes> {
+    for bound in ["min", "max"] {
+        let size = call.get(bound).and_then(|fact| fact.ty.size().as_i64());
+        require!(
+            size.is_none_or(|size| size == 1),
+            "`{bound}` must have one element"
+        );
+    }
+    same_shape(call)
+}
+
+fn scalar_bounds(call: &mut Call<Fact>) -> Attempt<()> {
+    for bound in ["min", "max"] {
+        if let Some(value) = call.tensor(bound).ok().filter(|value| value.rank() > 0) {
+            call.set(bound, value.reshaped(&[])?);
+        }
+    }
+    Ok(())
+}
+
+fn clip(call: &Call<Fact>, out: &Expected) -> Results {
+    with_wide!(out.dtype, T => {
+        let bound = |name, open: T| call.load::<T>(name).map_or(open, |values| values[0]);
+        let (low, high) = (bound("min", T::LEAST), bound("max", T::GREATEST));
+        out.filled(call.load::<T>(0)?.iter().map(|x| x.larger(low).smaller(high)).collect())
+    })
+}
+
+fn convert(call: &Call<Fact>, out: &Expected) -> Results {
+    Ok(vec![cast(call.tensor(0)?, out.dtype)?])
+}
+
+fn convert_dims(call: &Call<Fact>, _: &[usize]) -> Attempt<Vec<Dim>> {
+    let elements = call.get(0).and_then(Fact::dims).known()?;
+    let truth = |x: &Dim| super::logic::truth(x.equals(&0.into()).map(|is_zero| !is_zero));
+    Ok(match call.named_dtype("to").or_else(|_| call.dtype(1))? {
+        DType::Bool => elements.iter().map(truth).collect(),
+        _ => elements,
+    })
+}
+
+fn reinterpret(call: &Call<Fact>, out: &Expected) -> Results {
+    let x = call.tensor(0)?;
+    require!(
+        x.dtype().bits() == out.dtype.bits(),
+        "{} and {} differ in width",
+        x.dtype(),
+        out.dtype
+    );
+    Ok(vec![Tensor::from_bytes(
+        out.dtype,
+        &out.shape,
+        x.bytes().to_vec().into(),
+    )?])
+}

@@ -156,7 +156,7 @@ fn normalize_slice(call: &mut Call<Fact>) -> Attempt<()> {
             }
             _ if step < 0 => [start, end, step],
             _ => {
-                let is_open = end == i32::MAX.into() || extent.at_most(&cut.end) == Some(true);
+                let is_open = end == i64::from(i32::MAX) || extent.at_most(&cut.end) == Some(true);
                 [
                     if first.is(0) { 0 } else { start },
                     if is_open { i64::MAX } else { end },

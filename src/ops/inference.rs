@@ -137,7 +137,12 @@ fn result_dtype(call: &Call<Fact>, result: usize) -> Result<Option<DType>> {
         return Ok(None);
     };
     let operand = typed_operands(call).find(|operand| operand.1 == parameter);
-    match operand.map(|operand| operand.2).or(parameter.only()) {
+    let version = call.op.signature().version(call.opset);
+    let own = version.and_then(|version| version.result_types.get(result));
+    let only = parameter
+        .only()
+        .filter(|_| own.is_none_or(|own| own.only().is_some()));
+    match operand.map(|operand| operand.2).or(only) {
         Some(dtype) => Ok(Some(dtype)),
         None => settle(call.op.definition().dtype.map(|dtype| dtype(call))),
     }

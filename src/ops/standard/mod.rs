@@ -3,14 +3,18 @@
 mod binary;
 mod convolution;
 mod creation;
+mod einsum;
 mod indexing;
 mod layout;
 mod logic;
 mod matrix;
 mod normalization;
 mod pooling;
+mod quantization;
+mod recurrent;
 mod reduction;
 mod reshaping;
+mod resizing;
 mod slicing;
 mod unary;
 mod window;
@@ -40,14 +44,18 @@ const FAMILIES: &[&[Definition]] = &[
     binary::FAMILY,
     convolution::FAMILY,
     creation::FAMILY,
+    einsum::FAMILY,
     indexing::FAMILY,
     layout::FAMILY,
     logic::FAMILY,
     matrix::FAMILY,
     normalization::FAMILY,
     pooling::FAMILY,
+    quantization::FAMILY,
+    recurrent::FAMILY,
     reduction::FAMILY,
     reshaping::FAMILY,
+    resizing::FAMILY,
     slicing::FAMILY,
     unary::FAMILY,
 ];

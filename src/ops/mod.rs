@@ -19,6 +19,8 @@ mod signature;
 mod spelling;
 mod standard;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use call::{Arg, Call};
 pub use evaluation::{checked_size, eval};

@@ -60,8 +60,11 @@ const FAMILIES: &[&[Definition]] = &[
     unary::FAMILY,
 ];
 
+pub(super) fn definitions() -> impl Iterator<Item = &'static Definition> {
+    FAMILIES.iter().copied().flatten()
+}
+
 pub(super) fn definition(name: &'static str) -> Definition {
-    let mut all = FAMILIES.iter().copied().flatten();
-    let found = all.find(|definition| definition.name == name);
+    let found = definitions().find(|definition| definition.name == name);
     found.copied().unwrap_or(Definition::opaque(name))
 }

@@ -2,6 +2,8 @@
 
 mod identify;
 pub mod npz;
+#[cfg(test)]
+mod properties;
 
 use std::path::Path;
 

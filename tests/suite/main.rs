@@ -1,0 +1,8 @@
+//! Tests of the `rewrite` command, in one binary so that they link once.
+
+mod arrays;
+mod command;
+mod graph_text;
+mod onnx_files;
+mod protobuf;
+mod saving;

@@ -25,18 +25,23 @@ fn read(bytes: impl Into<Vec<u8>>) -> Result<Graph> {
 fn tensors() -> impl Strategy<Value = Tensor> {
     // Bytes at the extremes make infinities, NaNs and subnormal numbers likely.
     let byte = prop_oneof![any::<u8>(), select(&[0, 1, 0x7f, 0x80, 0xff][..])];
-    (select(DType::ALL), vec(0..3usize, 0..3), vec(byte, 64)).prop_map(|(dtype, shape, mut bytes)| {
-        let count = shape.iter().product();
-        if dtype == DType::String {
-            let strings = bytes.chunks(5).take(count).map(|chunk| chunk.to_vec().into());
-            return Tensor::from_strings(&shape, strings.collect()).unwrap();
-        }
-        bytes.truncate(dtype.bytes_for(count).unwrap());
-        if let (Some(last), used @ 1..) = (bytes.last_mut(), count * dtype.bits() % 8) {
-            *last &= (1 << used) - 1;
-        }
-        Tensor::from_bytes(dtype, &shape, bytes.into()).unwrap()
-    })
+    (select(DType::ALL), vec(0..3usize, 0..3), vec(byte, 64)).prop_map(
+        |(dtype, shape, mut bytes)| {
+            let count = shape.iter().product();
+            if dtype == DType::String {
+                let strings = bytes
+                    .chunks(5)
+                    .take(count)
+                    .map(|chunk| chunk.to_vec().into());
+                return Tensor::from_strings(&shape, strings.collect()).unwrap();
+            }
+            bytes.truncate(dtype.bytes_for(count).unwrap());
+            if let (Some(last), used @ 1..) = (bytes.last_mut(), count * dtype.bits() % 8) {
+                *last &= (1 << used) - 1;
+            }
+            Tensor::from_bytes(dtype, &shape, bytes.into()).unwrap()
+        },
+    )
 }
 
 /// What is read must be writable, or refused, without a panic; and what is written must be readable.

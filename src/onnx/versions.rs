@@ -9,7 +9,6 @@ pub const WITH_CONSTANT_INITIALIZERS: i64 = 4;
 pub const WITH_SPARSE_INITIALIZERS: i64 = 6;
 pub const WITH_FUNCTIONS: i64 = 8;
 pub const WITH_ATTRIBUTE_DEFAULTS: i64 = 9;
-/// Also with types inside functions.
 pub const WITH_OVERLOADS: i64 = 10;
 
 /// The first opset whose `Constant` takes a sparse tensor.

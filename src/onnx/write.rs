@@ -103,7 +103,7 @@ fn write(graph: &Graph, data_name: Option<&str>) -> (Stream, Stream) {
         );
     }
     // The graph comes last, so that no truncated file is a valid model.
-    let encoded = Writer::new(graph, main, false, &mut output).block(main, true);
+    let encoded = Writer::new(graph, main, false, &mut output).block(main, Role::Main);
     nest(&mut parts, field::MODEL_GRAPH, encoded);
 
     header.ir_version = output.ir_version;
@@ -155,6 +155,16 @@ impl Output<'_> {
     }
 }
 
+/// What a block is, which decides what its outputs may be.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Main,
+    Function,
+    /// It may hand its condition or a carried value on to the next iteration as it came.
+    LoopBody,
+    Subgraph,
+}
+
 /// Writes the main graph or one function.
 struct Writer<'g, 'o, 'a> {
     graph: &'g Graph,
@@ -198,7 +208,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
                 .iter()
                 .map(|&id| self.names[id].into())
                 .collect(),
-            output: self.body(body, field::FUNCTION_NODE, &mut parts),
+            output: self.body(body, Role::Function, &mut parts),
             opset_import: versions::encode(imports),
             ..FunctionProto::default()
         };
@@ -209,7 +219,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
                     nest(
                         &mut parts,
                         field::FUNCTION_DEFAULT,
-                        self.attribute(name, default),
+                        self.attribute(name, default, Role::Subgraph),
                     );
                 }
                 None => header.attribute.push(name.clone()),
@@ -220,10 +230,10 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         encoded
     }
 
-    fn block(&mut self, block: &'g Block, is_main: bool) -> Stream {
-        let graph = self.graph;
+    fn block(&mut self, block: &'g Block, role: Role) -> Stream {
+        let (graph, is_main) = (self.graph, role == Role::Main);
         let mut encoded = Stream::default();
-        let outputs = self.body(block, field::GRAPH_NODE, &mut encoded);
+        let outputs = self.body(block, role, &mut encoded);
         let mut header = GraphProto {
             name: match block.name.as_str() {
                 "" if is_main => "main".into(),
@@ -260,7 +270,11 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
     }
 
     /// Writes a block's constants and nodes, and gives the names of its outputs.
-    fn body(&mut self, block: &'g Block, node_field: u32, out: &mut Stream) -> Vec<String> {
+    fn body(&mut self, block: &'g Block, role: Role, out: &mut Stream) -> Vec<String> {
+        let node_field = match role {
+            Role::Function => field::FUNCTION_NODE,
+            _ => field::GRAPH_NODE,
+        };
         let (graph, constants) = (self.graph, self.homes.of(block));
         for &id in &constants {
             let Some(tensor) = &graph[id].constant else {
@@ -279,12 +293,18 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             }
         }
 
-        // An output must be defined by its own block, and in a function by one of its nodes.
+        // An output must be defined by its own block, and as a rule by one of its nodes.
         let own: FxHashSet<_> = constants.into_iter().collect();
-        let name_of_output = |&id: &ValueId| {
+        let inputs: FxHashSet<_> = block.inputs.iter().collect();
+        let name_of_output = |(position, &id): (usize, &ValueId)| {
             let name = self.names[id].to_owned();
             let outer = graph[id].constant.as_ref().filter(|_| !own.contains(&id));
-            let passed_on = node_field == field::FUNCTION_NODE && block.inputs.contains(&id);
+            // ONNX Runtime aliases an input that is an output, and then overwrites it.
+            let passed_on = match role {
+                Role::Main => false,
+                Role::LoopBody if block.inputs.get(position + 1) == Some(&id) => false,
+                _ => inputs.contains(&id),
+            };
             if outer.is_none() && !passed_on {
                 return name;
             }
@@ -296,7 +316,12 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             nest(out, node_field, node);
             copy
         };
-        block.outputs.iter().map(name_of_output).collect()
+        block
+            .outputs
+            .iter()
+            .enumerate()
+            .map(name_of_output)
+            .collect()
     }
 
     fn initializer(&mut self, id: ValueId, tensor: &Tensor, notes: &Notes, out: &mut Stream) {
@@ -362,17 +387,22 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             ..NodeProto::default()
         };
         let mut encoded = start(&header, &node.notes);
+        let role = if node.op.is("Loop") {
+            Role::LoopBody
+        } else {
+            Role::Subgraph
+        };
         for (name, attribute) in &node.attributes {
             nest(
                 &mut encoded,
                 field::NODE_ATTRIBUTE,
-                self.attribute(name, attribute),
+                self.attribute(name, attribute, role),
             );
         }
         encoded
     }
 
-    fn attribute(&mut self, name: &str, attribute: &'g Attribute) -> Stream {
+    fn attribute(&mut self, name: &str, attribute: &'g Attribute, role: Role) -> Stream {
         let mut proto = AttributeProto {
             name: name.into(),
             ..AttributeProto::default()
@@ -394,7 +424,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
                 nest(
                     &mut encoded,
                     field::ATTRIBUTE_GRAPH,
-                    self.block(block, false),
+                    self.block(block, role),
                 );
                 return encoded;
             }

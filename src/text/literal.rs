@@ -69,7 +69,7 @@ impl<'e> Literal<'e> {
             return Tensor::from_strings(&self.shape, strings.collect::<Result<_>>()?);
         }
         let is_native = matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64);
-        if dtype.is_float() && !is_native {
+        if dtype.is_float() && !is_native && !self.elements.is_empty() {
             return ops::cast(&self.tensor(DType::F32, source)?, dtype);
         }
         let (mut bytes, mut pending, mut count) = (Vec::new(), 0u128, 0);

@@ -24,7 +24,9 @@ impl Message {
     }
 
     pub fn ints(self, field: u64, values: &[i64]) -> Self {
-        values.iter().fold(self, |message, &value| message.int(field, value))
+        values
+            .iter()
+            .fold(self, |message, &value| message.int(field, value))
     }
 
     pub fn float(self, field: u64, value: f32) -> Self {
@@ -35,13 +37,17 @@ impl Message {
 
     /// A string, bytes or a nested message.
     pub fn with(self, field: u64, contents: impl AsRef<[u8]>) -> Self {
-        let mut message = self.varint(field << 3 | 2).varint(contents.as_ref().len() as u64);
+        let mut message = self
+            .varint(field << 3 | 2)
+            .varint(contents.as_ref().len() as u64);
         message.0.extend(contents.as_ref());
         message
     }
 
     pub fn all(self, field: u64, items: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
-        items.into_iter().fold(self, |message, item| message.with(field, item))
+        items
+            .into_iter()
+            .fold(self, |message, item| message.with(field, item))
     }
 }
 
@@ -52,14 +58,19 @@ pub fn message() -> Message {
 pub const F32: i64 = 1;
 
 pub fn model(ir_version: i64, opset: i64, graph: Message) -> Message {
-    message().int(1, ir_version).with(7, graph).with(8, message().int(2, opset))
+    message()
+        .int(1, ir_version)
+        .with(7, graph)
+        .with(8, message().int(2, opset))
 }
 
 /// Its inputs and outputs are `f32[2]`. Initializers go in field 5.
 pub fn graph(inputs: &[&str], nodes: &[Message], outputs: &[&str]) -> Message {
     let pair = |name: &&str| value(name, &[message().int(1, 2)]);
     let named = message().all(1, nodes).with(2, "g");
-    named.all(11, inputs.iter().map(pair)).all(12, outputs.iter().map(pair))
+    named
+        .all(11, inputs.iter().map(pair))
+        .all(12, outputs.iter().map(pair))
 }
 
 /// An `f32` tensor's name and type.
@@ -92,5 +103,7 @@ pub fn floats(values: impl IntoIterator<Item = f32>) -> Vec<u8> {
 }
 
 pub fn holds(bytes: &[u8], part: impl AsRef<[u8]>) -> bool {
-    bytes.windows(part.as_ref().len()).any(|window| window == part.as_ref())
+    bytes
+        .windows(part.as_ref().len())
+        .any(|window| window == part.as_ref())
 }

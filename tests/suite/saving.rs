@@ -9,7 +9,10 @@ fn weights(first: f32) -> Vec<u8> {
 
 /// Writes a model whose one weight lies at an odd offset in `data`.
 fn with_data(model_name: &str, data: &str, first: f32) -> Folder {
-    let w = external(tensor("w", F32, &[5000]), &[("location", data), ("offset", "3")]);
+    let w = external(
+        tensor("w", F32, &[5000]),
+        &[("location", data), ("offset", "3")],
+    );
     let folder = Folder::new();
     folder.write(model_name, model(8, 17, graph(&[], &[], &["w"]).with(5, w)));
     folder.write(data, [&[0; 3], &weights(first)[..]].concat());
@@ -26,7 +29,12 @@ fn assert_weights(folder: &Folder, name: &str, first: f32) {
 #[test]
 fn the_output_has_a_data_file_of_its_own() {
     let (source, other) = (with_data("in.onnx", "weights.bin", 1.0), Folder::new());
-    source.run(&["convert", "in.onnx", "-o", other.path("my model.onnx").to_str().unwrap()]);
+    source.run(&[
+        "convert",
+        "in.onnx",
+        "-o",
+        other.path("my model.onnx").to_str().unwrap(),
+    ]);
     drop(source);
     assert_eq!(other.list(), ["my model.onnx", "my model.onnx.data"]);
     assert_eq!(other.read("my model.onnx.data"), weights(1.0));
@@ -36,11 +44,26 @@ fn the_output_has_a_data_file_of_its_own() {
 #[test]
 fn a_model_can_be_written_onto_itself() {
     let folder = with_data("m.onnx", "m.onnx.data", 2.0);
-    for (from, to) in [("m.onnx", "m.onnx"), ("m.onnx", "m.graph"), ("m.graph", "m.graph"), ("m.graph", "whole.onnx"), ("whole.onnx", "whole.onnx")] {
+    for (from, to) in [
+        ("m.onnx", "m.onnx"),
+        ("m.onnx", "m.graph"),
+        ("m.graph", "m.graph"),
+        ("m.graph", "whole.onnx"),
+        ("whole.onnx", "whole.onnx"),
+    ] {
         folder.run(&["convert", from, "-o", to]);
         assert_weights(&folder, to, 2.0);
     }
-    assert_eq!(folder.list(), ["m.graph", "m.onnx", "m.onnx.data", "m.safetensors", "whole.onnx"]);
+    assert_eq!(
+        folder.list(),
+        [
+            "m.graph",
+            "m.onnx",
+            "m.onnx.data",
+            "m.safetensors",
+            "whole.onnx"
+        ]
+    );
 }
 
 #[test]
@@ -55,7 +78,10 @@ fn the_data_of_a_renamed_input_is_spared() {
 fn a_checkpoint_of_the_same_name_is_spared() {
     let folder = with_data("model.onnx", "data", 4.0);
     folder.write("model.safetensors", "a checkpoint");
-    assert_contains(&folder.refusal(&["convert", "model.onnx", "-o", "model.graph"]), "would replace");
+    assert_contains(
+        &folder.refusal(&["convert", "model.onnx", "-o", "model.graph"]),
+        "would replace",
+    );
     assert_eq!(folder.read("model.safetensors"), b"a checkpoint");
 }
 
@@ -63,13 +89,20 @@ fn a_checkpoint_of_the_same_name_is_spared() {
 #[test]
 fn a_write_that_fails_leaves_the_old_files() {
     let folder = with_data("in.onnx", "data", 5.0);
-    folder.write("out.onnx", "old model").write("out.onnx.data", "old data");
+    folder
+        .write("out.onnx", "old model")
+        .write("out.onnx.data", "old data");
     // A limit on the size of files fails a write as a full disk does.
     let script = "trap '' XFSZ; ulimit -f 8; exec \"$0\" convert in.onnx -o out.onnx";
     let mut shell = assert_cmd::Command::new("sh");
-    shell.current_dir(folder.path("")).args(["-c", script, env!("CARGO_BIN_EXE_rewrite")]);
+    shell
+        .current_dir(folder.path(""))
+        .args(["-c", script, env!("CARGO_BIN_EXE_rewrite")]);
     shell.assert().code(2);
-    assert_eq!(folder.list(), ["data", "in.onnx", "out.onnx", "out.onnx.data"]);
+    assert_eq!(
+        folder.list(),
+        ["data", "in.onnx", "out.onnx", "out.onnx.data"]
+    );
     assert_eq!(folder.read("out.onnx"), b"old model");
     assert_eq!(folder.read("out.onnx.data"), b"old data");
 }
@@ -81,7 +114,10 @@ fn permissions_are_ordinary_or_kept() {
     let folder = with_data("in.onnx", "data", 6.0);
     let mode = |name| folder.path(name).metadata().unwrap().permissions().mode() & 0o777;
     folder.run(&["convert", "in.onnx", "-o", "out.onnx"]);
-    assert_eq!([mode("out.onnx"), mode("out.onnx.data")], [mode("in.onnx"); 2]);
+    assert_eq!(
+        [mode("out.onnx"), mode("out.onnx.data")],
+        [mode("in.onnx"); 2]
+    );
     std::fs::set_permissions(folder.path("out.onnx"), PermissionsExt::from_mode(0o640)).unwrap();
     folder.run(&["convert", "in.onnx", "-o", "out.onnx"]);
     assert_eq!(mode("out.onnx"), 0o640);
@@ -93,6 +129,11 @@ fn a_closed_pipe_is_no_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_rewrite"));
-    let done = command.arg("convert").arg(folder.path("in.onnx")).stdout(writer).output().unwrap();
+    let done = command
+        .arg("convert")
+        .arg(folder.path("in.onnx"))
+        .stdout(writer)
+        .output()
+        .unwrap();
     assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &b""[..]));
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use memmap2::Mmap;
 
 use super::cannot;
@@ -20,11 +20,71 @@ pub fn map(path: &Path) -> Result<Arc<MappedFile>> {
         let file = File::open(path)?;
         // SAFETY: the bytes change only if another program writes to the file in place. This one
         // replaces files by renaming, which leaves a mapping as it was.
-        let bytes = Bytes::from_owner(unsafe { Mmap::map(&file)? });
+        let map = Arc::new(unsafe { Mmap::map(&file)? });
+        let bytes = Bytes::from_owner(Shared(map.clone()));
         let file = file.into();
-        Ok(Arc::new(MappedFile { file, bytes }))
+        Ok(Arc::new(MappedFile { file, bytes, map }))
     };
     open().map_err(cannot("read", path))
+}
+
+struct Shared(Arc<Mmap>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// One pass over a mapped file, which lets go of the pages behind it. Linux maps up to 2 MiB
+/// around each byte that is touched, so reading just the names of weights would hold much of them.
+pub struct Sweep<'f> {
+    file: &'f MappedFile,
+    rest: Bytes,
+    released: usize,
+}
+
+impl<'f> Sweep<'f> {
+    const STRIDE: usize = 1 << 23;
+
+    pub fn new(file: &'f MappedFile) -> Self {
+        Self {
+            file,
+            rest: file.bytes.clone(),
+            released: 0,
+        }
+    }
+}
+
+impl Buf for Sweep<'_> {
+    fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.rest
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.rest.advance(count);
+    }
+
+    fn copy_to_bytes(&mut self, length: usize) -> Bytes {
+        let taken = self.rest.split_to(length);
+        let passed = (self.file.bytes.len() - self.rest.len()) / Self::STRIDE * Self::STRIDE;
+        if passed > self.released {
+            // SAFETY: the mapping is of a file and read-only, so a dropped page reads back the same.
+            #[cfg(unix)]
+            let _ = unsafe {
+                let advice = memmap2::UncheckedAdvice::DontNeed;
+                self.file
+                    .map
+                    .unchecked_advise_range(advice, self.released, passed - self.released)
+            };
+            self.released = passed;
+        }
+        taken
+    }
 }
 
 /// Maps a file that `model` names, which must lie in its folder. Also gives the canonical path.

@@ -7,7 +7,7 @@ mod stream;
 use std::io;
 use std::path::Path;
 
-pub use map::{folder_of, map, map_beside};
+pub use map::{Sweep, folder_of, map, map_beside};
 pub use replace::{replace, replace_with_data};
 pub use stream::Stream;
 

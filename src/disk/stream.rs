@@ -6,7 +6,7 @@ use std::sync::PoisonError;
 
 use crate::ir::Tensor;
 
-/// A tensor below this size is copied from memory, which is quicker than a system call.
+/// A tensor below this size goes through the buffer, which takes fewer system calls.
 const SMALLEST_STREAMED: usize = 4096;
 
 /// Bytes with tensors between them. A mapped tensor goes from its file to the new one inside the
@@ -78,7 +78,7 @@ impl From<Vec<u8>> for Stream {
 fn copy(tensor: &Tensor, out: &mut BufWriter<&File>) -> io::Result<()> {
     let size = tensor.bytes().len();
     let Some((source, offset)) = tensor.origin().filter(|_| size >= SMALLEST_STREAMED) else {
-        return out.write_all(tensor.bytes());
+        return out.write_all(&tensor.first_bytes(size));
     };
     let source = source.lock().unwrap_or_else(PoisonError::into_inner);
     (&*source).seek(SeekFrom::Start(offset))?;

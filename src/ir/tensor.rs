@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::hash::{Hash, Hasher};
+use std::io::{Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -34,6 +35,8 @@ pub struct MappedFile {
     /// Locked while it is read, because readers share its position.
     pub file: Mutex<File>,
     pub bytes: Bytes,
+    /// What `bytes` points into.
+    pub map: Arc<memmap2::Mmap>,
 }
 
 /// An immutable array of elements in row-major order. Cloning it copies nothing.
@@ -194,6 +197,19 @@ impl Tensor {
         ))
     }
 
+    /// The first bytes, up to `most`. Those of a mapped tensor are read from its file, because
+    /// touching one page can make megabytes around it resident.
+    pub(crate) fn first_bytes(&self, most: usize) -> Cow<'_, [u8]> {
+        let start = &self.bytes()[..self.bytes().len().min(most)];
+        let from_file = || {
+            let (file, offset) = self.origin()?;
+            let (mut file, mut copy) = (file.lock().ok()?, vec![0; start.len()]);
+            file.seek(SeekFrom::Start(offset)).ok()?;
+            file.read_exact(&mut copy).ok().map(|()| copy)
+        };
+        from_file().map_or(start.into(), Cow::Owned)
+    }
+
     /// The elements, which must have the type `T`. Booleans read as `u8`.
     pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
         let stored = if self.dtype() == DType::Bool {
@@ -323,7 +339,10 @@ impl Eq for Tensor {}
 impl Hash for Tensor {
     /// Reads only the first bytes, so that a mapped weight stays on disk.
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let start = &self.bytes()[..self.bytes().len().min(256)];
+        let start = match self.bytes() {
+            small if small.len() <= 256 => small.into(),
+            _ => self.first_bytes(256),
+        };
         (self.dtype(), self.shape(), start, self.strings().first()).hash(state);
     }
 }

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use indexmap::IndexMap;
 use prost::Message;
 use rustc_hash::FxHashSet;
@@ -24,7 +24,10 @@ use crate::ir::{
 
 /// Reads the model in a mapped file. Its weights are not touched.
 pub fn load(path: &Path, file: Arc<MappedFile>) -> Result<Graph> {
-    let mut graph = read(file.bytes.clone(), TensorReader::of_file(path, file))?;
+    let mut graph = read(
+        disk::Sweep::new(&file),
+        TensorReader::of_file(path, file.clone()),
+    )?;
     graph.origin.model = Some(path.canonicalize().map_err(disk::cannot("read", path))?);
     Ok(graph)
 }
@@ -34,7 +37,7 @@ pub fn decode(bytes: Bytes) -> Result<Graph> {
     read(bytes, TensorReader::default())
 }
 
-fn read(bytes: Bytes, tensors: TensorReader) -> Result<Graph> {
+fn read(bytes: impl Buf, tensors: TensorReader) -> Result<Graph> {
     let damaged = |why: &str| Error::new(format!("truncated, damaged or not an ONNX model: {why}"));
     let mut model = ModelProto::decode(bytes).map_err(|error| damaged(&place_and_cause(&error)))?;
     let main = model

@@ -132,7 +132,7 @@ fn check_dtypes(call: &Call<Fact>) -> Result<()> {
     Ok(())
 }
 
-fn result_dtype(call: &Call<Fact>, result: usize) -> Result<Option<DType>> {
+pub(super) fn result_dtype(call: &Call<Fact>, result: usize) -> Result<Option<DType>> {
     let Some(parameter) = result_parameter(call, result).filter(|p| p.is_shared()) else {
         return Ok(None);
     };

@@ -90,3 +90,16 @@ pub(super) fn resolve_index(index: i64, extent: usize) -> Attempt<usize> {
     );
     Ok(resolved as usize)
 }
+
+/// Tensors of one type, joined along an axis into a tensor of `shape`.
+pub(super) fn joined(parts: &[&Tensor], axis: usize, shape: &[usize]) -> Attempt<Tensor> {
+    let mut bytes = Vec::with_capacity(checked_size(shape)? * width(parts[0])?);
+    let groups: usize = shape[..axis].iter().product();
+    for group in 0..groups {
+        for part in parts {
+            let block = part.bytes().len() / groups;
+            bytes.extend_from_slice(&part.bytes()[group * block..][..block]);
+        }
+    }
+    rebuilt(parts[0], shape, bytes)
+}

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::call::Stop;
+use super::inference::result_dtype;
 use super::signature::{Place, Storage};
 use super::{Arg, Arity, Call, Fact, Op, Registry, SlotKind, is_default, numbers};
 use crate::error::{Error, Result, bail, ensure};
@@ -90,6 +91,14 @@ pub fn writable(call: &Call<Fact>) -> Result<()> {
         "{op} cannot have {} results in opset {opset}",
         call.results
     );
+    for (result, parameter) in version.result_types.iter().enumerate().take(call.results) {
+        if let Some(dtype) = result_dtype(call, result)? {
+            ensure!(
+                parameter.allows(dtype),
+                "{op} cannot give {dtype} in opset {opset}"
+            );
+        }
+    }
     let call = &completed(call)?;
     for (slot, place) in version.places.iter().enumerate() {
         let name = &signature.slots[slot].name;
@@ -167,7 +176,9 @@ pub fn spell(graph: &mut Graph, node: &mut Node, opset: i64) -> Result<()> {
             |value| (None, value.into()),
         ),
     ) else {
-        return reorder_for(&op, node, opset);
+        // A node in a function may refer to its caller's attributes, and then cannot be bound.
+        rearrange(node, moved_operands(&op, opset).into_iter());
+        return Ok(());
     };
     let given = sourced.map(|(_, fact)| fact.clone());
     let call = completed(&given)?;
@@ -221,12 +232,6 @@ pub fn unspell(node: &mut Node, opset: i64) {
         let moves = moved_operands(&op, opset);
         rearrange(node, moves.iter().map(|&(slot, stored)| (stored, slot)));
     }
-}
-
-/// Spells a node that cannot be bound, such as one in a function whose attributes are references.
-fn reorder_for(op: &Op, node: &mut Node, opset: i64) -> Result<()> {
-    rearrange(node, moved_operands(op, opset).into_iter());
-    Ok(())
 }
 
 /// The slot and stored position of each operand for which the two differ.

@@ -147,7 +147,7 @@ fn scatter(call: &Call<Fact>, out: &Expected, offsets: &[usize]) -> Results {
             "mul" => T::times,
             "max" => T::larger,
             "min" => T::smaller,
-            other => reject!("`reduction` cannot be {other:?}"),
+            other => reject!("the evaluator does not support the reduction {other:?}"),
         };
         let mut values = call.load::<T>(0)?.into_owned();
         for (&offset, &update) in offsets.iter().zip(call.load::<T>("updates")?.iter()) {

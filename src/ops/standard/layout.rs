@@ -77,16 +77,8 @@ fn concat_shape(call: &Call<Fact>) -> Attempt<Shapes> {
 }
 
 fn concat(call: &Call<Fact>, out: &Expected) -> Results {
-    let first = call.tensor(0)?;
-    let (outer, extent, inner) = strided::around(&out.shape, call.axis()?);
-    let mut bytes = Vec::with_capacity(outer * extent * inner * movement::width(first)?);
-    for group in 0..outer {
-        for part in call.operands().filter_map(Fact::tensor) {
-            let block = part.bytes().len() / outer;
-            bytes.extend_from_slice(&part.bytes()[group * block..][..block]);
-        }
-    }
-    Ok(vec![movement::rebuilt(first, &out.shape, bytes)?])
+    let parts: Vec<_> = call.operands().filter_map(Fact::tensor).collect();
+    Ok(vec![movement::joined(&parts, call.axis()?, &out.shape)?])
 }
 
 fn split_sizes(call: &Call<Fact>) -> Attempt<Vec<Dim>> {

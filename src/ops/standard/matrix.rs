@@ -11,7 +11,7 @@ pub(super) const FAMILY: &[Definition] = &[
     })
     .work(Work::Counted(WORK)),
     Definition::new("Gemm", gemm_shape, |call, out| with_wide!(out.dtype, T => gemm::<T>(call, out)))
-        .work(Work::Counted(|call, result, count| Ok(2.0 * count(result) * count(&oriented(call, 0, "transA")?[1..])))),
+        .work(Work::Counted(|call, result, count| Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1])))),
 ];
 
 pub(super) const WORK: Count = |call, result, count| {
@@ -70,31 +70,41 @@ pub(super) fn multiply<T: Product>(
     sums
 }
 
-fn oriented(call: &Call<Fact>, slot: usize, flag: &str) -> Attempt<[Dim; 2]> {
-    match call.shape(slot).unwrap_or(&[Dim::UNKNOWN; 2]) {
-        [rows, columns] if call.flag(flag)? => Ok([columns.clone(), rows.clone()]),
-        [rows, columns] => Ok([rows.clone(), columns.clone()]),
-        shape => reject!(
-            "`{}` must have 2 axes, not {}",
-            call.slot_name(slot),
-            shape.len()
-        ),
+/// The order in which `Gemm` reads an operand's axes.
+fn orientation(call: &Call<Fact>, slot: usize) -> Attempt<Vec<usize>> {
+    let rank = call.rank(slot)?;
+    let takes_any_rank = slot == 0 && call.opset >= 29;
+    require!(
+        rank == 2 || takes_any_rank,
+        "`{}` must have 2 axes, not {rank}",
+        call.slot_name(slot)
+    );
+    let mut perm: Vec<_> = (0..rank).collect();
+    if rank >= 2 && call.flag(["transA", "transB"][slot])? {
+        perm.swap(rank - 2, rank - 1);
+    }
+    Ok(perm)
+}
+
+fn oriented(call: &Call<Fact>, slot: usize) -> Attempt<Vec<Dim>> {
+    match call.shape(slot) {
+        Ok(shape) => Ok(orientation(call, slot)?
+            .iter()
+            .map(|&axis| shape[axis].clone())
+            .collect()),
+        Err(_) if call.opset < 29 => Ok(vec![Dim::UNKNOWN; 2]),
+        Err(stop) => Err(stop),
     }
 }
 
 fn gemm_shape(call: &Call<Fact>) -> Attempt<Shapes> {
-    let shapes = product_shape(&oriented(call, 0, "transA")?, &oriented(call, 1, "transB")?)?;
+    let shapes = product_shape(&oriented(call, 0)?, &oriented(call, 1)?)?;
     require_broadcasts_to(call, "C", &shapes[0])?;
     Ok(shapes)
 }
 
 fn gemm<T: Wide + Product>(call: &Call<Fact>, out: &Expected) -> Results {
-    let operand = |slot: usize, flag| {
-        movement::transposed(
-            call.tensor(slot)?,
-            if call.flag(flag)? { &[1, 0] } else { &[0, 1] },
-        )
-    };
+    let operand = |slot| movement::transposed(call.tensor(slot)?, &orientation(call, slot)?);
     let factor = |name| -> Attempt<T> {
         let value = call.float(name)?;
         require!(
@@ -103,12 +113,7 @@ fn gemm<T: Wide + Product>(call: &Call<Fact>, out: &Expected) -> Results {
         );
         Ok(T::from_f64(value))
     };
-    let (a, b, alpha, beta) = (
-        operand(0, "transA")?,
-        operand(1, "transB")?,
-        factor("alpha")?,
-        factor("beta")?,
-    );
+    let (a, b, alpha, beta) = (operand(0)?, operand(1)?, factor("alpha")?, factor("beta")?);
     let product = multiply::<T>(
         &T::load(&a)?,
         &T::load(&b)?,

@@ -1,5 +1,6 @@
 //! The standard operators, one family a file.
 
+mod attention;
 mod binary;
 mod convolution;
 mod creation;
@@ -15,6 +16,7 @@ mod recurrent;
 mod reduction;
 mod reshaping;
 mod resizing;
+mod sampling;
 mod slicing;
 mod unary;
 mod window;
@@ -41,6 +43,7 @@ mod prelude {
 use super::definition::Definition;
 
 const FAMILIES: &[&[Definition]] = &[
+    attention::FAMILY,
     binary::FAMILY,
     convolution::FAMILY,
     creation::FAMILY,
@@ -56,6 +59,7 @@ const FAMILIES: &[&[Definition]] = &[
     reduction::FAMILY,
     reshaping::FAMILY,
     resizing::FAMILY,
+    sampling::FAMILY,
     slicing::FAMILY,
     unary::FAMILY,
 ];

@@ -96,7 +96,7 @@ fn normalize(call: &mut Call<Fact>, implied: Attempt<DType>) -> Attempt<()> {
         call.set_int("output_dtype", 0);
     }
     // With one scale the axis means nothing, and takes its default.
-    let axis = if is_per_tensor(call).unwrap_or(false) {
+    let axis = if is_per_tensor(call).unwrap_or(false) && !call.flag("block_size")? {
         1
     } else {
         call.axis()?

@@ -160,11 +160,14 @@ fn sources(
     let (input, output, last) = (from as f32, to as f32, from as f32 - 1.0);
     let source = |position: usize| {
         let x = position as f32;
-        let centred = (x + 0.5) / scale - 0.5;
+
         Ok(Some(match mode {
             "pytorch_half_pixel" | "align_corners" if to == 1 => 0.0,
-            "half_pixel" | "pytorch_half_pixel" => centred,
-            "half_pixel_symmetric" => input / 2.0 * (1.0 - output / (scale * input)) + centred,
+            "half_pixel" | "pytorch_half_pixel" => (x + 0.5) / scale - 0.5,
+            "half_pixel_symmetric" => {
+                let offset = input / 2.0 * (1.0 - output / (scale * input));
+                (f64::from(offset) + f64::from(x + 0.5) / f64::from(scale) - 0.5) as f32
+            }
             "align_corners" => x * last / (output - 1.0),
             "asymmetric" => x / scale,
             "tf_half_pixel_for_nn" => (x + 0.5) / scale,
@@ -253,6 +256,13 @@ fn resize(call: &Call<Fact>, out: &Expected) -> Results {
         return out.filled::<f64>(Vec::new());
     }
     require!(!values.is_empty(), "there is nothing to resize");
+    let is_unscaled = stretches
+        .iter()
+        .all(|stretch| stretch.scale.is_none_or(|scale| scale == 1.0));
+    require!(
+        is_unscaled || shape != out.shape,
+        "the evaluator does not support scales that change no extent, as runtimes differ"
+    );
     let (roi, outside) = (
         call.load::<f32>("roi").unwrap_or_default(),
         call.float("extrapolation_value").unwrap_or(0.0),

@@ -4,7 +4,15 @@ use super::prelude::*;
 
 pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Slice", slice_shape, slice).normalize(normalize_slice),
-    Definition::mover("Pad", pad_shape, pad).normalize(normalize_pad),
+    Definition::mover("Pad", pad_shape, pad)
+        .normalize(normalize_pad)
+        .complete(|call| {
+            require!(
+                call.opset >= 19 || call.text("mode")? != "wrap",
+                "Pad cannot wrap before opset 19"
+            );
+            Ok(())
+        }),
     Definition::mover("Trilu", same_shape, triangle),
 ];
 
@@ -58,10 +66,8 @@ impl Cut {
         };
         let (start, span) = match counts_back(&self.start)? {
             false if start.is(0) && !counts_back(&self.end)? => (start, end),
-            false => (
-                start.clone(),
-                (&end.maximum(&(-1).into()) - &start).maximum(&zero),
-            ),
+            false if end.at_most(&zero) == Some(true) => (start, zero),
+            false => (start.clone(), (&end - &start).maximum(&zero)),
             true if end.same(extent) && !self.start.is(i64::MIN) => {
                 (start.maximum(&zero), extent.minimum(&-&self.start))
             }
@@ -227,7 +233,7 @@ fn pad(call: &Call<Fact>, out: &Expected) -> Results {
         let (before, after, extent) = (pads[axis], pads[rank + axis], result.shape()[axis] as i64);
         require!(
             before.min(after) >= -extent,
-            "cannot crop more than the extent of {extent}"
+            "the evaluator does not crop more than the extent of {extent}"
         );
         // Negative pads crop first, and the rest is padded from what remains.
         let (first, kept) = (-before.min(0), extent + before.min(0) + after.min(0));

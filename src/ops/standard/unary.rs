@@ -106,7 +106,24 @@ pub(super) const FAMILY: &[Definition] = &[
     real!("Mish", 2.0 * TRANSCENDENTAL, |x| x * libm::tanh(softplus(
         x
     ))),
-    Definition::new("Gelu", same_shape, gelu).flops(TRANSCENDENTAL + 4.0),
+    Definition::new("Gelu", same_shape, |call, out| {
+        map_reals(call, out, &gelu(call)?)
+    })
+    .flops(TRANSCENDENTAL + 4.0),
+    Definition::new("GeGLU", broadcast_operands, |call, out| {
+        let gelu = gelu(call)?;
+        out.filled(super::binary::zip(call, out, |gate, value: f64| {
+            gelu(gate) * value
+        })?)
+    })
+    .flops(TRANSCENDENTAL + 5.0),
+    Definition::new("SwiGLU", broadcast_operands, |call, out| {
+        let alpha = call.float("alpha")?;
+        out.filled(super::binary::zip(call, out, |gate: f64, value: f64| {
+            gate * sigmoid(alpha * gate) * value
+        })?)
+    })
+    .flops(TRANSCENDENTAL + 2.0),
     Definition::new("Clip", clip_shape, clip)
         .flops(2.0)
         .normalize(scalar_bounds)
@@ -156,13 +173,13 @@ fn elu(x: f64, alpha: f64) -> f64 {
     if x < 0.0 { alpha * libm::expm1(x) } else { x }
 }
 
-fn gelu(call: &Call<Fact>, out: &Expected) -> Results {
+fn gelu(call: &Call<Fact>) -> Attempt<impl Fn(f64) -> f64> {
     let odd_part: fn(f64) -> f64 = match call.text("approximate")? {
         "none" => |x| libm::erf(x * FRAC_1_SQRT_2),
         "tanh" => |x| libm::tanh((2.0 / PI).sqrt() * (x + 0.044715 * x * x * x)),
         other => reject!("`approximate` cannot be {other:?}"),
     };
-    map_reals(call, out, &|x| 0.5 * x * (1.0 + odd_part(x)))
+    Ok(move |x| 0.5 * x * (1.0 + odd_part(x)))
 }
 
 fn clip_shape(call: &Call<Fact>) -> Attempt<Shapes> {

@@ -126,6 +126,11 @@ fn operators_compute_what_they_should() {
             "y = Resize(x, _, [2.0], mode = \"linear\")",
             &[1.0, 1.25, 1.75, 2.0],
         ),
+        (
+            &[1, 1, 2, 1],
+            "y = Attention(Sub(x, x), x, x, is_causal = 1)",
+            &[1.0, 1.5],
+        ),
         (&[3], "y = QuantizeLinear(x, 2.0)", &[0.0, 1.0, 2.0]),
         (
             &[3],
@@ -161,6 +166,7 @@ fn an_old_softmax_flattens_its_operand() {
 fn what_cannot_be_evaluated_is_refused() {
     let cases = [
         ("y = Div([1], [0])", "divided by zero"),
+        ("y = Resize(x, _, [1.1])", "runtimes differ"),
         ("y = Gather(x, [2])", "index 2 is out of range"),
         (
             "y = Expand(x, [4000000000, 4000000000, 2])",

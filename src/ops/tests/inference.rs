@@ -28,6 +28,7 @@ fn results_have_exact_types_and_values() {
             "Resize(image, _, [1.0, 1.0, 2.0, 0.5])",
             "f32[n, 3, 2*h, floor(w, 2)]",
         ),
+        ("Gemm(Unsqueeze(x, [0]), other, transB = 1)", "f32[1, n, m]"),
         ("Pad(x, [1, 0, 2, -1])", "f32[n + 3, 3]"),
         ("Squeeze(x)", "f32[..]"),
         ("Range(0, Size(x), 2)", "i64[2*n]"),

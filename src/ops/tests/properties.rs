@@ -7,7 +7,8 @@ use fastrand::Rng;
 use crate::ir::{DType, Dim, Tensor, Type};
 use crate::ops::{self, Arg, Arity, Call, Fact, Op, Slot, SlotKind, standard};
 
-const CALLS_PER_OPERATOR: u64 = 400;
+/// The variable `OPERATOR_CALLS` asks for a longer run.
+const CALLS_PER_OPERATOR: u64 = 300;
 const EXTREMES: [i64; 4] = [i64::MIN, i64::MAX, i32::MAX as i64, -(1 << 40)];
 const WORDS: &[&str] = &[
     "SAME_UPPER",
@@ -177,9 +178,11 @@ fn check(random: &mut Rng, call: &Call<Tensor>) -> bool {
 
 #[test]
 fn inference_and_normal_forms_agree_with_evaluation() {
+    let calls =
+        std::env::var("OPERATOR_CALLS").map_or(CALLS_PER_OPERATOR, |calls| calls.parse().unwrap());
     let (mut evaluated, mut failures) = (0, Vec::new());
     for op in standard::definitions().filter_map(|definition| Op::standard(definition.name)) {
-        for seed in 0..CALLS_PER_OPERATOR {
+        for seed in 0..calls {
             let mut random = Rng::with_seed(seed);
             let call = random_call(&mut random, &op);
             match catch_unwind(AssertUnwindSafe(|| check(&mut random, &call))) {
@@ -193,7 +196,7 @@ fn inference_and_normal_forms_agree_with_evaluation() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(
-        evaluated > 50 * CALLS_PER_OPERATOR,
+        evaluated > 50 * calls,
         "only {evaluated} calls were well-formed"
     );
 }

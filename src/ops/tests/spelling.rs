@@ -87,6 +87,12 @@ fn a_call_is_writable_only_where_its_opset_can_store_it() {
         (9, "Gemm(x, x, transB = 1)", Some("needs `C`")),
         (13, "Relu(list)", Some("cannot be i64")),
         (11, "Resize(x, _, _, [2, 2])", None),
+        (11, "Cast(x, to = bf16)", Some("cannot give bf16")),
+        (
+            18,
+            "Pad(x, [0, 1, 0, 1], mode = \"wrap\")",
+            Some("cannot wrap"),
+        ),
         (17, "Gelu(x)", Some("has no Gelu")),
     ];
     for (opset, call, expected) in cases {

@@ -8,7 +8,7 @@ use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Tensor};
 
 /// The most elements that an evaluated tensor may have.
-pub const LARGEST_RESULT: usize = 1 << 29;
+pub const LARGEST_RESULT: usize = 1 << 28;
 
 /// The results of a call. A declared operator needs a kernel; `eval::call` also runs bodies.
 pub fn eval(call: &Call<Tensor>) -> Result<Vec<Tensor>> {

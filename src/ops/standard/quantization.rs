@@ -76,6 +76,13 @@ fn is_per_tensor(call: &Call<Fact>) -> Attempt<bool> {
 }
 
 fn quantized_shape(call: &Call<Fact>) -> Attempt<Shapes> {
+    if let (Some(scale), Some(zero)) = (call.get(1), call.get(2)) {
+        agreed(
+            &scale.ty.size(),
+            &zero.ty.size(),
+            "the numbers of scales and of zero points",
+        )?;
+    }
     if let (Ok(false), Ok([count]), Ok(0)) =
         (is_per_tensor(call), call.shape(1), call.int("block_size"))
     {

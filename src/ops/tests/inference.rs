@@ -68,6 +68,10 @@ fn ill_formed_calls_are_rejected() {
         ("Transpose(x, perm = [0, 0])", "not a permutation"),
         ("Softmax(x, axis = 2)", "out of range"),
         ("Reshape(w, [5, -1])", "cannot reshape"),
+        (
+            "QuantizeLinear(x, 1.0, Cast([0, 0], to = u8))",
+            "of zero points differ",
+        ),
         ("MatMul(x, w)", "summed over differ"),
         (
             "MaxPool(image, kernel_shape = [2, 2], strides = [0, 1])",

@@ -85,7 +85,7 @@ fn a_call_is_writable_only_where_its_opset_can_store_it() {
         ),
         (9, "Slice(x, [0], [6], [1], [2])", Some("no `steps`")),
         (9, "Gemm(x, x, transB = 1)", Some("needs `C`")),
-        (13, "Relu(list)", Some("cannot be i64")),
+        (10, "Equal(x, x)", Some("cannot be f32")),
         (11, "Resize(x, _, _, [2, 2])", None),
         (11, "Cast(x, to = bf16)", Some("cannot give bf16")),
         (

@@ -51,7 +51,10 @@ pub trait Arithmetic: Copy + PartialOrd + Send + Sync + 'static {
 }
 
 macro_rules! arithmetic {
-    ($($rust:ty),*: $least:ident, $greatest:ident, |$a:ident, $b:ident| $($method:ident = $body:expr),*) => {
+    (
+        $($rust:ty),*: $least:ident, $greatest:ident,
+        |$a:ident, $b:ident| $($method:ident = $body:expr),*
+    ) => {
         arithmetic!(@each [$($rust),*] {
             const ZERO: Self = 0 as Self;
             const ONE: Self = 1 as Self;

@@ -25,7 +25,7 @@ macro_rules! tuned_product {
             fn multiply_large((m, k, n): Extents, a: &[Self], b: &[Self], sums: &mut [Self]) {
                 let (a, b, sums) = (&a[..m * k], &b[..k * n], &mut sums[..m * n]);
                 let (a, b, c) = (a.as_ptr(), b.as_ptr(), sums.as_mut_ptr());
-                // SAFETY: each slice was just cut to the size of the row-major matrix that it holds.
+                // SAFETY: each slice was just cut to the size of its row-major matrix.
                 unsafe {
                     $gemm(
                         m, k, n, 1.0, a, k as isize, 1, b, n as isize, 1, 1.0, c, n as isize, 1,

@@ -7,6 +7,8 @@ use crate::ir::{DType, Dim, Tensor};
 
 /// The shape of each result. Results beyond the end have an unknown rank.
 pub(super) type Shapes = Vec<Vec<Dim>>;
+pub(super) type InferDType = fn(&Call<Fact>) -> Attempt<DType>;
+pub(super) type Restate = fn(&mut Call<Fact>) -> Attempt<()>;
 pub(super) type InferShapes = fn(&Call<Fact>) -> Attempt<Shapes>;
 /// Runs only on calls whose arguments are all constants and which inference has accepted.
 pub(super) type Evaluate = fn(&Call<Fact>, &Expected) -> Attempt<Vec<Tensor>>;
@@ -50,10 +52,10 @@ pub(super) struct Definition {
     pub name: &'static str,
     pub shapes: Option<InferShapes>,
     /// The element type of each result that the signature does not tie to an operand's.
-    pub dtype: Option<fn(&Call<Fact>) -> Attempt<DType>>,
+    pub dtype: Option<InferDType>,
     pub kernel: Option<Evaluate>,
     pub symbolic: Symbolic,
-    pub normalize: Option<fn(&mut Call<Fact>) -> Attempt<()>>,
+    pub normalize: Option<Restate>,
     pub work: Work,
     pub is_commutative: bool,
     pub is_view: bool,
@@ -62,7 +64,7 @@ pub(super) struct Definition {
     pub is_random: fn(&Call<Fact>) -> bool,
     pub is_portable: fn(&Call<Fact>) -> bool,
     /// Fills or restates the slots that the call's opset needs in order to store it.
-    pub complete: Option<fn(&mut Call<Fact>) -> Attempt<()>>,
+    pub complete: Option<Restate>,
 }
 
 impl Definition {
@@ -102,7 +104,7 @@ impl Definition {
         }
     }
 
-    pub const fn dtype(mut self, dtype: fn(&Call<Fact>) -> Attempt<DType>) -> Self {
+    pub const fn dtype(mut self, dtype: InferDType) -> Self {
         self.dtype = Some(dtype);
         self
     }
@@ -115,7 +117,7 @@ impl Definition {
         self
     }
 
-    pub const fn normalize(mut self, normalize: fn(&mut Call<Fact>) -> Attempt<()>) -> Self {
+    pub const fn normalize(mut self, normalize: Restate) -> Self {
         self.normalize = Some(normalize);
         self
     }
@@ -158,7 +160,7 @@ impl Definition {
         self
     }
 
-    pub const fn complete(mut self, complete: fn(&mut Call<Fact>) -> Attempt<()>) -> Self {
+    pub const fn complete(mut self, complete: Restate) -> Self {
         self.complete = Some(complete);
         self
     }

@@ -13,7 +13,7 @@ const REVISIT_BUDGET: usize = 1_000_000;
 pub struct Inference {
     /// One for each value of the graph. Those inside functions have only their declared types.
     pub facts: Vec<Fact>,
-    /// The ill-formed nodes of the main block, by position. Their results keep their declared types.
+    /// The ill-formed nodes of the main block, by position. Their results stay as declared.
     ///
     /// A node of a subgraph is never listed: its branch may be one that these shapes never take.
     pub failures: Vec<(usize, Error)>,
@@ -185,7 +185,7 @@ impl Walker<'_> {
                 }
                 (.., Some(body)) if node.op.is("Loop") => self.looped(body, call.all(2), opset),
                 (.., Some(body)) => {
-                    // A scan's states and slices keep their element types; their shapes are declared.
+                    // The body of a scan is inferred from the types that it declares.
                     let inputs = body
                         .inputs
                         .iter()

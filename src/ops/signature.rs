@@ -123,7 +123,10 @@ impl Signature {
 
     /// Finds a slot by its name, or by the name of the attribute that an old opset stores it in.
     pub fn slot(&self, name: &str) -> Option<usize> {
-        let is_stored_so = |place: &Option<Place>| matches!(place, Some(Place { storage: Storage::Attribute(old, ..), .. }) if *old == name);
+        let is_stored_so = |place: &Option<Place>| {
+            let storage = place.as_ref().map(|place| &place.storage);
+            matches!(storage, Some(Storage::Attribute(old, ..)) if *old == name)
+        };
         (self.slots.iter().position(|slot| slot.name == name))
             .or_else(|| self.versions.first()?.places.iter().position(is_stored_so))
     }

@@ -182,7 +182,10 @@ fn prelu_shape(call: &Call<Fact>) -> Attempt<Shapes> {
 }
 
 fn prelu(call: &Call<Fact>, out: &Expected) -> Results {
-    with_wide!(out.dtype, T => out.filled(zip(call, out, |x: T, slope: T| x.larger(T::ZERO).plus(x.smaller(T::ZERO).times(slope)))?))
+    with_wide!(out.dtype, T => {
+        let below = |x: T, slope: T| x.smaller(T::ZERO).times(slope);
+        out.filled(zip(call, out, |x: T, slope| x.larger(T::ZERO).plus(below(x, slope)))?)
+    })
 }
 
 fn bitwise(call: &Call<Fact>, out: &Expected, combine: &dyn Fn(i64, i64) -> i64) -> Results {

@@ -2,19 +2,19 @@
 
 use super::prelude::*;
 use super::window::{Padding, Window, divide_pads, setting};
+use crate::kernels::WindowAxis;
 use crate::kernels::convolution::{Geometry, convolve, convolve_transposed};
 use crate::ops::definition::Count;
 
 pub(super) const FAMILY: &[Definition] = &[
-    Definition::new("Conv", |call| convolved_shape(call, "W"), |call, out| {
-        let geometry = geometry(call, "W", out)?;
-        with_float!(out.dtype, T => biased(call, out, convolve::<T>(&geometry, &call.load(0)?, &call.load("W")?)))
-    })
-    .normalize(|call| normalize(call, "W"))
-    .work(Work::Counted(WORK)),
+    Definition::new("Conv", |call| convolved_shape(call, "W"), direct)
+        .normalize(|call| normalize(call, "W"))
+        .work(Work::Counted(WORK)),
     Definition::new("ConvTranspose", transposed_shape, transposed)
         .normalize(normalize_transposed)
-        .work(Work::Counted(|call, _, count| Ok(2.0 * count(call.shape(0)?) * count(filter(call)?)))),
+        .work(Work::Counted(|call, _, count| {
+            Ok(2.0 * count(call.shape(0)?) * count(filter(call)?))
+        })),
 ];
 
 pub(super) const WORK: Count = |call, result, count| Ok(2.0 * count(result) * count(filter(call)?));
@@ -93,11 +93,7 @@ pub(super) fn geometry(call: &Call<Fact>, weights: &str, out: &Expected) -> Atte
     grouped(call, call.extents(weights)?, axes)
 }
 
-fn grouped(
-    call: &Call<Fact>,
-    weights: &[usize],
-    axes: Vec<crate::kernels::WindowAxis>,
-) -> Attempt<Geometry> {
+fn grouped(call: &Call<Fact>, weights: &[usize], axes: Vec<WindowAxis>) -> Attempt<Geometry> {
     let (batch, groups) = (call.extents(0)?[0], groups(call)?);
     checked_size(&[batch, groups])?;
     let geometry = Geometry {
@@ -128,8 +124,12 @@ pub(super) fn add_bias<T: Wide>(
     Ok(sums)
 }
 
-fn biased<T: Wide>(call: &Call<Fact>, out: &Expected, sums: Vec<T>) -> Results {
-    out.filled(add_bias(call, out, sums)?)
+fn direct(call: &Call<Fact>, out: &Expected) -> Results {
+    let geometry = geometry(call, "W", out)?;
+    with_float!(out.dtype, T => {
+        let sums = convolve::<T>(&geometry, &call.load(0)?, &call.load("W")?);
+        out.filled(add_bias(call, out, sums)?)
+    })
 }
 
 /// The extents of a transposed convolution's result, and the total padding that is cut from each.
@@ -210,5 +210,8 @@ fn transposed(call: &Call<Fact>, out: &Expected) -> Results {
         call.extents("W")?,
         window.axes(&out.shape[2..], &call.extents(0)?[2..], &pads),
     )?;
-    with_float!(out.dtype, T => biased(call, out, convolve_transposed::<T>(&geometry, &call.load(0)?, &call.load("W")?)))
+    with_float!(out.dtype, T => {
+        let sums = convolve_transposed::<T>(&geometry, &call.load(0)?, &call.load("W")?);
+        out.filled(add_bias(call, out, sums)?)
+    })
 }

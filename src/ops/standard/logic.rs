@@ -17,9 +17,11 @@ macro_rules! comparison {
 
 macro_rules! connective {
     ($name:literal, $operator:tt, $symbolic:expr) => {
-        Definition::new($name, broadcast_operands, |call, out| connect(call, out, |a, b| a $operator b))
-            .symbolic(|call, shape| fold_dims(call, shape, $symbolic))
-            .commutative()
+        Definition::new($name, broadcast_operands, |call, out| {
+            connect(call, out, |a, b| a $operator b)
+        })
+        .symbolic(|call, shape| fold_dims(call, shape, $symbolic))
+        .commutative()
     };
 }
 

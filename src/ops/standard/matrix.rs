@@ -5,13 +5,20 @@ use crate::kernels::matrix::{self, Product};
 use crate::ops::definition::Count;
 
 pub(super) const FAMILY: &[Definition] = &[
-    Definition::new("MatMul", |call| product_shape(call.shape(0)?, call.shape(1)?), |call, out| {
-        let shapes = (call.extents(0)?, call.extents(1)?);
-        with_wide!(out.dtype, T => out.filled(multiply::<T>(&call.load(0)?, &call.load(1)?, shapes, &out.shape)))
-    })
+    Definition::new(
+        "MatMul",
+        |call| product_shape(call.shape(0)?, call.shape(1)?),
+        product,
+    )
     .work(Work::Counted(WORK)),
-    Definition::new("Gemm", gemm_shape, |call, out| with_wide!(out.dtype, T => gemm::<T>(call, out)))
-        .work(Work::Counted(|call, result, count| Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1])))),
+    Definition::new(
+        "Gemm",
+        gemm_shape,
+        |call, out| with_wide!(out.dtype, T => gemm::<T>(call, out)),
+    )
+    .work(Work::Counted(|call, result, count| {
+        Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1]))
+    })),
 ];
 
 pub(super) const WORK: Count = |call, result, count| {
@@ -34,6 +41,13 @@ pub(super) fn product_shape(a: &[Dim], b: &[Dim]) -> Attempt<Shapes> {
     Ok(vec![
         [&broadcast_shapes(a_batch, b_batch)?, rows, columns].concat(),
     ])
+}
+
+fn product(call: &Call<Fact>, out: &Expected) -> Results {
+    let shapes = (call.extents(0)?, call.extents(1)?);
+    with_wide!(out.dtype, T => {
+        out.filled(multiply::<T>(&call.load(0)?, &call.load(1)?, shapes, &out.shape))
+    })
 }
 
 pub(super) fn multiply<T: Product>(

@@ -21,6 +21,8 @@ pub(super) const FAMILY: &[Definition] = &[
     }),
 ];
 
+type Activation = fn(f64) -> f64;
+
 /// The parameters of one direction. The rows of each array come gate by gate.
 struct Cell<'a> {
     size: usize,
@@ -29,7 +31,7 @@ struct Cell<'a> {
     /// Those added to the input's part, then those added to the state's.
     biases: &'a [f64],
     peepholes: &'a [f64],
-    activations: &'a [fn(f64) -> f64],
+    activations: &'a [Activation],
     resets_last: bool,
 }
 
@@ -151,7 +153,7 @@ fn layer_shapes(call: &Call<Fact>) -> Attempt<Shapes> {
     Ok(vec![all, last.clone(), last])
 }
 
-fn activations(call: &Call<Fact>, usual: &[&str], ways: usize) -> Attempt<Vec<fn(f64) -> f64>> {
+fn activations(call: &Call<Fact>, usual: &[&str], ways: usize) -> Attempt<Vec<Activation>> {
     let mut names: Vec<&[u8]> = usual
         .iter()
         .map(|name| name.as_bytes())
@@ -169,7 +171,7 @@ fn activations(call: &Call<Fact>, usual: &[&str], ways: usize) -> Attempt<Vec<fn
         names.len() >= usual.len() * ways,
         "`activations` has too few names"
     );
-    let function = |name: &[u8]| -> Attempt<fn(f64) -> f64> {
+    let function = |name: &[u8]| -> Attempt<Activation> {
         match &name.to_ascii_lowercase()[..] {
             b"sigmoid" => Ok(sigmoid),
             b"tanh" => Ok(libm::tanh),

@@ -23,7 +23,9 @@ macro_rules! real {
 macro_rules! exact {
     ($name:literal, |$x:ident: $T:ident| $body:expr) => {
         Definition::new($name, same_shape, |call, out| {
-            with_wide!(out.dtype, $T => out.filled(call.load::<$T>(0)?.iter().map(|&$x| $body).collect::<Vec<$T>>()))
+            with_wide!(out.dtype, $T => {
+                out.filled::<$T>(call.load::<$T>(0)?.iter().map(|&$x| $body).collect())
+            })
         })
     };
 }

@@ -1,0 +1,263 @@
+//! The syntax tree of a rule file.
+//!
+//! Patterns, conditions and right sides share one expression grammar, because either side of
+//! `<=>` is both a pattern and a right side. The rule compiler tells them apart.
+
+use lalrpop_util::lalrpop_mod;
+
+use super::lexer::{self, DEEPEST_NESTING};
+use crate::error::{Result, Source, Span};
+use crate::ir::{DType, OpName};
+
+lalrpop_mod!(
+    #[allow(clippy::all)]
+    grammar,
+    "/rules.rs"
+);
+
+pub fn parse(source: &Source) -> Result<Vec<Item>> {
+    grammar::FileParser::new()
+        .parse(source, lexer::tokens(source))
+        .map_err(|error| lexer::syntax_error(source, error))
+}
+
+/// The `///` lines just above `offset`, joined.
+pub fn documentation(source: &Source, offset: usize) -> String {
+    let before = source.text()[..offset].trim_end_matches([' ', '\t']);
+    let above = before.lines().rev().map_while(|line| line.trim().strip_prefix("///"));
+    let mut lines: Vec<_> = above.map(str::trim).collect();
+    lines.reverse();
+    lines.join(" ")
+}
+
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub span: Span,
+}
+
+/// An operator, family or named pattern, with its domain if it has one.
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub op: OpName,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Item {
+    /// `use std;` or `use std.pooling;`
+    UseBuiltIn(Name),
+    UseFile(Name),
+    Family(Family),
+    Pattern(NamedPattern),
+    Function(Function),
+    Operator(Operator),
+    Rule(Rule),
+    Target(Target),
+}
+
+#[derive(Debug)]
+pub struct Family {
+    pub name: Path,
+    pub members: Vec<Path>,
+}
+
+#[derive(Debug)]
+pub struct NamedPattern {
+    pub name: Path,
+    pub parameters: Vec<Name>,
+    pub body: Expr,
+}
+
+/// `let name(parameters) = body;`
+#[derive(Debug)]
+pub struct Function {
+    pub name: Name,
+    pub parameters: Vec<Name>,
+    pub body: Expr,
+}
+
+#[derive(Debug)]
+pub struct Operator {
+    pub span: Span,
+    pub is_extern: bool,
+    pub name: Path,
+    pub parameters: Vec<Parameter>,
+    pub meaning: Meaning,
+}
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub name: Name,
+    pub kind: ParameterKind,
+}
+
+#[derive(Debug)]
+pub enum ParameterKind {
+    Required,
+    Optional,
+    Variadic,
+    /// `..name`: the remaining slots of the operator that the body passes them to.
+    Rest,
+    /// `name: kind = default`
+    Attribute(Name, Option<Expr>),
+}
+
+#[derive(Debug)]
+pub enum Meaning {
+    Body(Vec<Expr>, Vec<Clause>),
+    /// The element type and shape of each result.
+    Types(Vec<(Expr, Expr)>),
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    pub span: Span,
+    pub name: Name,
+    pub approx: bool,
+    pub always: bool,
+    pub left: Vec<Expr>,
+    pub both_ways: bool,
+    pub right: Vec<Expr>,
+    pub clauses: Vec<Clause>,
+}
+
+#[derive(Debug)]
+pub enum Clause {
+    Holds(Expr),
+    Let(Name, Expr),
+    Some(Name, Expr),
+    OrderBy(Expr),
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub span: Span,
+    pub name: Name,
+    pub extends: Option<Name>,
+    pub lines: Vec<TargetLine>,
+}
+
+#[derive(Debug)]
+pub enum TargetLine {
+    Has(Vec<Path>),
+    Lacks(Vec<Path>),
+    Cost(Expr, Expr, Vec<Clause>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub form: Box<Form>,
+    pub span: Span,
+    depth: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Form {
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+    Text(String),
+    ElementType(DType),
+    Wildcard,
+    Variable(String),
+    /// `xs[]`
+    Member(String),
+    List(Vec<Expr>),
+    /// `[item for name in list if filter]`
+    Comprehension { item: Expr, name: Name, list: Expr, filter: Option<Expr> },
+    Function(Name, Vec<Argument>),
+    Operator(Path, Vec<Argument>),
+    /// `name @ pattern`
+    Bind(Expr, Expr),
+    /// `e?`
+    Optional(Expr),
+    /// `e...`
+    Spread(Expr),
+    /// `~e`
+    Near(Expr),
+    /// `a | b`
+    Either(Expr, Expr),
+    Index(Expr, Expr),
+    Slice(Expr, Option<Expr>, Option<Expr>),
+    Not(Expr),
+    Negate(Expr),
+    Binary(Binary, Expr, Expr),
+    /// `then if condition else otherwise`
+    Choice { then: Expr, condition: Expr, otherwise: Expr },
+}
+
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Positional(Expr),
+    Named(Name, Expr),
+    /// `..` or `..name`
+    Rest(Option<Name>, Span),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Join,
+    Equal,
+    Unequal,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    In,
+    And,
+    Or,
+    Fallback,
+}
+
+impl Expr {
+    pub fn new(source: &Source, span: Span, form: Form) -> Result<Self> {
+        let depth = 1 + form.parts().iter().map(|part| part.depth).max().unwrap_or(0);
+        if depth > DEEPEST_NESTING {
+            return Err(source.error(&span, format!("this expression nests more than {DEEPEST_NESTING} deep")));
+        }
+        Ok(Self { form: Box::new(form), span, depth })
+    }
+
+    /// Whether `xs[]` occurs here, outside any `...` that would consume it.
+    pub fn has_members(&self) -> bool {
+        match &*self.form {
+            Form::Member(_) => true,
+            Form::Spread(_) => false,
+            form => form.parts().into_iter().any(Self::has_members),
+        }
+    }
+}
+
+impl Form {
+    /// The expressions directly inside this one.
+    pub fn parts(&self) -> Vec<&Expr> {
+        match self {
+            Self::Int(_) | Self::Float(_) | Self::Bool(_) | Self::Text(_) | Self::ElementType(_) => vec![],
+            Self::Wildcard | Self::Variable(_) | Self::Member(_) => vec![],
+            Self::List(items) => items.iter().collect(),
+            Self::Comprehension { item, list, filter, .. } => [item, list].into_iter().chain(filter).collect(),
+            Self::Function(_, arguments) | Self::Operator(_, arguments) => {
+                arguments.iter().filter_map(Argument::value).collect()
+            }
+            Self::Optional(a) | Self::Spread(a) | Self::Near(a) | Self::Not(a) | Self::Negate(a) => vec![a],
+            Self::Bind(a, b) | Self::Either(a, b) | Self::Index(a, b) | Self::Binary(_, a, b) => vec![a, b],
+            Self::Slice(list, from, to) => [list].into_iter().chain(from).chain(to).collect(),
+            Self::Choice { then, condition, otherwise } => vec![then, condition, otherwise],
+        }
+    }
+}
+
+impl Argument {
+    pub fn value(&self) -> Option<&Expr> {
+        match self {
+            Self::Positional(value) | Self::Named(_, value) => Some(value),
+            Self::Rest(..) => None,
+        }
+    }
+}

@@ -111,6 +111,17 @@ struct Details {
     message: String,
     place: Option<(Source, Span)>,
     help: Option<String>,
+    kind: Kind,
+}
+
+/// The causes that a caller inside the crate tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// The model's opset has no way to write something.
+    Opset,
+    /// Too little is known, rather than something being wrong.
+    Unprovable,
+    Other,
 }
 
 impl Error {
@@ -120,6 +131,7 @@ impl Error {
             message: message.into(),
             place: None,
             help: None,
+            kind: Kind::Other,
         }))
     }
 
@@ -151,6 +163,15 @@ impl Error {
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
+    }
+
+    pub(crate) fn of_kind(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.0.kind
     }
 
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {

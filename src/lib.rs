@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 mod disk;
+pub mod egraph;
 pub mod error;
 pub mod eval;
 pub mod files;
@@ -10,6 +11,9 @@ pub mod ir;
 pub mod kernels;
 pub mod onnx;
 pub mod ops;
+pub mod optimizer;
+pub mod report;
+pub mod rules;
 pub mod text;
 
 pub mod syntax;

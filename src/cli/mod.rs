@@ -2,14 +2,17 @@
 
 mod convert;
 mod eval;
+mod optimize;
+mod rules;
 mod streams;
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
 use crate::error::Result;
-use crate::ops::Registry;
+use crate::rules::RuleSet;
 
 /// The exit status for bad input, bad usage, or something that is not supported.
 const REFUSED: u8 = 2;
@@ -24,13 +27,19 @@ const REFUSED: u8 = 2;
 )]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    /// A rule file, a folder of them, or std; replaces the built-in rules
+    #[arg(long, value_name = "PATH|std", global = true)]
+    rules: Vec<PathBuf>,
+    #[command(flatten)]
+    optimize: optimize::Optimize,
 }
 
 #[derive(Subcommand)]
 enum Command {
     Convert(convert::Convert),
     Eval(eval::Eval),
+    Rules(rules::Rules),
 }
 
 /// Runs `rewrite` with these arguments, the program's name first, and gives its exit status.
@@ -50,10 +59,28 @@ pub fn main(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> u8 {
 }
 
 fn run(arguments: Arguments) -> Result<u8> {
-    let registry = Registry::default();
+    let rules = load_rules(&arguments.rules)?;
     match arguments.command {
-        Command::Convert(command) => command.run(&registry)?,
-        Command::Eval(command) => command.run(&registry)?,
+        None => arguments.optimize.run(&rules)?,
+        Some(Command::Convert(command)) => command.run(rules.registry())?,
+        Some(Command::Eval(command)) => command.run(rules.registry())?,
+        Some(Command::Rules(command)) => command.run(&rules)?,
     }
     Ok(0)
+}
+
+fn load_rules(paths: &[PathBuf]) -> Result<RuleSet> {
+    if paths.is_empty() {
+        return RuleSet::standard();
+    }
+    let mut builder = RuleSet::builder()?;
+    for path in paths {
+        builder = match path.to_str().filter(|_| !Path::is_file(path)) {
+            Some(name) if name == "std" || name.starts_with("std.") => {
+                builder.text("--rules", &format!("use {name};"))?
+            }
+            _ => builder.path(path)?,
+        };
+    }
+    builder.build()
 }

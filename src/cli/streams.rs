@@ -53,6 +53,10 @@ pub fn tell(line: &str) {
 }
 
 pub fn report(error: &Error) {
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tell(&error.render(colour));
+    tell(&error.render(has_colour()));
+}
+
+/// Whether standard error takes colour.
+pub fn has_colour() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }

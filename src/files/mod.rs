@@ -54,7 +54,7 @@ pub fn from_bytes(name: &str, bytes: Bytes, registry: &Registry) -> Result<Graph
 /// Writes a model. If that fails or is interrupted, the files that were there stay whole.
 pub fn save(graph: &Graph, path: &Path, registry: &Registry) -> Result<()> {
     match Format::of(path)? {
-        Format::Onnx => onnx::save(graph, path),
+        Format::Onnx => onnx::save(&*onnx::with_functions(graph, registry)?, path),
         Format::Text => text::save(graph, registry, path),
     }
 }

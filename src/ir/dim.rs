@@ -287,6 +287,64 @@ impl Dim {
         })
     }
 
+    /// The value that the expression takes when each symbol has the size given, but at least 1.
+    pub(crate) fn estimate(&self, size: &dyn Fn(&Self) -> f64) -> f64 {
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Binary(Binary::Floor, a, b) => (a.estimate(size) / b.estimate(size)).floor(),
+            Atom::Binary(Binary::Min, a, b) => a.estimate(size).min(b.estimate(size)),
+            Atom::Binary(_, a, b) => a.estimate(size).max(b.estimate(size)),
+            _ if self.as_atom().is_some() => size(self),
+            symbol => size(&Self::atom(symbol.clone())),
+        };
+        let of_term =
+            |term: &Term| term.factor as f64 * term.atoms.iter().map(of_atom).product::<f64>();
+        match &self.0 {
+            Form::Fixed(value) => *value as f64,
+            Form::Sum(terms) => terms.iter().map(of_term).sum::<f64>().max(1.0),
+            Form::Unknown => size(self),
+        }
+    }
+
+    /// Expressions whose product this is.
+    pub(crate) fn factors(&self) -> Vec<Self> {
+        match self.terms().as_deref() {
+            Some([term]) => term
+                .atoms
+                .iter()
+                .cloned()
+                .map(Self::atom)
+                .chain([term.factor.into()])
+                .collect(),
+            _ => vec![self.clone()],
+        }
+    }
+
+    /// The standard operator and the two simpler expressions from which it computes this one.
+    pub(crate) fn last_step(&self) -> Option<(&'static str, Self, Self)> {
+        let (mut terms, is_natural) = (self.terms()?, |dim: &Self| dim.bounds().0 >= 0);
+        let last = terms.pop()?;
+        match (&last.atoms[..], last.factor) {
+            _ if !terms.is_empty() => {
+                Some(("Add", Self::from_terms(terms), Self::from_terms(vec![last])))
+            }
+            ([Atom::Binary(kind, a, b)], 1) => match kind {
+                Binary::Floor if is_natural(a) && is_natural(b) => {
+                    Some(("Div", a.clone(), b.clone()))
+                }
+                _ => None,
+            },
+            ([], _) | ([_], 1) => None,
+            ([first, ..], factor) => {
+                let taken = if factor == 1 {
+                    Self::atom(first.clone())
+                } else {
+                    factor.into()
+                };
+                Some(("Mul", self.div_exact(&taken)?, taken))
+            }
+        }
+    }
+
     /// The number of atoms in the expression: 0 for a number, 1 for a symbol.
     pub(crate) fn weight(&self) -> usize {
         let of_atom = |atom: &Atom| match atom {

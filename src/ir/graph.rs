@@ -279,6 +279,20 @@ impl Node {
             })
     }
 
+    /// Replaces each value that the node reads, in its subgraphs too.
+    pub(crate) fn rename_reads(&mut self, rename: &dyn Fn(ValueId) -> ValueId) {
+        self.operands
+            .iter_mut()
+            .flatten()
+            .for_each(|id| *id = rename(*id));
+        for block in self.subgraphs_mut() {
+            block
+                .nodes
+                .iter_mut()
+                .for_each(|node| node.rename_reads(rename));
+        }
+    }
+
     /// The operands, then whatever the node's subgraphs capture.
     pub(crate) fn reads(&self) -> impl Iterator<Item = ValueId> {
         let operands = self.operands.iter().flatten().copied();

@@ -74,6 +74,15 @@ impl Type {
         }
     }
 
+    /// The same type with nameless symbols unknown. They mean nothing outside one optimization.
+    pub(crate) fn without_fresh_symbols(&self) -> Self {
+        let is_plain = |dim: &Dim| dim.as_i64().is_some() || dim.name().is_some();
+        if self.shape().is_none_or(|shape| shape.iter().all(is_plain)) {
+            return self.clone();
+        }
+        self.map_dims(|dim| dim.substitute(&|name| name.is_none().then_some(Dim::UNKNOWN)))
+    }
+
     /// What holds for a value that has one of the two types.
     pub(crate) fn either(&self, other: &Self) -> Self {
         match (self, other) {

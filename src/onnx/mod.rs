@@ -1,5 +1,6 @@
 //! Reading and writing ONNX.
 
+mod declared;
 mod proto;
 mod read;
 mod spelling;
@@ -8,5 +9,6 @@ mod types;
 mod versions;
 mod write;
 
+pub use declared::with_functions;
 pub use read::{decode, load};
 pub use write::{encode, save};

@@ -59,6 +59,7 @@ pub(super) struct Definition {
     pub work: Work,
     pub is_commutative: bool,
     pub is_view: bool,
+    pub has_optional_results: bool,
     /// Whether the kernel works out the shape, which inference cannot.
     pub is_shaped_by_data: bool,
     pub is_random: fn(&Call<Fact>) -> bool,
@@ -80,6 +81,7 @@ impl Definition {
             work: Work::PerResult(1.0),
             is_commutative: false,
             is_view: false,
+            has_optional_results: false,
             is_shaped_by_data: false,
             is_random: |_| false,
             is_portable: |_| true,
@@ -106,6 +108,11 @@ impl Definition {
 
     pub const fn dtype(mut self, dtype: InferDType) -> Self {
         self.dtype = Some(dtype);
+        self
+    }
+
+    pub const fn optional_results(mut self) -> Self {
+        self.has_optional_results = true;
         self
     }
 

@@ -10,7 +10,7 @@ use super::definition::Definition;
 use super::table::{self, NEWEST_OPSET, OLDEST_OPSET};
 use super::{Call, Fact, Signature, standard};
 use crate::error::Result;
-use crate::ir::{Graph, OpName, Tensor};
+use crate::ir::{Dim, Graph, OpName, Tensor};
 
 /// What a declared operator computes.
 pub trait Meaning: Send + Sync {
@@ -20,6 +20,11 @@ pub trait Meaning: Send + Sync {
 
     /// What is known of the results.
     fn infer(&self, call: &Call<Fact>) -> Result<Vec<Fact>>;
+
+    /// The body's arithmetic in flops, given an estimate of each extent.
+    fn work(&self, _call: &Call<Fact>, _size: &dyn Fn(&Dim) -> f64) -> f64 {
+        0.0
+    }
 
     /// Whether the runtime already has the operator.
     fn is_extern(&self) -> bool;
@@ -96,6 +101,11 @@ impl Op {
     /// Whether it only relabels its first operand.
     pub fn is_view(&self) -> bool {
         self.0.definition.is_view
+    }
+
+    /// Whether its first result is the same when the others are not asked for.
+    pub fn has_optional_results(&self) -> bool {
+        self.0.definition.has_optional_results
     }
 
     /// Whether it has a kernel or a body. Operators that take subgraphs have neither.

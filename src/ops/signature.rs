@@ -196,6 +196,11 @@ impl Signature {
         Some(self.versions.first()?.since)
     }
 
+    /// Whether the two opsets have the same version of a standard operator.
+    pub fn is_unchanged(&self, from: i64, to: i64) -> bool {
+        self.version(from).map(|own| own.since) == self.version(to).map(|own| own.since)
+    }
+
     pub(super) fn version(&self, opset: i64) -> Option<&Version> {
         let current = self.versions.iter().rfind(|v| v.since <= opset)?;
         (!current.is_withdrawn).then_some(current)

@@ -24,7 +24,10 @@ pub fn parse(source: &Source) -> Result<Vec<Item>> {
 /// The `///` lines just above `offset`, joined.
 pub fn documentation(source: &Source, offset: usize) -> String {
     let before = source.text()[..offset].trim_end_matches([' ', '\t']);
-    let above = before.lines().rev().map_while(|line| line.trim().strip_prefix("///"));
+    let above = before
+        .lines()
+        .rev()
+        .map_while(|line| line.trim().strip_prefix("///"));
     let mut lines: Vec<_> = above.map(str::trim).collect();
     lines.reverse();
     lines.join(" ")
@@ -122,7 +125,7 @@ pub struct Rule {
     pub clauses: Vec<Clause>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Clause {
     Holds(Expr),
     Let(Name, Expr),
@@ -165,7 +168,12 @@ pub enum Form {
     Member(String),
     List(Vec<Expr>),
     /// `[item for name in list if filter]`
-    Comprehension { item: Expr, name: Name, list: Expr, filter: Option<Expr> },
+    Comprehension {
+        item: Expr,
+        name: Name,
+        list: Expr,
+        filter: Option<Expr>,
+    },
     Function(Name, Vec<Argument>),
     Operator(Path, Vec<Argument>),
     /// `name @ pattern`
@@ -184,7 +192,11 @@ pub enum Form {
     Negate(Expr),
     Binary(Binary, Expr, Expr),
     /// `then if condition else otherwise`
-    Choice { then: Expr, condition: Expr, otherwise: Expr },
+    Choice {
+        then: Expr,
+        condition: Expr,
+        otherwise: Expr,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -217,11 +229,23 @@ pub enum Binary {
 
 impl Expr {
     pub fn new(source: &Source, span: Span, form: Form) -> Result<Self> {
-        let depth = 1 + form.parts().iter().map(|part| part.depth).max().unwrap_or(0);
+        let depth = 1 + form
+            .parts()
+            .iter()
+            .map(|part| part.depth)
+            .max()
+            .unwrap_or(0);
         if depth > DEEPEST_NESTING {
-            return Err(source.error(&span, format!("this expression nests more than {DEEPEST_NESTING} deep")));
+            return Err(source.error(
+                &span,
+                format!("this expression nests more than {DEEPEST_NESTING} deep"),
+            ));
         }
-        Ok(Self { form: Box::new(form), span, depth })
+        Ok(Self {
+            form: Box::new(form),
+            span,
+            depth,
+        })
     }
 
     /// Whether `xs[]` occurs here, outside any `...` that would consume it.
@@ -238,18 +262,42 @@ impl Form {
     /// The expressions directly inside this one.
     pub fn parts(&self) -> Vec<&Expr> {
         match self {
-            Self::Int(_) | Self::Float(_) | Self::Bool(_) | Self::Text(_) | Self::ElementType(_) => vec![],
+            Self::Int(_)
+            | Self::Float(_)
+            | Self::Bool(_)
+            | Self::Text(_)
+            | Self::ElementType(_) => vec![],
             Self::Wildcard | Self::Variable(_) | Self::Member(_) => vec![],
             Self::List(items) => items.iter().collect(),
-            Self::Comprehension { item, list, filter, .. } => [item, list].into_iter().chain(filter).collect(),
+            Self::Comprehension {
+                item, list, filter, ..
+            } => [item, list].into_iter().chain(filter).collect(),
             Self::Function(_, arguments) | Self::Operator(_, arguments) => {
                 arguments.iter().filter_map(Argument::value).collect()
             }
-            Self::Optional(a) | Self::Spread(a) | Self::Near(a) | Self::Not(a) | Self::Negate(a) => vec![a],
-            Self::Bind(a, b) | Self::Either(a, b) | Self::Index(a, b) | Self::Binary(_, a, b) => vec![a, b],
+            Self::Optional(a)
+            | Self::Spread(a)
+            | Self::Near(a)
+            | Self::Not(a)
+            | Self::Negate(a) => vec![a],
+            Self::Bind(a, b) | Self::Either(a, b) | Self::Index(a, b) | Self::Binary(_, a, b) => {
+                vec![a, b]
+            }
             Self::Slice(list, from, to) => [list].into_iter().chain(from).chain(to).collect(),
-            Self::Choice { then, condition, otherwise } => vec![then, condition, otherwise],
+            Self::Choice {
+                then,
+                condition,
+                otherwise,
+            } => vec![then, condition, otherwise],
         }
+    }
+}
+
+impl Clause {
+    pub fn expr(&self) -> &Expr {
+        let (Self::Holds(expr) | Self::Let(_, expr) | Self::Some(_, expr) | Self::OrderBy(expr)) =
+            self;
+        expr
     }
 }
 

@@ -49,6 +49,7 @@ pub(super) const FAMILY: &[Definition] = &[
         dropout,
     )
     .random(may_train)
+    .optional_results()
     .flops(0.0),
 ];
 

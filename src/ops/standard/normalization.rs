@@ -63,6 +63,7 @@ pub(super) const FAMILY: &[Definition] = &[
     })
     .flops(7.0),
     Definition::new("LayerNormalization", layer_shapes, layer)
+        .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()
         .flops(7.0),

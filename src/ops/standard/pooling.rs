@@ -23,7 +23,7 @@ const fn global(name: &'static str, kernel: Evaluate) -> Definition {
 }
 
 pub(super) const FAMILY: &[Definition] = &[
-    windowed("MaxPool", max),
+    windowed("MaxPool", max).optional_results(),
     windowed("AveragePool", |call, out| {
         let count_pads = call.flag("count_include_pad")?;
         out.filled(reference::average(

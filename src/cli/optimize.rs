@@ -1,0 +1,185 @@
+//! `rewrite IN`, the main command.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::streams;
+use crate::disk;
+use crate::error::{Error, Result};
+use crate::optimizer::Optimizer;
+use crate::report::Report;
+use crate::rules::RuleSet;
+
+#[derive(clap::Args)]
+pub struct Optimize {
+    /// A .onnx or .graph file, or - for standard input
+    #[arg(value_name = "IN")]
+    input: Option<PathBuf>,
+    /// A .onnx or .graph file [default: graph text on standard output]
+    #[arg(short, long, value_name = "OUT")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(streams::model_path))]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+    /// Show each change and its rules; given a rule's name, say why it did not apply
+    #[arg(long, value_name = "RULE")]
+    explain: Option<Option<String>>,
+    /// Also write the summary, the changes and any explanation as JSON
+    #[arg(long, value_name = "FILE.json")]
+    report: Option<PathBuf>,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+/// How to optimize.
+#[derive(clap::Args)]
+pub struct Options {
+    /// The target, which decides the operators available and their costs [default: onnx]
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
+    /// Leave out a rule, a built-in file such as std.pooling, or fold
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// Leave out the approx rules, which may round differently
+    #[arg(long)]
+    exact: bool,
+    /// Raise the model's opset first, so that newer operators can be used
+    #[arg(long, value_name = "N")]
+    opset: Option<i64>,
+    /// Fix a dynamic dimension
+    #[arg(long, value_name = "NAME=N", value_parser = parse_dim)]
+    dim: Vec<(String, usize)>,
+    /// Fix the shape of an input
+    #[arg(long, value_name = "NAME=N,N,..", value_parser = parse_shape)]
+    input_shape: Vec<(String, Vec<usize>)>,
+    /// Multiply the limits on saturation
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    effort: u16,
+}
+
+impl Options {
+    pub fn optimizer(&self, rules: &RuleSet) -> Optimizer {
+        let mut optimizer = Optimizer::new(rules)
+            .exact(self.exact)
+            .effort(self.effort.into());
+        optimizer = self
+            .target
+            .iter()
+            .fold(optimizer, |optimizer, name| optimizer.target(name));
+        optimizer = self
+            .skip
+            .iter()
+            .fold(optimizer, |optimizer, name| optimizer.skip(name));
+        optimizer = self.opset.into_iter().fold(optimizer, Optimizer::opset);
+        optimizer = self
+            .dim
+            .iter()
+            .fold(optimizer, |optimizer, (name, extent)| {
+                optimizer.dim(name, *extent)
+            });
+        self.input_shape
+            .iter()
+            .fold(optimizer, |optimizer, (name, shape)| {
+                optimizer.input_shape(name, shape)
+            })
+    }
+}
+
+impl Optimize {
+    pub fn run(mut self, rules: &RuleSet) -> Result<()> {
+        // In `rewrite --explain model.onnx`, the model is not the name of a rule.
+        let input = self
+            .input
+            .take()
+            .or_else(|| self.explain.as_mut()?.take().map(PathBuf::from));
+        let input = input.ok_or_else(|| {
+            Error::new("no model is given").with_help("try `rewrite model.onnx -o out.onnx`")
+        })?;
+        let mut optimizer = self.options.optimizer(rules);
+        if let Some(Some(rule)) = &self.explain {
+            optimizer = optimizer.explain(rule);
+        }
+        let bar = progress_bar(self.quiet);
+        let steps = bar.clone();
+        optimizer = optimizer.progress(Arc::new(move |done, most| {
+            steps.set_length(most as u64);
+            steps.set_position(done as u64);
+        }));
+
+        let (graph, report) = optimizer.optimize(streams::read_model(&input, rules.registry())?)?;
+        if self.output.is_none() {
+            bar.finish_and_clear();
+        }
+        streams::write_model(&graph, self.output.as_deref(), rules.registry())?;
+        bar.finish_and_clear();
+        self.tell(&report)
+    }
+
+    fn tell(&self, report: &Report) -> Result<()> {
+        if let Some(path) = &self.report {
+            let json =
+                serde_json::to_vec_pretty(report).map_err(|error| Error::new(error.to_string()))?;
+            disk::replace(path, &json.into())?;
+        }
+        if self.explain == Some(None) {
+            report
+                .changes
+                .iter()
+                .for_each(|change| streams::tell(&format!("{change}\n")));
+        }
+        if let Some(explanation) = &report.explanation {
+            streams::tell(&format!("{}\n", explanation.render(streams::has_colour())));
+        }
+        if !self.quiet {
+            streams::tell(&report.to_string());
+        }
+        Ok(())
+    }
+}
+
+/// A bar that appears on a terminal once the run has taken a second.
+fn progress_bar(is_quiet: bool) -> ProgressBar {
+    let bar = ProgressBar::hidden().with_finish(indicatif::ProgressFinish::AndClear);
+    if !is_quiet && !ProgressDrawTarget::stderr().is_hidden() {
+        let waiting = bar.downgrade();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_secs(1));
+            if let Some(bar) = waiting.upgrade().filter(|bar| !bar.is_finished()) {
+                let style = ProgressStyle::with_template("{spinner} optimizing {bar:30} {elapsed}");
+                bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
+        });
+    }
+    bar
+}
+
+fn parse_shape(text: &str) -> Result<(String, Vec<usize>), String> {
+    let (name, extents) = text
+        .rsplit_once('=')
+        .ok_or("expected a name, `=`, and sizes")?;
+    let extents = extents
+        .trim()
+        .trim_matches(['[', ']'])
+        .split_terminator(',')
+        .map(str::trim);
+    let extents = extents.map(|extent| {
+        extent
+            .parse()
+            .map_err(|_| format!("`{extent}` is not a size"))
+    });
+    Ok((name.trim().to_owned(), extents.collect::<Result<_, _>>()?))
+}
+
+fn parse_dim(text: &str) -> Result<(String, usize), String> {
+    match parse_shape(text)? {
+        (name, extents) if extents.len() == 1 => Ok((name, extents[0])),
+        _ => Err("expected one size".into()),
+    }
+}

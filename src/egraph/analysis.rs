@@ -1,0 +1,162 @@
+//! What the e-graph knows of its classes and remembers of its nodes.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use egg::{DidMerge, Id};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::saturate::{Application, Proposal};
+use super::shapes::Shapes;
+use super::{ENode, View};
+use crate::ir::Tensor;
+use crate::ops::{Fact, Known};
+
+pub type EGraph = egg::EGraph<ENode, Analysis>;
+
+/// The most nodes of one class that rules and extraction look at.
+pub const MOST_MEMBERS: usize = 48;
+
+#[derive(Debug, Default)]
+pub struct Class {
+    pub fact: Fact,
+    /// For a constant, computed yet or not: the bytes of the stored constants that it comes from.
+    pub stored_bytes: Option<usize>,
+    /// The ids of the class's nodes, oldest first. Unlike egg's own list, they survive merges,
+    /// so notes can be kept by them. The oldest reads only older classes.
+    pub members: SmallVec<[Id; 2]>,
+    /// The time at which rules last searched the class.
+    pub searched: u32,
+}
+
+/// The notes on one node.
+#[derive(Debug, Default)]
+pub struct Notes {
+    /// The position of the block's node that it stands for.
+    pub origin: Option<u32>,
+    /// The application of a rule that added it.
+    pub made_by: Option<u32>,
+    /// How many rules in a row led to it from a node of the block.
+    pub generation: usize,
+    /// The `always` rule that matched it, so that it may not remain.
+    pub forbidden_by: Option<u32>,
+    /// The rule that made a shorter form of it, and so need not look into it again.
+    pub shortened_by: Option<u32>,
+    /// It equals a value that it is computed from, or repeats what an older node computes.
+    pub is_redundant: bool,
+    /// It means something else in the newest opset, for which rules are written.
+    pub is_hidden: bool,
+    /// The time at which it last became visible to a pattern in a new way.
+    pub touched: Cell<u32>,
+    /// One bit a slot: whether leaving the slot out would mean the same.
+    pub defaults: OnceCell<u64>,
+}
+
+#[derive(Default)]
+pub struct Analysis {
+    pub opset: i64,
+    /// Whether constants and symbolic values are folded without a rule asking for it.
+    pub folds: bool,
+    pub(super) notes: Vec<Notes>,
+    pub(super) constants: FxHashMap<Tensor, Id>,
+    pub(super) shapes: Shapes,
+    /// The class of the node that is being added, which has been inferred already.
+    pub(super) next: Class,
+    pub(super) clock: u32,
+    /// Matches made of nodes touched before this time have been seen.
+    pub(super) since: u32,
+    pub(super) touched: RefCell<Vec<Id>>,
+    pub(super) proposals: RefCell<Vec<Option<Proposal>>>,
+    pub(super) applications: Vec<Application>,
+}
+
+impl Analysis {
+    pub(super) fn notes_mut(&mut self, node: Id) -> &mut Notes {
+        &mut self.notes[usize::from(node)]
+    }
+
+    fn touch(&self, node: Id) {
+        if self.notes[usize::from(node)].touched.replace(self.clock) != self.clock {
+            self.touched.borrow_mut().push(node);
+        }
+    }
+}
+
+impl egg::Analysis<ENode> for Analysis {
+    type Data = Class;
+
+    fn make(egraph: &mut EGraph, _: &ENode, id: Id) -> Class {
+        let analysis = &mut egraph.analysis;
+        analysis.notes.push(Notes::default());
+        analysis.touch(id);
+        Class {
+            members: smallvec![id],
+            ..std::mem::take(&mut analysis.next)
+        }
+    }
+
+    fn pre_union(egraph: &EGraph, a: Id, b: Id, _: &Option<egg::Justification>) {
+        let mut sides = [&egraph[a], &egraph[b]];
+        sides.sort_by_key(|class| (class.parents().len(), class.data.searched));
+        let [lesser, greater] = sides;
+        if lesser.id == greater.id {
+            return;
+        }
+        // The readers of each side gain the other's nodes. Those of the lesser side may also
+        // satisfy a pattern that uses one variable twice.
+        let gained = lesser.data.members.iter().copied().chain(lesser.parents());
+        gained.for_each(|node| egraph.analysis.touch(node));
+    }
+
+    /// Merged classes have the same type. A better value reaches their readers in the next round.
+    fn merge(&mut self, kept: &mut Class, other: Class) -> DidMerge {
+        if matches!(
+            (&kept.fact.value, &other.fact.value),
+            (Known::Nothing, _) | (_, Known::Constant(_))
+        ) {
+            kept.fact.value = other.fact.value;
+        }
+        if kept.fact.ty.rank().is_none() {
+            kept.fact.ty = other.fact.ty;
+        }
+        kept.stored_bytes = kept.stored_bytes.or(other.stored_bytes);
+        kept.searched = kept.searched.max(other.searched);
+        kept.members.extend(other.members);
+        DidMerge(false, false)
+    }
+
+    /// Keeps the list of members sorted, short and free of repeats.
+    fn modify(egraph: &mut EGraph, class: Id) {
+        if egraph[class].data.members.len() < 2 {
+            return;
+        }
+        let mut members = std::mem::take(&mut egraph[class].data.members);
+        members.sort_unstable();
+        let mut kept = SmallVec::<[Id; 2]>::new();
+        for member in members {
+            let view = View(egraph);
+            let forbidden_by = view.notes(member).forbidden_by;
+            match kept
+                .iter()
+                .find(|&&older| view.are_congruent(older, member))
+            {
+                Some(&older) => {
+                    let notes = egraph.analysis.notes_mut(older);
+                    notes.forbidden_by = notes.forbidden_by.or(forbidden_by);
+                }
+                None => kept.push(member),
+            }
+        }
+        while kept.len() > MOST_MEMBERS {
+            let redundant = kept
+                .iter()
+                .rposition(|&member| View(egraph).notes(member).is_redundant);
+            kept.remove(
+                redundant
+                    .filter(|&position| position > 0)
+                    .unwrap_or(MOST_MEMBERS),
+            );
+        }
+        egraph[class].data.members = kept;
+    }
+}

@@ -1,0 +1,157 @@
+//! What a node costs. The unit is the time that moving one byte takes; docs/costs.md has the method.
+
+use egg::Id;
+use rustc_hash::FxHashSet;
+
+use super::{Head, Lowered, View, fold};
+use crate::ir::{Block, Dim};
+use crate::ops::{self, Fact, Op};
+
+/// What it costs to start any operator.
+const LAUNCH: f64 = 20_000.0;
+const PER_FLOP: f64 = 0.25;
+/// What a reshape pays for each byte that it only relabels.
+const PER_RELABELLED_BYTE: f64 = 1.0 / 64.0;
+/// What a byte of a weight costs by being in the file.
+const PER_STORED_BYTE: f64 = 0.25;
+/// Constants up to this size are free, so that they never decide between two forms.
+const FREE_BYTES: usize = 1024;
+/// Stand-ins for a dynamic first axis of an input, and for any other dynamic extent.
+const NOMINAL_BATCH: f64 = 2.0;
+const NOMINAL_EXTENT: f64 = 128.0;
+
+/// What a target says about calls.
+pub trait Costs {
+    /// The cost of a call, where the target states one.
+    fn cost(&self, prices: &Prices, call: Id) -> Option<f64>;
+
+    fn lacks(&self, op: &Op) -> bool;
+}
+
+/// The costs of the nodes of one e-graph.
+pub struct Prices<'a> {
+    pub view: View<'a>,
+    pub target: &'a dyn Costs,
+    batches: FxHashSet<Dim>,
+}
+
+impl<'a> Prices<'a> {
+    pub fn new(lowered: &'a Lowered, block: &Block, target: &'a dyn Costs) -> Self {
+        let view = View(&lowered.egraph);
+        let shapes = block
+            .inputs
+            .iter()
+            .filter_map(|input| view.fact(lowered.classes[input]).ty.shape());
+        let batches = shapes
+            .filter(|shape| shape.len() > 1)
+            .map(|shape| shape[0].clone())
+            .collect();
+        Self {
+            view,
+            target,
+            batches,
+        }
+    }
+
+    /// The number that stands in for an extent.
+    pub fn nominal(&self, extent: &Dim) -> f64 {
+        extent.estimate(&|symbol| {
+            if self.batches.contains(symbol) {
+                NOMINAL_BATCH
+            } else {
+                NOMINAL_EXTENT
+            }
+        })
+    }
+
+    pub fn of(&self, node: Id) -> u64 {
+        let view = self.view;
+        let cost = match view.node(node).head {
+            Head::Call { .. } => self
+                .target
+                .cost(self, node)
+                .unwrap_or_else(|| self.of_call(node)),
+            Head::Opaque(_) => {
+                LAUNCH
+                    + view
+                        .list(node)
+                        .iter()
+                        .map(|&read| self.bytes(view.fact(read)))
+                        .sum::<f64>()
+            }
+            Head::Constant(_) | Head::Deferred { .. } => {
+                let bytes = fold::bytes(view.fact(node)).filter(|&bytes| bytes > FREE_BYTES);
+                bytes.unwrap_or(0) as f64 * PER_STORED_BYTE
+            }
+            Head::Input(_) | Head::Absent | Head::List | Head::Result(_) => 0.0,
+        };
+        cost as u64
+    }
+
+    /// The cost of the lowered block as it stands, its constants included.
+    pub fn of_block(&self, lowered: &Lowered) -> u64 {
+        let is_stored = |&node: &Id| matches!(self.view.node(node).head, Head::Constant(_));
+        let constants: FxHashSet<_> = lowered
+            .classes
+            .values()
+            .copied()
+            .filter(is_stored)
+            .collect();
+        let nodes = lowered.nodes.iter().map(|(_, node)| *node).chain(constants);
+        nodes.map(|node| self.of(node)).fold(0, u64::saturating_add)
+    }
+
+    /// The arithmetic of a call, in flops.
+    pub fn work(&self, node: Id) -> f64 {
+        let Some(call) = self.view.call(node) else {
+            return 0.0;
+        };
+        let (facts, size) = (self.view.facts(&call), |extent: &Dim| self.nominal(extent));
+        match call.op.meaning() {
+            Some(meaning) => meaning.work(&facts, &size),
+            None => ops::work(&facts, &self.results(node), size),
+        }
+    }
+
+    fn of_call(&self, node: Id) -> f64 {
+        let view = self.view;
+        let Some(call) = view.call(node) else {
+            return 0.0;
+        };
+        let written: f64 = self.results(node).iter().map(|fact| self.bytes(fact)).sum();
+        if call.operands().all(|&operand| view.is_constant(operand)) {
+            // A runtime computes it once, when it loads the model.
+            LAUNCH
+        } else if call.op.is_view() {
+            LAUNCH + written * PER_RELABELLED_BYTE
+        } else {
+            let read: f64 = call
+                .operands()
+                .map(|&operand| self.bytes(view.fact(operand)))
+                .sum();
+            LAUNCH + read + written + self.work(node) * PER_FLOP
+        }
+    }
+
+    fn results(&self, node: Id) -> Vec<Fact> {
+        match self.view.call(node) {
+            Some(call) if call.results > 1 => {
+                ops::infer(&self.view.facts(&call)).unwrap_or_default()
+            }
+            _ => vec![self.view.fact(node).clone()],
+        }
+    }
+
+    fn bytes(&self, fact: &Fact) -> f64 {
+        let elements = fact.ty.shape().map_or(NOMINAL_EXTENT, |shape| {
+            shape.iter().map(|extent| self.nominal(extent)).product()
+        });
+        let bytes = elements * fact.ty.dtype().map_or(32, |dtype| dtype.bits()) as f64 / 8.0;
+        // Small integer tensors are shapes and axes, whose spelling should decide nothing.
+        if fact.value != ops::Known::Nothing && bytes <= FREE_BYTES as f64 {
+            0.0
+        } else {
+            bytes
+        }
+    }
+}

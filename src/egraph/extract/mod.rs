@@ -1,0 +1,165 @@
+//! Choosing the cheapest graph that the e-graph holds.
+//!
+//! Egg's `Extractor` sums the costs of trees, so each residual block doubles the total and sharing
+//! is invisible. This one counts each node once.
+
+mod problem;
+mod search;
+
+use egg::Id;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use self::problem::{Candidate, Cost, Problem};
+use super::{Head, Prices, View, fold};
+use crate::ir::Tensor;
+
+/// Outweighs any real cost, so that a node which may not remain goes if anything can replace it.
+const FORBIDDEN: Cost = 1 << 90;
+/// For a constant that cannot be computed or stored, which is worse still.
+const IMPOSSIBLE: Cost = 1 << 105;
+
+pub struct Selection {
+    /// The node chosen for each class that is needed.
+    chosen: FxHashMap<Id, Id>,
+    /// The same nodes, in the order of their classes' age.
+    pub nodes: Vec<Id>,
+    /// The values of the deferred constants that were chosen.
+    pub(super) computed: FxHashMap<Id, Tensor>,
+    /// The cost of each node that could have been chosen.
+    costs: Vec<u64>,
+}
+
+impl Selection {
+    pub fn chosen(&self, view: View, class: Id) -> Option<Id> {
+        self.chosen.get(&view.find(class)).copied()
+    }
+
+    pub fn cost(&self) -> u64 {
+        self.nodes
+            .iter()
+            .fold(0, |sum, &node| sum.saturating_add(self.cost_of(node)))
+    }
+
+    pub(super) fn cost_of(&self, node: Id) -> u64 {
+        self.costs[usize::from(node)]
+    }
+}
+
+pub fn extract(prices: &Prices, roots: &[Id]) -> Selection {
+    let view = prices.view;
+    let mut costs = vec![0; view.0.nodes().len()];
+    let (mut problem, nodes) = pose(prices, roots, &mut costs);
+    let (mut computed, mut failed) = (FxHashMap::default(), FxHashSet::default());
+    loop {
+        let picks: Vec<_> = search::solve(&problem).into_iter().flatten().collect();
+        let failures = failed.len();
+        for &pick in &picks {
+            let (node, class) = (nodes[pick], view.find(nodes[pick]));
+            if matches!(view.node(node).head, Head::Deferred { .. })
+                && !computed.contains_key(&class)
+            {
+                match fold::compute(view, class, &computed) {
+                    Ok(value) => drop(computed.insert(class, value)),
+                    Err(_) => {
+                        problem.candidates[pick].cost = IMPOSSIBLE;
+                        failed.insert(pick);
+                    }
+                }
+            }
+        }
+        if failed.len() == failures {
+            let nodes: Vec<_> = picks.into_iter().map(|pick| nodes[pick]).collect();
+            let chosen = nodes.iter().map(|&node| (view.find(node), node)).collect();
+            return Selection {
+                chosen,
+                nodes,
+                computed,
+                costs,
+            };
+        }
+    }
+}
+
+/// The problem, and the node behind each of its candidates.
+fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) {
+    let view = prices.view;
+    let mut needed = vec![false; costs.len()];
+    let mut pending = roots.to_vec();
+    while let Some(class) = pending.pop() {
+        if !std::mem::replace(&mut needed[usize::from(view.members(class)[0])], true) {
+            pending.extend(candidates(view, class).flat_map(|node| reads(view, node)));
+        }
+    }
+    let classes: Vec<Id> = (0..needed.len())
+        .filter(|&oldest| needed[oldest])
+        .map(Id::from)
+        .collect();
+    let mut index = vec![0; needed.len()];
+    for (position, &class) in classes.iter().enumerate() {
+        index[usize::from(view.find(class))] = position;
+    }
+    let index = |class| index[usize::from(view.find(class))];
+
+    let roots = roots.iter().map(|&root| index(root)).collect();
+    let mut problem = Problem {
+        classes: vec![SmallVec::new(); classes.len()],
+        roots,
+        ..Problem::default()
+    };
+    let mut nodes = Vec::new();
+    for (position, &class) in classes.iter().enumerate() {
+        for node in candidates(view, class) {
+            let mut children: SmallVec<_> = reads(view, node).map(index).collect();
+            children.sort_unstable();
+            children.dedup();
+            costs[usize::from(node)] = prices.of(node);
+            let cost = Cost::from(costs[usize::from(node)]) + penalty(prices, node);
+            problem.add(Candidate {
+                class: position,
+                cost,
+                children,
+            });
+            nodes.push(node);
+        }
+    }
+    (problem, nodes)
+}
+
+/// The nodes that could compute a class, the input's first.
+fn candidates(view: View<'_>, class: Id) -> impl Iterator<Item = Id> {
+    let members = view.members(class);
+    members
+        .iter()
+        .copied()
+        .filter(move |&node| node == members[0] || !view.notes(node).is_redundant)
+}
+
+/// The classes that must be computed before a node.
+pub(super) fn reads(view: View<'_>, node: Id) -> impl Iterator<Item = Id> {
+    let children = match &view.node(node).head {
+        Head::Deferred { .. } => &[],
+        Head::Call { op, .. } => &view.list(node)[..op.signature().operand_count()],
+        _ => view.list(node),
+    };
+    children
+        .iter()
+        .copied()
+        .filter(move |&child| !view.is_absent(child))
+}
+
+fn penalty(prices: &Prices, node: Id) -> Cost {
+    let view = prices.view;
+    let stored_bytes = view.0[node].data.stored_bytes.unwrap_or(0);
+    match &view.node(node).head {
+        Head::Deferred { .. } if !fold::is_worth_storing(view.fact(node), stored_bytes) => {
+            IMPOSSIBLE
+        }
+        Head::Call { op, .. }
+            if view.notes(node).forbidden_by.is_some() || prices.target.lacks(op) =>
+        {
+            FORBIDDEN
+        }
+        _ => 0,
+    }
+}

@@ -1,0 +1,325 @@
+//! From a block to an e-graph.
+
+use egg::Id;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::fold::{self, Folding};
+use super::insert::insert_result;
+use super::term::Staged;
+use super::{Analysis, EGraph, ENode, Head, Insert, Term, View, shapes};
+use crate::ir::{Attribute, Block, Dim, Graph, Node, Type, ValueId};
+use crate::ops::{self, Call, Fact, Registry};
+
+/// What the blocks of one graph share.
+pub struct Scope<'a> {
+    pub registry: &'a Registry,
+    pub folds: bool,
+    /// What is known of values that the e-graph cannot see into: inputs, outer values, and the
+    /// results of opaque nodes. Their declared types stand in where there is no entry.
+    pub facts: Vec<Fact>,
+    /// How many nameless symbols have been made.
+    pub symbols: u32,
+}
+
+/// A block as an e-graph, with what is needed to turn it back.
+pub struct Lowered {
+    pub egraph: EGraph,
+    /// The block's nodes, those of inlined branches among them, each with its e-node.
+    pub nodes: Vec<(Node, Id)>,
+    /// The class of each value that the block reads or defines.
+    pub classes: IndexMap<ValueId, Id, FxBuildHasher>,
+    /// The classes that must be computed.
+    pub roots: Vec<Id>,
+    /// The branches that were inlined, each as its `If` without the subgraphs.
+    pub inlined: Vec<Node>,
+}
+
+pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Lowered {
+    let egraph = EGraph::new(Analysis {
+        opset,
+        folds: scope.folds,
+        ..Analysis::default()
+    });
+    let lowered = Lowered {
+        egraph,
+        nodes: Vec::new(),
+        classes: IndexMap::default(),
+        roots: Vec::new(),
+        inlined: Vec::new(),
+    };
+    let mut lowering = Lowering {
+        graph,
+        scope,
+        read: FxHashSet::default(),
+        lowered,
+    };
+    for &input in &block.inputs {
+        lowering.class(input);
+    }
+    lowering.block(block);
+    for &output in &block.outputs {
+        let class = lowering.class(output);
+        lowering.lowered.roots.push(class);
+    }
+    let mut lowered = lowering.lowered;
+    if scope.folds {
+        shapes::offer_shortcuts(&mut lowered.egraph);
+    }
+    lowered
+}
+
+struct Lowering<'a, 'r> {
+    graph: &'a Graph,
+    scope: &'a mut Scope<'r>,
+    /// The values that something reads.
+    read: FxHashSet<ValueId>,
+    lowered: Lowered,
+}
+
+impl Lowering<'_, '_> {
+    fn view(&self) -> View<'_> {
+        View(&self.lowered.egraph)
+    }
+
+    fn block(&mut self, block: &Block) {
+        self.read.extend(
+            block
+                .nodes
+                .iter()
+                .flat_map(Node::reads)
+                .chain(block.outputs.iter().copied()),
+        );
+        for node in &block.nodes {
+            if let Some(branch) = self.known_branch(node) {
+                self.block(branch);
+                for (result, &output) in node.results.iter().zip(&branch.outputs) {
+                    let class = self.class(output);
+                    self.lowered
+                        .classes
+                        .extend(result.map(|result| (result, class)));
+                }
+                self.lowered.inlined.push(Node {
+                    attributes: IndexMap::new(),
+                    ..node.clone()
+                });
+                continue;
+            }
+            let id = match self.stage(node) {
+                Some((staged, facts)) if !ops::is_random(&facts) => self.call(node, staged, &facts),
+                Some((staged, _)) => self.opaque(node, staged.results),
+                None => self.opaque(node, Vec::new()),
+            };
+            let position = self.lowered.nodes.len() as u32;
+            self.lowered
+                .egraph
+                .analysis
+                .notes_mut(id)
+                .origin
+                .get_or_insert(position);
+            self.lowered.nodes.push((node.clone(), id));
+        }
+    }
+
+    /// The branch that an `If` is sure to take.
+    fn known_branch<'n>(&mut self, node: &'n Node) -> Option<&'n Block> {
+        let condition = node
+            .operands
+            .first()
+            .filter(|_| self.scope.folds && node.op.is("If"))?;
+        let condition = self.class((*condition)?);
+        let name = match self.view().fact(condition).dims()?[..] {
+            [ref flag] if flag.is(0) => "else_branch",
+            [ref flag] if flag.is(1) => "then_branch",
+            _ => return None,
+        };
+        match node.attributes.get(name)? {
+            Attribute::Graph(branch)
+                if branch.inputs.is_empty() && branch.outputs.len() == node.results.len() =>
+            {
+                Some(branch)
+            }
+            _ => None,
+        }
+    }
+
+    /// The node as a call, unless it is unknown, ill-formed, or has subgraphs.
+    fn stage(&mut self, node: &Node) -> Option<(Staged, Call<Fact>)> {
+        let opset = self.view().opset();
+        let is_plain = node.subgraphs().next().is_none() && self.graph.function(&node.op).is_none();
+        let op = self
+            .scope
+            .registry
+            .get(&node.op, opset)
+            .filter(|_| is_plain)?;
+        let mut call = ops::bind(
+            &op,
+            opset,
+            node,
+            |value| Term::Class(self.class(value)),
+            Term::from,
+        )
+        .ok()?;
+        let is_read =
+            |result: &Option<ValueId>| result.is_some_and(|value| self.read.contains(&value));
+        if op.has_optional_results() && !node.results.iter().skip(1).any(is_read) {
+            call.results = 1;
+        }
+        Staged::new(self.view(), call).ok()
+    }
+
+    fn call(&mut self, node: &Node, mut staged: Staged, facts: &Call<Fact>) -> Id {
+        if self.scope.folds {
+            let planned = fold::plan(self.view(), &staged.call, facts, &staged.results);
+            staged.folding = planned.unwrap_or(Folding::None);
+        }
+        for (position, fact) in staged.results.iter_mut().enumerate() {
+            match (
+                &staged.folding,
+                node.results.get(position).copied().flatten(),
+            ) {
+                (Folding::Done(values), _) if position < values.len() => {
+                    *fact = values[position].clone().into()
+                }
+                (_, Some(value)) if !facts.op.can_infer() && fact.ty.rank().is_none() => {
+                    *fact = self.given(value, fact.ty.clone());
+                }
+                _ if !self.scope.folds => *fact = Fact::of(self.with_symbols(&fact.ty)),
+                _ => fact.ty = self.with_symbols(&fact.ty),
+            }
+        }
+        let egraph = &mut self.lowered.egraph;
+        let is_repeat = egraph.analysis.shapes.holder(&staged.results[0]).is_some();
+        let known_nodes = egraph.nodes().len();
+        let id = egraph.insert_call(&staged.call, staged.results[0].clone());
+        if usize::from(id) >= known_nodes {
+            let notes = egraph.analysis.notes_mut(id);
+            notes.is_hidden = !ops::is_portable(facts);
+            notes.is_redundant = is_repeat && staged.results.len() == 1;
+        }
+        if let (true, Some(asked), Some(shape)) = (
+            node.op.is("Reshape"),
+            facts.get(1).and_then(Fact::dims),
+            staged.results[0].ty.shape(),
+        ) {
+            egraph.analysis.shapes.see_reshape(&asked, shape);
+        }
+        for (position, value) in node.results.iter().take(staged.results.len()).enumerate() {
+            if let Some(value) = value.filter(|value| self.read.contains(value)) {
+                let class = insert_result(&mut self.lowered.egraph, &staged, Some(id), position);
+                self.define(value, class);
+            }
+        }
+        // Rules apply only where they can prove the type, which this needs no proof of.
+        if let (true, None, Some(Term::Class(operand))) = (
+            node.op.is("Identity"),
+            staged.results[0].ty.rank(),
+            staged.call.get(0),
+        ) {
+            self.lowered.egraph.analysis.notes_mut(id).is_redundant = true;
+            self.lowered.egraph.union(id, *operand);
+        }
+        id
+    }
+
+    fn opaque(&mut self, node: &Node, inferred: Vec<Fact>) -> Id {
+        let reads: Vec<_> = node.reads().map(|value| self.class(value)).collect();
+        let head = Head::Opaque(self.lowered.nodes.len() as u32);
+        let id = self
+            .lowered
+            .egraph
+            .insert_node(ENode::new(head, reads), Fact::default());
+        for (position, value) in node.results.iter().enumerate() {
+            let Some(value) = *value else { continue };
+            let fact = self.given(
+                value,
+                inferred
+                    .get(position)
+                    .map_or(Type::Unknown, |fact| fact.ty.clone()),
+            );
+            let class = self
+                .lowered
+                .egraph
+                .insert_node(ENode::new(Head::Result(position as u32), [id]), fact);
+            self.define(value, class);
+        }
+        if node.results.iter().all(Option::is_none) {
+            // A node without results is there for its effect.
+            self.lowered.roots.push(id);
+        }
+        id
+    }
+
+    /// The class of a value. One not yet defined is a constant or comes from outside.
+    fn class(&mut self, value: ValueId) -> Id {
+        if let Some(&class) = self.lowered.classes.get(&value) {
+            return class;
+        }
+        let outer = self
+            .scope
+            .facts
+            .get(value.index())
+            .filter(|_| self.scope.folds);
+        let class = match &self.graph[value].constant {
+            Some(tensor) => self.lowered.egraph.insert(&tensor.clone().into()),
+            None => {
+                let known = outer.map(|fact| fact.value.clone()).unwrap_or_default();
+                let fact = Fact {
+                    value: known,
+                    ..self.given(value, Type::Unknown)
+                };
+                let egraph = &mut self.lowered.egraph;
+                let class = egraph.insert_node(ENode::new(Head::Input(value), []), fact.clone());
+                let constant = fact
+                    .tensor()
+                    .map(|tensor| egraph.insert(&tensor.clone().into()));
+                if let Some(equal) = constant.or_else(|| egraph.analysis.shapes.hold(&fact, class))
+                {
+                    egraph.union(class, equal);
+                }
+                class
+            }
+        };
+        self.define(value, class);
+        class
+    }
+
+    fn define(&mut self, value: ValueId, class: Id) {
+        let ty = self.view().fact(class).ty.clone();
+        self.lowered.egraph.analysis.shapes.see(&ty, class);
+        self.lowered.classes.insert(value, class);
+    }
+
+    /// The type of a value that is not computed here, unless `inferred` says more.
+    fn given(&mut self, value: ValueId, inferred: Type) -> Fact {
+        let outer = self
+            .scope
+            .facts
+            .get(value.index())
+            .map_or(&self.graph[value].ty, |fact| &fact.ty);
+        let ty = if inferred.rank().is_some() || *outer == Type::Unknown {
+            inferred
+        } else {
+            outer.clone()
+        };
+        Fact::of(self.with_symbols(&ty))
+    }
+
+    /// Gives each unknown extent a symbol, so that it is at least known to equal itself.
+    fn with_symbols(&mut self, ty: &Type) -> Type {
+        if !ty
+            .shape()
+            .is_some_and(|shape| shape.iter().any(Dim::is_unknown))
+        {
+            return ty.clone();
+        }
+        ty.map_dims(|extent| {
+            self.scope.symbols += u32::from(extent.is_unknown());
+            if extent.is_unknown() {
+                Dim::fresh(self.scope.symbols)
+            } else {
+                extent.clone()
+            }
+        })
+    }
+}

@@ -1,0 +1,30 @@
+//! The e-graph: its language and analysis, and the way of a block through it.
+//!
+//! A block is [lowered](lower), [saturated](saturate) with rules, [extracted](extract) by cost,
+//! and [raised](raise) to a block again.
+
+mod analysis;
+mod changes;
+mod cost;
+mod extract;
+mod fold;
+mod insert;
+mod language;
+mod lower;
+mod raise;
+mod saturate;
+mod shapes;
+mod term;
+mod view;
+
+pub use analysis::{Analysis, EGraph};
+pub use changes::{Cause, Change, Step, changes};
+pub use cost::{Costs, Prices};
+pub use extract::{Selection, extract};
+pub use insert::Insert;
+pub use language::{ENode, Head};
+pub use lower::{Lowered, Scope, lower};
+pub use raise::raise;
+pub use saturate::{AddProposal, Limits, Proposal, Reach, Rule, Tally, saturate};
+pub use term::{Staged, Term};
+pub use view::View;

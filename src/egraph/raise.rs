@@ -1,0 +1,348 @@
+//! From the chosen nodes of an e-graph back to a block.
+//!
+//! A node that survives is written as the block had it, and a value keeps its name if anything
+//! still computes it.
+
+use egg::Id;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::extract::reads;
+use super::{Head, Lowered, Scope, Selection, View};
+use crate::error::{Error, Result};
+use crate::ir::{Block, Graph, Node, OpName, Tensor, Type, ValueId};
+use crate::ops::{Arg, Fact, SlotKind};
+
+/// Replaces the block's nodes. Gives the e-node behind each; the `Identity` of an output has none.
+pub fn raise(
+    graph: &mut Graph,
+    block: &mut Block,
+    lowered: &Lowered,
+    selection: &Selection,
+    scope: &mut Scope,
+) -> Result<Vec<Id>> {
+    let view = View(&lowered.egraph);
+    let mut raising = Raising {
+        graph,
+        lowered,
+        selection,
+        view,
+        scope,
+        outputs: block.outputs.iter().copied().collect(),
+        names: FxHashMap::default(),
+        producers: FxHashMap::default(),
+        values: FxHashMap::default(),
+    };
+    raising.choose_names(&block.outputs);
+    let order = raising.order();
+    block.nodes = order
+        .iter()
+        .map(|&node| raising.node(node))
+        .collect::<Result<_>>()?;
+    for &output in &block.outputs {
+        block.nodes.extend(raising.output(output)?);
+    }
+    Ok(order)
+}
+
+struct Raising<'a, 'r> {
+    graph: &'a mut Graph,
+    lowered: &'a Lowered,
+    selection: &'a Selection,
+    view: View<'a>,
+    scope: &'a mut Scope<'r>,
+    outputs: FxHashSet<ValueId>,
+    /// The value of the block that lends each class its name.
+    names: FxHashMap<Id, ValueId>,
+    /// The node that made each value of the block.
+    producers: FxHashMap<ValueId, &'a Node>,
+    values: FxHashMap<Id, ValueId>,
+}
+
+impl Raising<'_, '_> {
+    fn choose_names(&mut self, outputs: &[ValueId]) {
+        let Lowered { nodes, classes, .. } = self.lowered;
+        let results = |(node, _): &(Node, Id)| node.results.clone().into_iter().flatten();
+        for made in nodes {
+            self.producers
+                .extend(results(made).map(|value| (value, &made.0)));
+        }
+        let survivors = self
+            .selection
+            .nodes
+            .iter()
+            .filter_map(|&node| self.view.notes(node).origin);
+        let survivors = survivors.flat_map(|origin| results(&nodes[origin as usize]));
+        let constants = classes
+            .keys()
+            .copied()
+            .filter(|&value| self.graph[value].constant.is_some());
+        let by_preference = constants
+            .chain(outputs.iter().copied())
+            .chain(survivors)
+            .chain(nodes.iter().flat_map(results));
+        for value in by_preference {
+            if let Some(&class) = classes.get(&value) {
+                self.names.entry(self.view.find(class)).or_insert(value);
+            }
+        }
+    }
+
+    /// The chosen operators in the block's order, each new one just before its first reader.
+    fn order(&self) -> Vec<Id> {
+        let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut pending: Vec<_> = self
+            .selection
+            .nodes
+            .iter()
+            .rev()
+            .map(|&node| (node, false))
+            .collect();
+        while let Some((node, is_ready)) = pending.pop() {
+            if is_ready {
+                order.push(node);
+            } else if seen.insert(node) {
+                if matches!(
+                    self.view.node(node).head,
+                    Head::Call { .. } | Head::Opaque(_)
+                ) {
+                    pending.push((node, true));
+                }
+                let first = pending.len();
+                let operands = reads(self.view, node)
+                    .filter_map(|class| self.selection.chosen(self.view, class));
+                pending.extend(operands.map(|operand| (operand, false)));
+                pending[first..].reverse();
+            }
+        }
+        order
+    }
+
+    fn node(&mut self, id: Id) -> Result<Node> {
+        let origin = self
+            .view
+            .notes(id)
+            .origin
+            .map(|position| &self.lowered.nodes[position as usize].0);
+        let count = self
+            .view
+            .op(id)
+            .map_or(origin.map_or(0, |node| node.results.len()), |(_, count)| {
+                count
+            });
+        let results: Vec<_> = (0..count)
+            .map(|result| self.result(id, result, origin))
+            .collect();
+        let mut node =
+            match origin.filter(|node| node.reads().all(|value| self.is_available(id, value))) {
+                Some(node) => self.reconnected(node)?,
+                None => {
+                    let replaced = results
+                        .iter()
+                        .flatten()
+                        .find_map(|value| self.producers.get(value).copied());
+                    let name = origin
+                        .or(replaced)
+                        .map(|node| node.name.clone())
+                        .unwrap_or_default();
+                    Node {
+                        name,
+                        notes: origin.map(|node| node.notes.clone()).unwrap_or_default(),
+                        ..self.written(id)?
+                    }
+                }
+            };
+        node.results = results;
+        Ok(node)
+    }
+
+    /// Whether a value that a node read still comes before it. Normalization may have dropped it.
+    fn is_available(&self, node: Id, value: ValueId) -> bool {
+        let class = self.view.find(self.lowered.classes[&value]);
+        let is_read =
+            |read: Id| self.view.find(read) == class || self.view.node(read).head == Head::List;
+        self.view.op(node).is_none()
+            || self.view.fact(class).tensor().is_some()
+            || reads(self.view, node).any(is_read)
+    }
+
+    /// A surviving node, reading the values that now stand for those it read.
+    fn reconnected(&mut self, node: &Node) -> Result<Node> {
+        let mut renames = FxHashMap::default();
+        for value in node.reads() {
+            renames.insert(value, self.operand(value)?);
+        }
+        let mut node = node.clone();
+        node.rename_reads(&|value| renames.get(&value).copied().unwrap_or(value));
+        Ok(node)
+    }
+
+    fn operand(&mut self, value: ValueId) -> Result<ValueId> {
+        self.value(self.lowered.classes[&value])
+    }
+
+    /// A node from a call's slots, without those that hold their defaults.
+    fn written(&mut self, id: Id) -> Result<Node> {
+        let view = self.view;
+        let call = view
+            .call(id)
+            .ok_or_else(|| Error::new("only a call can be written"))?;
+        let mut node = Node {
+            op: call.op.name().clone(),
+            ..Node::default()
+        };
+        for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
+            match (slot.kind, arg) {
+                (SlotKind::Operand, Arg::Many(classes)) => {
+                    for &class in classes {
+                        node.operands.push(Some(self.value(class)?));
+                    }
+                }
+                (SlotKind::Operand, Arg::One(class)) if !view.is_default(id, index) => {
+                    node.operands.push(Some(self.value(*class)?));
+                }
+                (SlotKind::Operand, _) => node.operands.push(None),
+                (_, Arg::One(class))
+                    if !view.is_default(id, index) || call.op.meaning().is_some() =>
+                {
+                    node.attributes
+                        .insert(slot.name.clone(), slot.attribute(&self.constant(*class)?)?);
+                }
+                _ => {}
+            }
+        }
+        while node.operands.pop_if(|operand| operand.is_none()).is_some() {}
+        Ok(node)
+    }
+
+    /// The value for one result of a chosen node. One that nothing reads is named all the same.
+    fn result(&mut self, node: Id, result: usize, origin: Option<&Node>) -> Option<ValueId> {
+        let view = self.view;
+        let is_own = |&class: &Id| {
+            self.selection
+                .chosen(view, class)
+                .is_some_and(|chosen| match view.node(chosen).head {
+                    Head::Result(own) => {
+                        own as usize == result && view.find(view.list(chosen)[0]) == view.find(node)
+                    }
+                    _ => chosen == node,
+                })
+        };
+        let class = view.result(node, result);
+        let Some(class) = class.filter(is_own) else {
+            let former = origin.and_then(|node| node.results.get(result));
+            let is_free = |value: &ValueId| {
+                !self.outputs.contains(value)
+                    && class.is_none_or(|class| self.selection.chosen(view, class).is_none())
+            };
+            return match former {
+                Some(None) => None,
+                Some(Some(value)) if is_free(value) => Some(*value),
+                _ => Some(
+                    self.graph.add_value(
+                        "",
+                        class
+                            .map(|class| view.fact(class).ty.without_fresh_symbols())
+                            .unwrap_or_default(),
+                    ),
+                ),
+            };
+        };
+        let value = self
+            .names
+            .get(&class)
+            .copied()
+            .unwrap_or_else(|| self.graph.add_value("", Type::Unknown));
+        let is_declared =
+            self.outputs.contains(&value) || !view.op(node).is_some_and(|(op, _)| op.can_infer());
+        if !is_declared || self.graph[value].ty == Type::Unknown {
+            self.graph[value].ty = view.fact(class).ty.without_fresh_symbols();
+        }
+        self.remember(class, value);
+        Some(value)
+    }
+
+    /// The value that holds a class whose node, if it has one, has been written.
+    fn value(&mut self, class: Id) -> Result<ValueId> {
+        let class = self.view.find(class);
+        let chosen = self
+            .selection
+            .chosen(self.view, class)
+            .map(|node| &self.view.node(node).head);
+        if let Some(&value) = self.values.get(&class) {
+            return Ok(value);
+        }
+        let named = self
+            .names
+            .get(&class)
+            .map(|&value| (value, &self.graph[value]));
+        let value = match (chosen, named) {
+            (Some(&Head::Input(value)), _) => value,
+            (_, Some((value, stored))) if stored.constant.is_some() => value,
+            (_, named) => {
+                let tensor = self.constant(class)?;
+                // A small constant is better shown in place than by the name of what computed it.
+                let name = named
+                    .filter(|_| tensor.size() > 16)
+                    .map(|(_, value)| value.name.clone());
+                self.graph.add_constant(name.unwrap_or_default(), tensor)
+            }
+        };
+        self.remember(class, value);
+        Ok(value)
+    }
+
+    fn constant(&self, class: Id) -> Result<Tensor> {
+        let known = self
+            .view
+            .fact(class)
+            .tensor()
+            .or(self.selection.computed.get(&self.view.find(class)));
+        known
+            .cloned()
+            .ok_or_else(|| Error::new("a constant that a rule asks for cannot be computed"))
+    }
+
+    /// Also tells subgraphs and later rounds what is known of the value.
+    fn remember(&mut self, class: Id, value: ValueId) {
+        self.values.insert(class, value);
+        let (graph, facts) = (&*self.graph, &mut self.scope.facts);
+        facts.extend(
+            graph.values[facts.len()..]
+                .iter()
+                .map(|value| Fact::of(value.ty.clone())),
+        );
+        facts[value.index()] = self.view.fact(class).clone();
+    }
+
+    /// Sees that an output has its value, by an `Identity` if another value has taken its class.
+    fn output(&mut self, output: ValueId) -> Result<Option<Node>> {
+        let value = self.operand(output)?;
+        if value == output || self.graph[output].constant.is_some() {
+            return Ok(None);
+        }
+        if self.graph[output].ty == Type::Unknown {
+            self.graph[output].ty = self.graph[value].ty.clone();
+        }
+        if let Some(tensor) = self.graph[value]
+            .constant
+            .clone()
+            .filter(|tensor| tensor.size() <= 16)
+        {
+            self.graph[output].constant = Some(tensor);
+            return Ok(None);
+        }
+        let was_identity = self
+            .producers
+            .get(&output)
+            .filter(|node| node.op.is("Identity"));
+        Ok(Some(Node {
+            name: was_identity
+                .map(|node| node.name.clone())
+                .unwrap_or_default(),
+            op: OpName::new("", "Identity"),
+            operands: vec![Some(value)],
+            results: vec![Some(output)],
+            ..Node::default()
+        }))
+    }
+}

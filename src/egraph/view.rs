@@ -1,0 +1,173 @@
+//! Reading the e-graph.
+
+use egg::Id;
+
+use super::analysis::Notes;
+use super::{EGraph, ENode, Head};
+use crate::ops::{self, Arg, Call, Fact, Op};
+
+/// An e-graph in the middle of saturation. Any id of a class will do, canonical or not.
+#[derive(Clone, Copy)]
+pub struct View<'g>(pub &'g EGraph);
+
+impl<'g> View<'g> {
+    pub fn opset(self) -> i64 {
+        self.0.analysis.opset
+    }
+
+    pub fn find(self, class: Id) -> Id {
+        self.0.find(class)
+    }
+
+    pub fn fact(self, class: Id) -> &'g Fact {
+        &self.0[class].data.fact
+    }
+
+    /// Whether the class is a constant, be its value computed yet or not.
+    pub fn is_constant(self, class: Id) -> bool {
+        self.0[class].data.stored_bytes.is_some()
+    }
+
+    pub fn members(self, class: Id) -> &'g [Id] {
+        &self.0[class].data.members
+    }
+
+    /// The nodes that read the class.
+    pub fn readers(self, class: Id) -> impl ExactSizeIterator<Item = Id> + 'g {
+        self.0[class].parents()
+    }
+
+    pub fn node(self, node: Id) -> &'g ENode {
+        self.0.id_to_node(node)
+    }
+
+    pub fn notes(self, node: Id) -> &'g Notes {
+        &self.0.analysis.notes[usize::from(node)]
+    }
+
+    /// Whether the current search has not seen the node where it now stands.
+    pub fn is_news(self, node: Id) -> bool {
+        self.notes(node).touched.get() >= self.0.analysis.since
+    }
+
+    /// The operator of a call, and the number of its results.
+    pub fn op(self, node: Id) -> Option<(&'g Op, usize)> {
+        match &self.node(node).head {
+            Head::Call { op, results } => Some((op, *results as usize)),
+            _ => None,
+        }
+    }
+
+    /// The calls that compute the class, each with the position of that result.
+    pub fn producers(self, class: Id) -> impl Iterator<Item = (Id, usize)> + 'g {
+        self.members(class)
+            .iter()
+            .filter_map(move |&member| match self.node(member).head {
+                Head::Call { results: 1, .. } => Some((member, 0)),
+                Head::Result(result) => {
+                    let tuple = *self.members(self.node(member).children[0]).first()?;
+                    self.op(tuple).map(|_| (tuple, result as usize))
+                }
+                _ => None,
+            })
+    }
+
+    /// The class of one result of a node, if anything has asked for that result.
+    pub fn result(self, node: Id, result: usize) -> Option<Id> {
+        if matches!(self.op(node), Some((_, 1))) {
+            return (result == 0).then(|| self.find(node));
+        }
+        let head = Head::Result(result as u32);
+        // Egg's table can lag behind merges, so a miss is checked against the readers.
+        let found = self.0.lookup(ENode::new(head.clone(), [node]));
+        found
+            .or_else(|| {
+                self.readers(node)
+                    .find(|&reader| self.node(reader).head == head)
+            })
+            .map(|id| self.find(id))
+    }
+
+    /// What the slot whose child is `class` holds.
+    pub fn arg(self, class: Id) -> Arg<Id> {
+        match &self.node(class).head {
+            Head::Absent => Arg::Absent,
+            Head::List => Arg::Many(self.list(class).to_vec()),
+            _ => Arg::One(class),
+        }
+    }
+
+    pub fn is_absent(self, class: Id) -> bool {
+        self.node(class).head == Head::Absent
+    }
+
+    /// The members of a variadic slot.
+    pub fn list(self, class: Id) -> &'g [Id] {
+        &self.node(class).children
+    }
+
+    /// The call that a node makes or defers.
+    pub fn call(self, node: Id) -> Option<Call<Id>> {
+        let (Head::Call { op, results } | Head::Deferred { op, results, .. }) =
+            &self.node(node).head
+        else {
+            return None;
+        };
+        let args = self
+            .node(node)
+            .children
+            .iter()
+            .map(|&child| self.arg(child))
+            .collect();
+        Some(Call {
+            op: op.clone(),
+            opset: self.opset(),
+            args,
+            results: *results as usize,
+        })
+    }
+
+    pub fn facts(self, call: &Call<Id>) -> Call<Fact> {
+        call.map(|&class| self.fact(class).clone())
+    }
+
+    /// Whether leaving this slot of a call out would mean the same.
+    pub fn is_default(self, node: Id, slot: usize) -> bool {
+        let (Some((op, _)), Some(&child)) = (self.op(node), self.node(node).children.get(slot))
+        else {
+            return false;
+        };
+        let Some(value) = self.fact(child).tensor() else {
+            return self.is_absent(child);
+        };
+        if let Some(default) = op.signature().default(slot, self.opset()) {
+            return default == value;
+        }
+        let all_slots = || {
+            let Some(call) = self.call(node).map(|call| self.facts(&call)) else {
+                return 0;
+            };
+            (0..call.args.len().min(64))
+                .map(|slot| u64::from(ops::is_default(&call, slot)) << slot)
+                .sum()
+        };
+        slot < 64 && self.notes(node).defaults.get_or_init(all_slots) >> slot & 1 == 1
+    }
+
+    /// The nodes that a rule added for a match, if it was applied there.
+    pub fn added_by(self, rule: u32, root: Id) -> Option<impl Iterator<Item = Id>> {
+        let mut applications = self.0.analysis.applications.iter();
+        let found = applications
+            .find(|one| one.rule == rule && self.find(one.matched[0]) == self.find(root))?;
+        Some(found.added.clone().map(Id::from))
+    }
+
+    pub(super) fn are_congruent(self, a: Id, b: Id) -> bool {
+        let (a, b) = (self.node(a), self.node(b));
+        egg::Language::matches(a, b)
+            && a.children
+                .iter()
+                .zip(&b.children)
+                .all(|(&a, &b)| self.find(a) == self.find(b))
+    }
+}

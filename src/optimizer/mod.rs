@@ -1,0 +1,216 @@
+//! The pipeline: prepare the graph, then lower, saturate, extract and raise until nothing changes.
+
+mod opset;
+mod record;
+mod round;
+mod sizes;
+mod trust;
+
+use std::sync::Arc;
+
+use self::record::Record;
+use self::round::Rounds;
+use crate::egraph::{self, Costs, Limits};
+use crate::error::{Error, Result};
+use crate::ir::Graph;
+use crate::report::Report;
+use crate::rules::{Rule, RuleSet, Target};
+
+/// The name under which constant and shape folding can be skipped.
+pub const FOLD: &str = "fold";
+const MOST_ROUNDS: usize = 6;
+
+/// Finds the cheapest graph that its rules show to be equal to the one given.
+#[derive(Clone)]
+pub struct Optimizer {
+    rules: RuleSet,
+    target: Option<String>,
+    skipped: Vec<String>,
+    is_exact: bool,
+    opset: Option<i64>,
+    dims: Vec<(String, usize)>,
+    input_shapes: Vec<(String, Vec<usize>)>,
+    effort: usize,
+    explained: Option<String>,
+    progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
+}
+
+impl Optimizer {
+    /// An optimizer for the target that a graph names, or else for `onnx`.
+    pub fn new(rules: &RuleSet) -> Self {
+        Self {
+            rules: rules.clone(),
+            target: None,
+            skipped: Vec::new(),
+            is_exact: false,
+            opset: None,
+            dims: Vec::new(),
+            input_shapes: Vec::new(),
+            effort: 1,
+            explained: None,
+            progress: None,
+        }
+    }
+
+    /// Chooses the target, which decides the operators available and their costs.
+    pub fn target(mut self, name: &str) -> Self {
+        self.target = Some(name.to_owned());
+        self
+    }
+
+    /// Leaves out a rule, a built-in file such as `std.pooling`, or `fold`.
+    pub fn skip(mut self, name: &str) -> Self {
+        self.skipped.push(name.to_owned());
+        self
+    }
+
+    /// Leaves out the `approx` rules, which may round differently.
+    pub fn exact(mut self, is_exact: bool) -> Self {
+        self.is_exact = is_exact;
+        self
+    }
+
+    /// Raises the graph's opset first, so that newer operators can be used.
+    pub fn opset(mut self, opset: i64) -> Self {
+        self.opset = Some(opset);
+        self
+    }
+
+    /// Fixes a named dimension.
+    pub fn dim(mut self, name: &str, extent: usize) -> Self {
+        self.dims.push((name.to_owned(), extent));
+        self
+    }
+
+    /// Fixes the shape of an input.
+    pub fn input_shape(mut self, name: &str, shape: &[usize]) -> Self {
+        self.input_shapes.push((name.to_owned(), shape.to_vec()));
+        self
+    }
+
+    /// Multiplies the limits on saturation. The default is 1.
+    pub fn effort(mut self, effort: usize) -> Self {
+        self.effort = effort.max(1);
+        self
+    }
+
+    /// Asks the report to say what became of one rule at the nodes closest to matching it.
+    pub fn explain(mut self, rule: &str) -> Self {
+        self.explained = Some(rule.to_owned());
+        self
+    }
+
+    /// Is told the steps done, and the most that there can be.
+    pub(crate) fn progress(mut self, tell: Arc<dyn Fn(usize, usize) + Send + Sync>) -> Self {
+        self.progress = Some(tell);
+        self
+    }
+
+    /// Gives the optimized graph, and an account of what changed.
+    pub fn optimize(&self, mut graph: Graph) -> Result<(Graph, Report)> {
+        let target = self.rules.target(
+            self.target
+                .as_deref()
+                .or(graph.target.as_deref())
+                .unwrap_or(Target::DEFAULT),
+        )?;
+        let rules = self.active_rules(target)?;
+        let mut record = Record::new(self, &graph, target);
+        self.prepare(&mut graph)?;
+        let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
+
+        let mut rounds = Rounds::new(self, target, &mut record);
+        // Siblings are merged only once each has its best form, and are left alone until then.
+        let (siblings, single): (Vec<_>, Vec<_>) = rules
+            .iter()
+            .partition(|rule| rule.reach == egraph::Reach::Siblings);
+        let (all, most_rounds) = (
+            [&single[..], &siblings].concat(),
+            MOST_ROUNDS.saturating_mul(self.effort),
+        );
+        for round in 0..=most_rounds {
+            self.progress
+                .iter()
+                .for_each(|tell| tell(round, most_rounds + 1));
+            let has_changed = match round {
+                0 => rounds.run(&mut graph, &single)? || !siblings.is_empty(),
+                _ if round < most_rounds => rounds.run(&mut graph, &all)?,
+                _ => rounds.measure(&mut graph)?,
+            };
+            if !has_changed {
+                break;
+            }
+        }
+        rounds.check_nothing_forbidden_remains(&graph)?;
+
+        doubted.restore(&mut graph);
+        if !self.dims.is_empty() || !self.input_shapes.is_empty() {
+            sizes::refine_outputs(&mut graph, self.rules.registry());
+        }
+        if self.target.is_some() {
+            graph.target = self.target.clone().filter(|name| name != Target::DEFAULT);
+        }
+        let report = record.finish(&graph);
+        Ok((graph, report))
+    }
+
+    /// Fixes the sizes and raises the opset, as asked.
+    pub(crate) fn prepare(&self, graph: &mut Graph) -> Result<()> {
+        sizes::fix(graph, &self.dims, &self.input_shapes)?;
+        self.opset.map_or(Ok(()), |opset| {
+            opset::raise(graph, opset, self.rules.registry())
+        })
+    }
+
+    /// Replaces what one rule matches by its right side, whatever the cost, and does nothing else.
+    /// `None` if it matches nowhere. `direction` is 1 for `<=>` read from right to left.
+    pub(crate) fn apply_once(
+        rules: &RuleSet,
+        rule: usize,
+        direction: usize,
+        mut graph: Graph,
+    ) -> Result<Option<Graph>> {
+        let (optimizer, target) = (Self::new(rules).skip(FOLD), Target::default());
+        let rewrites = rules.rules()[rule].rewrites(rule as u32, true)?;
+        let mut record = Record::new(&optimizer, &graph, &target);
+        let mut rounds = Rounds::new(&optimizer, &target, &mut record);
+        rounds.limits = Limits {
+            sweeps: 1,
+            generations: 1,
+            is_tentative: true,
+            ..rounds.limits
+        };
+        rounds.run(&mut graph, &[&rewrites[direction]])?;
+        Ok(record.was_used(rule).then_some(graph))
+    }
+
+    fn is_left_out(&self, rule: &Rule) -> bool {
+        self.is_exact && rule.is_approx || self.skipped.iter().any(|name| rule.answers_to(name))
+    }
+
+    fn active_rules(&self, target: &Target) -> Result<Vec<egraph::Rule>> {
+        let rules = self.rules.rules();
+        let mut named = self
+            .skipped
+            .iter()
+            .filter(|name| *name != FOLD)
+            .chain(&self.explained);
+        if let Some(name) = named.find(|name| !rules.iter().any(|rule| rule.answers_to(name))) {
+            let known = rules
+                .iter()
+                .flat_map(|rule| [rule.name.as_str(), rule.source.name()])
+                .chain([FOLD]);
+            let error = Error::new(format!("no rule or rule file in use is named `{name}`"));
+            return Err(error
+                .with_help("`rewrite rules` lists them")
+                .suggesting(name, known));
+        }
+        let mut active = Vec::new();
+        for (rule, id) in rules.iter().zip(0..) {
+            if !self.is_left_out(rule) && rule.defines.as_ref().is_none_or(|op| target.lacks(op)) {
+                active.extend(rule.rewrites(id, rule.is_always)?);
+            }
+        }
+        Ok(active)
+    }
+}

@@ -1,0 +1,255 @@
+//! Keeping the account of a run, from which the report is made.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+
+use super::{FOLD, Optimizer};
+use crate::egraph::{self, Cause, Lowered, Prices, Selection, Tally};
+use crate::ir::{Graph, Node, ValueId};
+use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
+use crate::rules::{Rule, Target};
+
+/// How many nodes `--explain RULE` shows.
+const CLOSEST_CANDIDATES: usize = 5;
+
+pub struct Record<'a> {
+    optimizer: &'a Optimizer,
+    target: &'a Target,
+    before: Totals,
+    /// The cost of the graph at the start of each round.
+    costs: Vec<u64>,
+    tallies: Vec<Tally>,
+    changes: Vec<egraph::Change>,
+    /// The closest that the explained rule came at each node, by the node's description.
+    candidates: IndexMap<String, ((usize, usize, usize), Candidate)>,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(optimizer: &'a Optimizer, graph: &Graph, target: &'a Target) -> Self {
+        Self {
+            optimizer,
+            target,
+            before: Totals::of(graph),
+            costs: Vec::new(),
+            tallies: vec![Tally::default(); optimizer.rules.rules().len()],
+            changes: Vec::new(),
+            candidates: IndexMap::new(),
+        }
+    }
+
+    /// Gives the number of changes so far.
+    pub fn begin_round(&mut self) -> usize {
+        self.costs.push(0);
+        self.changes()
+    }
+
+    pub fn changes(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn tallies(&mut self) -> &mut [Tally] {
+        &mut self.tallies
+    }
+
+    pub fn add_cost(&mut self, cost: u64) {
+        self.costs
+            .last_mut()
+            .into_iter()
+            .for_each(|total| *total = total.saturating_add(cost));
+    }
+
+    pub fn was_used(&self, rule: usize) -> bool {
+        self.changes
+            .iter()
+            .any(|change| change.causes.contains(&Cause::Rule(rule as u32)))
+    }
+
+    pub fn add_block(
+        &mut self,
+        graph: &Graph,
+        lowered: &Lowered,
+        prices: &Prices,
+        selection: &Selection,
+        changes: Vec<egraph::Change>,
+    ) {
+        for (rule, id) in self.explained() {
+            let own = changes
+                .iter()
+                .filter(|change| change.causes.contains(&Cause::Rule(id)));
+            let replaced: rustc_hash::FxHashSet<_> = own
+                .flat_map(|change| &change.removed)
+                .flat_map(|step| &step.results)
+                .collect();
+            let was_replaced = |node: &Node| {
+                node.results
+                    .iter()
+                    .flatten()
+                    .any(|result| replaced.contains(result))
+            };
+            for found in rule.explain(id, lowered, prices, selection, &was_replaced) {
+                let node = graph.describe(found.node);
+                if self
+                    .candidates
+                    .get(&node)
+                    .is_none_or(|(progress, _)| *progress < found.progress)
+                {
+                    let candidate = Candidate::new(
+                        node.clone(),
+                        found.verdict,
+                        found.reason,
+                        &rule.source,
+                        found.span,
+                    );
+                    self.candidates.insert(node, (found.progress, candidate));
+                }
+            }
+        }
+        self.changes.extend(changes);
+    }
+
+    fn explained(&self) -> impl Iterator<Item = (&'a Rule, u32)> + use<'a> {
+        let optimizer = self.optimizer;
+        let is_named = |rule: &Rule| {
+            optimizer
+                .explained
+                .as_ref()
+                .is_some_and(|name| rule.answers_to(name))
+        };
+        optimizer
+            .rules
+            .rules()
+            .iter()
+            .zip(0..)
+            .filter(move |(rule, _)| is_named(rule) && !optimizer.is_left_out(rule))
+    }
+
+    pub fn finish(self, graph: &Graph) -> Report {
+        let mut uses = IndexMap::<Cause, usize>::new();
+        self.changes
+            .iter()
+            .flat_map(|change| &change.causes)
+            .for_each(|&cause| *uses.entry(cause).or_default() += 1);
+        let unused = (0..self.tallies.len() as u32).filter(|&id| {
+            let rule = &self.optimizer.rules.rules()[id as usize];
+            !rule.is_built_in && rule.defines.is_none() && !self.optimizer.is_left_out(rule)
+        });
+        unused.for_each(|id| *uses.entry(Cause::Rule(id)).or_default() += 0);
+        let mut rules: Vec<_> = uses
+            .into_iter()
+            .map(|(cause, changes)| self.rule_use(cause, changes))
+            .collect();
+        rules.sort_by_key(|rule| (Reverse(rule.changes), rule.name.clone()));
+        let was_stopped = self.tallies.iter().any(|tally| tally.was_stopped);
+        let grew_most = (0..self.tallies.len())
+            .max_by_key(|&id| self.tallies[id].nodes)
+            .filter(|_| was_stopped);
+        Report {
+            target: self.target.name.clone(),
+            before: Totals {
+                cost: self.costs.first().copied().unwrap_or(0),
+                ..self.before.clone()
+            },
+            after: Totals {
+                cost: self.costs.last().copied().unwrap_or(0),
+                ..Totals::of(graph)
+            },
+            rules,
+            limited_by: grew_most.map(|id| self.name(Cause::Rule(id as u32))),
+            changes: self
+                .changes
+                .iter()
+                .map(|change| self.change(graph, change))
+                .collect(),
+            explanation: self
+                .optimizer
+                .explained
+                .as_ref()
+                .map(|name| self.explanation(name)),
+        }
+    }
+
+    fn name(&self, cause: Cause) -> String {
+        match cause {
+            Cause::Rule(id) => self.optimizer.rules.rules()[id as usize].name.clone(),
+            Cause::Fold => FOLD.to_owned(),
+            Cause::Merge => "merge equal".to_owned(),
+            Cause::Dead => "remove dead".to_owned(),
+        }
+    }
+
+    fn rule_use(&self, cause: Cause, changes: usize) -> RuleUse {
+        let Cause::Rule(id) = cause else {
+            return RuleUse {
+                name: self.name(cause),
+                position: None,
+                matches: changes,
+                changes,
+            };
+        };
+        let rule = &self.optimizer.rules.rules()[id as usize];
+        let position = Some(rule.source.position(rule.span.start));
+        RuleUse {
+            name: rule.name.clone(),
+            position,
+            matches: self.tallies[id as usize].matches,
+            changes,
+        }
+    }
+
+    fn change(&self, graph: &Graph, change: &egraph::Change) -> Change {
+        let name = |&value: &ValueId| match (&graph[value].name[..], &graph[value].constant) {
+            ("", Some(_)) => graph[value].ty.to_string(),
+            ("", None) => format!("%{}", value.index()),
+            (name, _) => name.to_owned(),
+        };
+        let outline = |step: &egraph::Step| NodeOutline {
+            name: step.name.clone(),
+            op: step.op.to_string(),
+            operands: step.operands.iter().map(name).collect(),
+            results: step.results.iter().map(name).collect(),
+        };
+        Change {
+            rules: change
+                .causes
+                .iter()
+                .map(|&cause| self.name(cause))
+                .collect(),
+            removed: change.removed.iter().map(outline).collect(),
+            added: change.added.iter().map(outline).collect(),
+            saved: change.saved.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+        }
+    }
+
+    fn explanation(&self, name: &str) -> Explanation {
+        let mut candidates: Vec<_> = self.candidates.values().collect();
+        let (applied, total) = (
+            candidates
+                .iter()
+                .filter(|(_, found)| found.is_applied())
+                .count(),
+            candidates.len(),
+        );
+        candidates.sort_by_key(|(progress, found)| (found.is_applied(), Reverse(*progress)));
+        let roots = self
+            .explained()
+            .flat_map(|(rule, _)| &rule.directions)
+            .flat_map(|program| program.left.patterns()[0].top_ops());
+        let roots: indexmap::IndexSet<_> = roots.map(|op| op.to_string()).collect();
+        let summary = match (roots.is_empty(), total) {
+            (true, _) => "it is left out by `--skip` or `--exact`".to_owned(),
+            (_, 0) => format!("the model has no {}", Vec::from_iter(roots).join(" or ")),
+            _ => format!("it applied at {applied} of the {total} nodes that could be its root"),
+        };
+        let candidates = candidates
+            .into_iter()
+            .take(CLOSEST_CANDIDATES)
+            .map(|(_, found)| found.clone())
+            .collect();
+        Explanation {
+            rule: name.to_owned(),
+            summary,
+            candidates,
+        }
+    }
+}

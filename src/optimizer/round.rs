@@ -1,0 +1,221 @@
+//! One round: every block of the graph goes through an e-graph, outer blocks first.
+//!
+//! Each round starts from the last one's result, so what a limit or an order of events kept from
+//! one round is found by the next, in an e-graph that is small again.
+
+use super::record::Record;
+use super::{FOLD, Optimizer};
+use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Selection, View};
+use crate::error::{Error, Result};
+use crate::ir::{Block, Graph, Type};
+use crate::ops::{self, Fact};
+use crate::rules::Target;
+
+const LIMITS: Limits = Limits {
+    sweeps: 8,
+    generations: 10,
+    growth: 4,
+    is_tentative: false,
+};
+
+pub struct Rounds<'a, 'r> {
+    optimizer: &'a Optimizer,
+    target: &'a Target,
+    record: &'r mut Record<'a>,
+    scope: Scope<'a>,
+    pub limits: Limits,
+    /// A node that an `always` rule matched in the latest round, and that is still there.
+    remaining: Option<Error>,
+}
+
+impl<'a, 'r> Rounds<'a, 'r> {
+    pub fn new(optimizer: &'a Optimizer, target: &'a Target, record: &'r mut Record<'a>) -> Self {
+        let folds = !optimizer.skipped.iter().any(|name| name == FOLD);
+        let scope = Scope {
+            registry: optimizer.rules.registry(),
+            folds,
+            facts: Vec::new(),
+            symbols: 0,
+        };
+        Self {
+            optimizer,
+            target,
+            record,
+            scope,
+            limits: LIMITS.times(optimizer.effort),
+            remaining: None,
+        }
+    }
+
+    /// Says whether anything changed.
+    pub fn run(&mut self, graph: &mut Graph, rules: &[&egraph::Rule]) -> Result<bool> {
+        self.remaining = None;
+        let changes = self.record.begin_round();
+        let is_flat = graph.functions.is_empty()
+            && graph
+                .main
+                .nodes
+                .iter()
+                .all(|node| node.subgraphs().next().is_none());
+        self.scope.facts = if is_flat {
+            Vec::new()
+        } else {
+            ops::infer_values(graph, self.scope.registry).facts
+        };
+
+        let mut main = std::mem::take(&mut graph.main);
+        self.block(graph, &mut main, graph.opset(), rules)?;
+        graph.main = main;
+        for index in (0..graph.functions.len()).rev() {
+            if self.learn_inputs(graph, index) {
+                let opset = graph.functions[index].opset(graph.opset());
+                let mut body = std::mem::take(&mut graph.functions[index].body);
+                self.block(graph, &mut body, opset, rules)?;
+                graph.functions[index].body = body;
+            }
+        }
+        Ok(self.record.changes() > changes)
+    }
+
+    /// A last round without rules, which finds the cost of the result.
+    pub fn measure(&mut self, graph: &mut Graph) -> Result<bool> {
+        let remaining = self.remaining.take();
+        self.run(graph, &[])?;
+        self.remaining = remaining;
+        Ok(false)
+    }
+
+    fn block(
+        &mut self,
+        graph: &mut Graph,
+        block: &mut Block,
+        opset: i64,
+        rules: &[&egraph::Rule],
+    ) -> Result<()> {
+        let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
+        self.record
+            .add_cost(Prices::new(&lowered, block, self.target).of_block(&lowered));
+        egraph::saturate(
+            &mut lowered.egraph,
+            rules,
+            self.limits,
+            self.record.tallies(),
+        );
+        let prices = Prices::new(&lowered, block, self.target);
+        let selection = egraph::extract(&prices, &lowered.roots);
+        let order = egraph::raise(graph, block, &lowered, &selection, &mut self.scope)?;
+
+        let changes = egraph::changes(&lowered, &selection, &prices, &block.nodes, &order);
+        self.record
+            .add_block(graph, &lowered, &prices, &selection, changes);
+        self.remaining = self
+            .remaining
+            .take()
+            .or_else(|| self.forbidden(graph, block, &lowered, &selection, &order));
+        drop(lowered);
+
+        // What an operator that we do not know passes to its subgraphs is unknown too.
+        let registry = self.scope.registry;
+        for node in block
+            .nodes
+            .iter_mut()
+            .filter(|node| registry.get(&node.op, opset).is_some())
+        {
+            node.subgraphs_mut()
+                .try_for_each(|inner| self.block(graph, inner, opset, rules))?;
+        }
+        Ok(())
+    }
+
+    /// Gives a function's inputs the types on which all its calls agree. Says whether the body
+    /// may be rewritten, which it may not if a call leaves an input out.
+    fn learn_inputs(&mut self, graph: &Graph, index: usize) -> bool {
+        let function = &graph.functions[index];
+        let blocks = graph
+            .functions
+            .iter()
+            .map(|caller| &caller.body)
+            .chain([&graph.main]);
+        let calls: Vec<_> = blocks
+            .flat_map(Block::all_nodes)
+            .filter(|node| node.op == function.op)
+            .collect();
+        for (position, input) in function.body.inputs.iter().enumerate() {
+            let operands: Option<Vec<_>> = calls
+                .iter()
+                .map(|call| *call.operands.get(position)?)
+                .collect();
+            let Some(operands) = operands else {
+                return false;
+            };
+            let facts = &self.scope.facts;
+            let types = operands.iter().map(|operand| {
+                facts
+                    .get(operand.index())
+                    .map_or(&graph[*operand].ty, |fact| &fact.ty)
+            });
+            let shared = types
+                .cloned()
+                .reduce(|a, b| a.either(&b))
+                .unwrap_or(Type::Unknown);
+            self.scope.facts[input.index()] = Fact::of(shared);
+        }
+        !calls.is_empty()
+    }
+
+    fn forbidden(
+        &self,
+        graph: &Graph,
+        block: &Block,
+        lowered: &Lowered,
+        selection: &Selection,
+        order: &[egg::Id],
+    ) -> Option<Error> {
+        let (view, rules) = (View(&lowered.egraph), self.optimizer.rules.rules());
+        let forbidder = |node: egg::Id| Some(&rules[view.notes(node).forbidden_by? as usize]);
+        let (node, id, rule) = block
+            .nodes
+            .iter()
+            .zip(order)
+            .find_map(|(node, &id)| Some((node, id, forbidder(id)?)))?;
+        let rivals = view
+            .members(id)
+            .iter()
+            .filter(|&&other| selection.chosen(view, id) != Some(other));
+        let help = match rivals.filter_map(|&other| forbidder(other)).next() {
+            Some(other) if std::ptr::eq(other, rule) => "the rule matches its own result".to_owned(),
+            Some(other) => format!("`{}` and `{}` undo each other", rule.name, other.name),
+            None => "its replacement needs something that the target lacks, or that an `always` rule matches too".to_owned(),
+        };
+        let message = format!(
+            "{} remains, although the `always` rule `{}` matches it",
+            graph.describe(node),
+            rule.name
+        );
+        Some(rule.source.error(&rule.span, message).with_help(help))
+    }
+
+    pub fn check_nothing_forbidden_remains(&mut self, graph: &Graph) -> Result<()> {
+        let is_lacking = |op| {
+            graph.function(op).is_none()
+                && self
+                    .scope
+                    .registry
+                    .find(op)
+                    .is_some_and(|op| self.target.lacks(&op))
+        };
+        let blocks = [&graph.main]
+            .into_iter()
+            .chain(graph.functions.iter().map(|function| &function.body));
+        if let Some(node) = blocks
+            .flat_map(Block::all_nodes)
+            .find(|node| is_lacking(&node.op))
+        {
+            let (target, node) = (&self.target.name, graph.describe(node));
+            return Err(Error::new(format!(
+                "the target `{target}` lacks this operator, and no rule rewrites it away: {node}"
+            )));
+        }
+        self.remaining.take().map_or(Ok(()), Err)
+    }
+}

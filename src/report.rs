@@ -1,0 +1,292 @@
+//! The account of one optimization, for people and for programs.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+
+use codespan_reporting::diagnostic::{Diagnostic, Label};
+use serde::Serialize;
+
+use crate::error::{Position, Source, Span};
+use crate::ir::{Block, Graph};
+pub use crate::rules::Verdict;
+
+/// What an optimization did. `Display` gives the summary.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The target's name.
+    pub target: String,
+    /// The graph that was given.
+    pub before: Totals,
+    /// The result.
+    pub after: Totals,
+    /// The rules behind the changes, most used first, then the user's own that made none.
+    pub rules: Vec<RuleUse>,
+    /// If a limit stopped saturation, the rule that had added most.
+    pub limited_by: Option<String>,
+    /// The changes, in the order in which they were made.
+    pub changes: Vec<Change>,
+    /// What became of the rule that the optimizer was asked to explain.
+    pub explanation: Option<Explanation>,
+}
+
+/// The size of a graph.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// The number of operators, those of subgraphs and functions included.
+    pub operators: usize,
+    /// The same, for each kind of operator.
+    pub by_operator: BTreeMap<String, usize>,
+    /// The target's cost.
+    pub cost: u64,
+}
+
+/// How much one rule was used.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RuleUse {
+    /// The rule's name, or that of a step which needs no rule.
+    pub name: String,
+    /// Where the rule is written.
+    pub position: Option<Position>,
+    /// How often it offered a choice.
+    pub matches: usize,
+    /// How many changes it had a part in.
+    pub changes: usize,
+}
+
+/// Some connected nodes that were replaced together.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The names of the rules that led to it.
+    pub rules: Vec<String>,
+    /// The nodes that went.
+    pub removed: Vec<NodeOutline>,
+    /// The nodes that came.
+    pub added: Vec<NodeOutline>,
+    /// The cost of the first less that of the second.
+    pub saved: i64,
+}
+
+/// A node in a [`Change`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NodeOutline {
+    /// May be empty.
+    pub name: String,
+    /// The operator, with its domain.
+    pub op: String,
+    /// The names of the values that it reads.
+    pub operands: Vec<String>,
+    /// The names of the values that it computes.
+    pub results: Vec<String>,
+}
+
+/// Why a rule did or did not apply.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The name asked for.
+    pub rule: String,
+    /// The outcome over the whole model, in a line.
+    pub summary: String,
+    /// The nodes at which it came closest.
+    pub candidates: Vec<Candidate>,
+}
+
+/// What became of a rule at one node.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The node's operator and name.
+    pub node: String,
+    /// The kind of thing that stopped the rule.
+    pub verdict: Verdict,
+    /// The particular thing.
+    pub reason: String,
+    /// The part of the rule that decided.
+    pub position: Position,
+    #[serde(skip)]
+    place: (Source, Span),
+}
+
+impl Totals {
+    pub(crate) fn of(graph: &Graph) -> Self {
+        let blocks = graph
+            .functions
+            .iter()
+            .map(|function| &function.body)
+            .chain([&graph.main]);
+        let mut counts = BTreeMap::new();
+        blocks
+            .flat_map(Block::all_nodes)
+            .for_each(|node| *counts.entry(&node.op).or_default() += 1);
+        let by_operator = counts
+            .iter()
+            .map(|(op, &count)| (op.to_string(), count))
+            .collect();
+        Self {
+            operators: counts.values().sum(),
+            by_operator,
+            cost: 0,
+        }
+    }
+}
+
+impl Candidate {
+    pub(crate) fn new(
+        node: String,
+        verdict: Verdict,
+        reason: String,
+        source: &Source,
+        span: Span,
+    ) -> Self {
+        Self {
+            node,
+            verdict,
+            reason,
+            position: source.position(span.start),
+            place: (source.clone(), span),
+        }
+    }
+
+    pub(crate) fn is_applied(&self) -> bool {
+        self.verdict == Verdict::Applied
+    }
+}
+
+impl Explanation {
+    pub(crate) fn render(&self, colour: bool) -> String {
+        let mut text = format!("rule `{}`: {}", self.rule, self.summary);
+        for Candidate {
+            node,
+            verdict,
+            reason,
+            place: (source, span),
+            ..
+        } in &self.candidates
+        {
+            let outcome = match verdict {
+                Verdict::Pattern => "the pattern does not match",
+                Verdict::Condition => "a condition does not hold",
+                Verdict::Type => "the right side's type stops it",
+                Verdict::Opset => "the model's opset stops it",
+                Verdict::Target => "the target stops it",
+                Verdict::Cost => "it matched, and lost on cost",
+                Verdict::Applied => "it applied",
+            };
+            let label = Label::primary((), span.clone()).with_message(reason);
+            let note = Diagnostic::note()
+                .with_message(format!("at {node}, {outcome}"))
+                .with_label(label);
+            let _ = write!(text, "\n\n{}", source.render(&note, colour));
+        }
+        text
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: saves {}", self.rules.join(", "), self.saved)?;
+        for (sign, nodes) in [('-', &self.removed), ('+', &self.added)] {
+            for NodeOutline {
+                name,
+                op,
+                operands,
+                results,
+            } in nodes
+            {
+                write!(
+                    f,
+                    "\n  {sign} {} = {op}({})",
+                    results.join(", "),
+                    operands.join(", ")
+                )?;
+                if !name.is_empty() {
+                    write!(f, "  // {name}")?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (before, after) = (&self.before, &self.after);
+        let count =
+            |totals: &Totals, op: &str| totals.by_operator.get(op).copied().unwrap_or(0) as u64;
+        let ops: std::collections::BTreeSet<_> = before
+            .by_operator
+            .keys()
+            .chain(after.by_operator.keys())
+            .collect();
+        let kinds = ops
+            .into_iter()
+            .map(|op| (format!("  {op}"), count(before, op), count(after, op)));
+        let mut rows = vec![(
+            "operators".to_owned(),
+            before.operators as u64,
+            after.operators as u64,
+        )];
+        rows.extend(kinds.filter(|(_, before, after)| before != after));
+        rows.push((format!("cost on {}", self.target), before.cost, after.cost));
+        let width = rows
+            .iter()
+            .map(|(label, ..)| label.chars().count())
+            .max()
+            .unwrap_or(0);
+        let digits = before
+            .cost
+            .max(after.cost)
+            .to_string()
+            .len()
+            .max("before".len());
+        write!(
+            f,
+            "{:width$}  {:>digits$}  {:>digits$}",
+            "", "before", "after"
+        )?;
+        for (label, before, after) in rows {
+            write!(f, "\n{label:width$}  {before:>digits$}  {after:>digits$}")?;
+        }
+
+        let (used, unused): (Vec<_>, Vec<_>) = self.rules.iter().partition(|rule| rule.changes > 0);
+        let used: Vec<_> = used
+            .iter()
+            .map(|rule| format!("{} ({})", rule.name, rule.changes))
+            .collect();
+        write!(
+            f,
+            "\nrules used: {}",
+            if used.is_empty() {
+                "none".to_owned()
+            } else {
+                used.join(", ")
+            }
+        )?;
+        for RuleUse { name, matches, .. } in unused {
+            let outcome = if *matches == 0 {
+                "never matched"
+            } else {
+                "matched, but lost on cost"
+            };
+            write!(f, "\nrule `{name}` {outcome}; `--explain {name}` says why")?;
+        }
+        match &self.limited_by {
+            Some(rule) => write!(
+                f,
+                "\na limit stopped saturation, and `{rule}` grew most; `--effort 2` doubles the limits"
+            ),
+            None => Ok(()),
+        }
+    }
+}

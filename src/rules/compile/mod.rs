@@ -1,0 +1,413 @@
+//! Checking the syntax tree of one rule, cost line or operator body, and making a program of it.
+
+mod calls;
+mod expressions;
+mod patterns;
+
+use super::files::Library;
+use super::program::{
+    Clause, ClauseKind, Item, Left, Pattern, Pick, Program, Shape, Sort, Var, Variable,
+};
+use crate::error::{Error, Result, Source, Span};
+use crate::ops::Registry;
+use crate::syntax::lexer::DEEPEST_NESTING;
+use crate::syntax::rules as ast;
+
+/// The most parts that one rule may have once its named patterns and functions are written out.
+const MOST_PARTS: usize = 2000;
+
+pub struct Compiler<'a> {
+    library: &'a Library,
+    registry: &'a Registry,
+    variables: Vec<Variable>,
+    scope: Scope<'a>,
+    /// The variables that hold each family's member.
+    families: Vec<(String, Var)>,
+    /// The collected variables mentioned since the innermost `...` or clause began.
+    mentioned: Option<Vec<Var>>,
+    pub is_approx: bool,
+    parts: usize,
+    depth: usize,
+}
+
+/// The names in force: those of the rule, or of a named pattern or function inside it.
+#[derive(Default)]
+struct Scope<'a> {
+    file: usize,
+    names: Vec<(&'a str, Var)>,
+    /// A named pattern's parameters, each with its argument and the variable that holds its value.
+    arguments: Vec<(&'a str, &'a ast::Expr, Var)>,
+    outer: Option<Box<Scope<'a>>>,
+    /// Inside a definition from another file, the place in the rule that uses it.
+    site: Option<Span>,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(library: &'a Library, registry: &'a Registry, file: usize) -> Self {
+        Self {
+            library,
+            registry,
+            variables: Vec::new(),
+            scope: Scope {
+                file,
+                ..Scope::default()
+            },
+            families: Vec::new(),
+            mentioned: None,
+            is_approx: false,
+            parts: 0,
+            depth: 0,
+        }
+    }
+
+    /// One direction of a rule. In the reverse one, a `let` of a bound variable checks it.
+    pub fn rule(
+        mut self,
+        left: &'a [ast::Expr],
+        right: &'a [ast::Expr],
+        clauses: &'a [ast::Clause],
+        is_reverse: bool,
+    ) -> Result<Program> {
+        let (left, roots) = self.left(left, right)?;
+        let clauses = self.clauses(clauses, is_reverse, matches!(left, Left::Siblings(..)))?;
+        let right = self.right(right, roots)?;
+        Ok(Program {
+            left,
+            clauses,
+            right,
+            variables: self.variables,
+        })
+    }
+
+    pub fn cost(
+        mut self,
+        call: &'a ast::Expr,
+        cost: &'a ast::Expr,
+        clauses: &'a [ast::Clause],
+    ) -> Result<Program> {
+        let left = Left::Roots(vec![self.root(call)?]);
+        let clauses = self.clauses(clauses, false, false)?;
+        let (expr, sort) = self.expression(cost)?;
+        if sort == Sort::List {
+            return Err(self.error(&cost.span, "a cost is a number, not a list"));
+        }
+        Ok(Program {
+            left,
+            clauses,
+            right: vec![Item::One(expr)],
+            variables: self.variables,
+        })
+    }
+
+    /// A declared operator's body, or any other expressions over its parameters.
+    pub fn body(
+        mut self,
+        body: impl IntoIterator<Item = &'a ast::Expr>,
+        clauses: &'a [ast::Clause],
+    ) -> Result<Program> {
+        let clauses = self.clauses(clauses, false, false)?;
+        let right = body
+            .into_iter()
+            .map(|expr| Ok(Item::One(self.expression(expr)?.0)))
+            .collect::<Result<_>>()?;
+        Ok(Program {
+            left: Left::Parameters,
+            clauses,
+            right,
+            variables: self.variables,
+        })
+    }
+
+    /// Binds a new name, which must not be in use.
+    pub fn declare(&mut self, name: &'a ast::Name, sort: Sort) -> Result<&mut Variable> {
+        if self.find(&name.text).is_some() {
+            return Err(self.error(&name.span, format!("`{}` is already bound", name.text)));
+        }
+        let var = self.introduce(&name.text, sort);
+        Ok(&mut self.variables[var.0])
+    }
+
+    /// The left side, and the number of its roots if that is fixed.
+    fn left(
+        &mut self,
+        left: &'a [ast::Expr],
+        right: &[ast::Expr],
+    ) -> Result<(Left, Option<usize>)> {
+        if let [only] = left
+            && let ast::Form::Spread(inner) = &*only.form
+        {
+            let (mut pattern, collected) = self.collecting(|compiler| compiler.root(inner))?;
+            if collected.is_empty() {
+                return Ok((self.all_results(pattern)?, None));
+            }
+            self.check_shared(&mut pattern, &|var| !collected.contains(&var))?;
+            return Ok((Left::Siblings(pattern, collected), None));
+        }
+        let mut patterns = Vec::new();
+        for expr in left {
+            let bound = self.variables.len();
+            let mut pattern = self.root(expr)?;
+            if !patterns.is_empty() {
+                self.check_shared(&mut pattern, &|var| var.0 < bound)?;
+            }
+            patterns.push(pattern);
+        }
+        let has_results = |pattern: &Pattern| {
+            let calls = pattern.top_calls().unwrap_or_default();
+            calls.iter().all(|call| call.pick == Pick::Only)
+                && pattern
+                    .top_ops()
+                    .iter()
+                    .all(|op| op.signature().results.contains(&right.len()))
+        };
+        match patterns.pop_if(|only| left.len() == 1 && right.len() > 1 && has_results(only)) {
+            Some(only) => Ok((self.all_results(only)?, None)),
+            None => Ok((Left::Roots(patterns), Some(left.len()))),
+        }
+    }
+
+    fn root(&mut self, expr: &'a ast::Expr) -> Result<Pattern> {
+        let pattern = self.pattern(expr, patterns::Place::OPERAND)?;
+        match pattern.top_calls() {
+            Some(_) => Ok(pattern),
+            None => Err(self.error(&expr.span, "the root of a pattern must be an operator")),
+        }
+    }
+
+    fn all_results(&self, mut pattern: Pattern) -> Result<Left> {
+        let Shape::Call(call) = &mut pattern.shape else {
+            return Err(self.error(&pattern.span, "only an operator has several results"));
+        };
+        call.pick = Pick::All;
+        Ok(Left::Results(pattern))
+    }
+
+    fn check_shared(&self, pattern: &mut Pattern, is_shared: &dyn Fn(Var) -> bool) -> Result<()> {
+        let mut found = Vec::new();
+        pattern.variables(0, &mut found);
+        if found
+            .iter()
+            .any(|&(var, _)| is_shared(var) && !self.variables[var.0].is_attribute)
+        {
+            return Ok(());
+        }
+        Err(self.error(
+            &pattern.span,
+            "the roots of a rule must share an operand's variable",
+        ))
+    }
+
+    fn right(&mut self, right: &'a [ast::Expr], roots: Option<usize>) -> Result<Vec<Item>> {
+        let mut items = right
+            .iter()
+            .map(|expr| self.item(expr))
+            .collect::<Result<Vec<_>>>()?;
+        let mut given = items.len()..=items.len();
+        if items
+            .iter()
+            .any(|item| matches!(item, Item::Spliced(_) | Item::Mapped(..)))
+        {
+            given = 1..=usize::MAX;
+        }
+        if let [Item::One(expr) | Item::Spliced(expr)] = &mut items[..]
+            && let super::program::Form::Call(call) = &mut expr.form
+            && matches!(call.pick, Pick::Only | Pick::All)
+        {
+            call.pick = Pick::Roots;
+            given = 1..=call
+                .members
+                .iter()
+                .map(|member| *member.op.signature().results.end())
+                .min()
+                .unwrap_or(1);
+            items = items
+                .into_iter()
+                .map(
+                    |(Item::One(expr)
+                     | Item::Spliced(expr)
+                     | Item::Optional(expr)
+                     | Item::Mapped(expr, _))| Item::One(expr),
+                )
+                .collect();
+        }
+        match roots.filter(|roots| !given.contains(roots)) {
+            Some(roots) => {
+                let span = right[0].span.start..right[right.len() - 1].span.end;
+                let message = format!(
+                    "the left side has {}, but this gives {}",
+                    counted(roots, "root"),
+                    counted(*given.end(), "result")
+                );
+                Err(self.error(&span, message))
+            }
+            None => Ok(items),
+        }
+    }
+
+    fn clauses(
+        &mut self,
+        clauses: &'a [ast::Clause],
+        is_reverse: bool,
+        has_siblings: bool,
+    ) -> Result<Vec<Clause>> {
+        let mut compiled = Vec::new();
+        for clause in clauses {
+            let expr = clause.expr();
+            let ((value, sort), over) = self.collecting(|compiler| compiler.expression(expr))?;
+            let kind = match clause {
+                ast::Clause::Holds(_) if sort == Sort::Number => {
+                    return Err(self.error(
+                        &expr.span,
+                        "a condition must be true or false, and this is a number",
+                    ));
+                }
+                ast::Clause::Holds(_) => ClauseKind::Holds,
+                ast::Clause::OrderBy(_) if !has_siblings || over.is_empty() => {
+                    return Err(self.error(
+                        &expr.span,
+                        "`order by` sorts a set of siblings, by a key that mentions `xs[]`",
+                    ));
+                }
+                ast::Clause::OrderBy(_) => ClauseKind::OrderBy,
+                ast::Clause::Let(name, _) => {
+                    ClauseKind::Let(match self.find(&name.text).filter(|_| is_reverse) {
+                        Some(var) => var,
+                        None => {
+                            let variable = self
+                                .declare(name, if over.is_empty() { sort } else { Sort::List })?;
+                            variable.is_collected = !over.is_empty();
+                            variable.passes_absence = matches!(*expr.form, ast::Form::Optional(_));
+                            Var(self.variables.len() - 1)
+                        }
+                    })
+                }
+                ast::Clause::Some(name, _) => {
+                    self.declare(name, Sort::Any)?;
+                    ClauseKind::Some(Var(self.variables.len() - 1))
+                }
+            };
+            compiled.push(Clause { kind, value, over });
+        }
+        Ok(compiled)
+    }
+
+    /// Compiles something that may mention `xs[]`, and gives the variables so mentioned.
+    fn collecting<T>(
+        &mut self,
+        compile: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Vec<Var>)> {
+        let outer = self.mentioned.replace(Vec::new());
+        let compiled = compile(self)?;
+        Ok((
+            compiled,
+            std::mem::replace(&mut self.mentioned, outer).unwrap_or_default(),
+        ))
+    }
+
+    fn mention(&mut self, var: Var, name: &str, span: &Span) -> Result<()> {
+        let Some(mentioned) = &mut self.mentioned else {
+            let error = self.error(
+                span,
+                format!("`{name}[]` stands for each member, so it needs a `...` around it"),
+            );
+            return Err(error.with_help(format!("write `{name}...`, or `Op({name}[])...`")));
+        };
+        if !mentioned.contains(&var) {
+            mentioned.push(var);
+        }
+        Ok(())
+    }
+
+    /// Compiles the inside of a named pattern or function, defined in `file` and used at `span`.
+    fn inside<T>(
+        &mut self,
+        file: usize,
+        span: &Span,
+        compile: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let site = self
+            .scope
+            .site
+            .clone()
+            .or_else(|| (file != self.scope.file).then(|| span.clone()));
+        let outer = std::mem::replace(
+            &mut self.scope,
+            Scope {
+                file,
+                site,
+                ..Scope::default()
+            },
+        );
+        self.scope.outer = Some(Box::new(outer));
+        let compiled = compile(self);
+        self.scope = self
+            .scope
+            .outer
+            .take()
+            .map(|outer| *outer)
+            .unwrap_or_default();
+        compiled
+    }
+
+    /// Compiles one part, unless the rule has grown too deep or too large.
+    fn part<T>(&mut self, span: &Span, compile: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        (self.parts, self.depth) = (self.parts + 1, self.depth + 1);
+        if self.depth > DEEPEST_NESTING {
+            return Err(self.error(
+                span,
+                "a named pattern or function is defined in terms of itself, or nests too deep",
+            ));
+        }
+        if self.parts > MOST_PARTS {
+            return Err(self.error(span, format!("a rule may have at most {MOST_PARTS} parts")));
+        }
+        let compiled = compile(self);
+        self.depth -= 1;
+        compiled
+    }
+
+    fn find(&self, name: &str) -> Option<Var> {
+        self.scope
+            .names
+            .iter()
+            .rfind(|(own, _)| *own == name)
+            .map(|&(_, var)| var)
+    }
+
+    fn introduce(&mut self, name: &'a str, sort: Sort) -> Var {
+        let var = self.hidden(sort);
+        if self.scope.outer.is_none() {
+            self.variables[var.0].name = name.to_owned();
+        }
+        self.scope.names.push((name, var));
+        var
+    }
+
+    fn hidden(&mut self, sort: Sort) -> Var {
+        self.variables.push(Variable {
+            name: String::new(),
+            sort,
+            is_attribute: false,
+            is_collected: false,
+            passes_absence: false,
+        });
+        Var(self.variables.len() - 1)
+    }
+
+    /// Where in the rule's own file an explanation should point.
+    fn span(&self, span: &Span) -> Span {
+        self.scope.site.as_ref().unwrap_or(span).clone()
+    }
+
+    fn source(&self) -> &Source {
+        &self.library.files[self.scope.file].source
+    }
+
+    fn error(&self, span: &Span, message: impl Into<String>) -> Error {
+        self.source().error(span, message)
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,313 @@
+//! Compiling the left side of a rule.
+
+use super::calls::Side;
+use super::{Compiler, counted};
+use crate::error::{Result, Span};
+use crate::ops::{Slot, SlotKind};
+use crate::rules::program::{Element, Pattern, Pick, Shape, Sort, Var};
+use crate::syntax::rules::{self as ast, Form};
+
+/// What a variable bound at some place in a pattern stands for.
+#[derive(Clone, Copy)]
+pub struct Place {
+    sort: Sort,
+    is_attribute: bool,
+}
+
+impl Place {
+    pub const OPERAND: Self = Self {
+        sort: Sort::Any,
+        is_attribute: false,
+    };
+
+    pub fn of(kind: SlotKind) -> Self {
+        let sort = match kind {
+            SlotKind::Operand | SlotKind::Tensor | SlotKind::Graph => return Self::OPERAND,
+            SlotKind::Int | SlotKind::Float => Sort::Number,
+            SlotKind::Ints | SlotKind::Floats | SlotKind::Strings => Sort::List,
+            SlotKind::String | SlotKind::Type => Sort::Any,
+        };
+        Self {
+            sort,
+            is_attribute: true,
+        }
+    }
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn pattern(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Pattern> {
+        let shape = self.part(&expr.span, |compiler| compiler.shape(expr, place))?;
+        Ok(Pattern {
+            shape,
+            span: self.span(&expr.span),
+        })
+    }
+
+    /// Binds a declared operator's parameter for a slot of this kind.
+    pub fn parameter(&mut self, name: &'a ast::Name, kind: SlotKind) -> Result<()> {
+        let place = Place::of(kind);
+        self.declare(name, place.sort)?.is_attribute = place.is_attribute;
+        Ok(())
+    }
+
+    /// Finds the mistakes in a named pattern, whether or not a rule uses it.
+    pub fn check_pattern(mut self, named: &'a ast::NamedPattern) -> Result<()> {
+        self.is_approx = true;
+        self.pattern(&named.body, Place::OPERAND)?;
+        match named
+            .parameters
+            .iter()
+            .find(|parameter| self.find(&parameter.text).is_none())
+        {
+            Some(unused) => Err(self.error(
+                &unused.span,
+                format!("the pattern does not bind `{}`", unused.text),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn shape(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Shape> {
+        Ok(match &*expr.form {
+            Form::Wildcard => Shape::Any,
+            Form::Variable(name) => match self
+                .scope
+                .arguments
+                .iter()
+                .find(|argument| argument.0 == name)
+            {
+                Some(&(_, argument, var)) => self.argument(argument, var, place)?,
+                None => Shape::Var(self.binder(expr, place)?),
+            },
+            Form::Member(_) => Shape::Var(self.binder(expr, place)?),
+            Form::Bind(name, inner) => Shape::Bind(
+                self.binder(name, place)?,
+                self.pattern(inner, place)?.into(),
+            ),
+            Form::Optional(inner) => {
+                let (inner, mut found) = (self.pattern(inner, place)?, Vec::new());
+                inner.variables(0, &mut found);
+                Shape::Optional(
+                    inner.into(),
+                    found.into_iter().map(|(var, _)| var).collect(),
+                )
+            }
+            Form::Either(a, b) => self.either(a, b, place)?,
+            Form::Near(_) if !self.is_approx => {
+                return Err(self.error(
+                    &expr.span,
+                    "`~` matches values that differ a little, so it needs an `approx rule`",
+                ));
+            }
+            Form::Near(value) => Shape::Near(self.expression(value)?.0),
+            Form::List(items) if items.iter().any(|item| self.binds(item)) => {
+                let place = Place {
+                    sort: Sort::Any,
+                    is_attribute: true,
+                };
+                Shape::List(
+                    items
+                        .iter()
+                        .map(|item| self.element(item, place))
+                        .collect::<Result<_>>()?,
+                )
+            }
+            Form::Operator(path, arguments) => {
+                match self.library.pattern(self.scope.file, &path.op) {
+                    Some((file, named)) => self.named(file, named, arguments, &expr.span, place)?,
+                    None => {
+                        let slot = |compiler: &mut Self, expr, slot: &Slot| {
+                            compiler.element(expr, Place::of(slot.kind))
+                        };
+                        Shape::Call(self.call(Side::Left, path, arguments, &expr.span, slot)?)
+                    }
+                }
+            }
+            Form::Index(inner, index) if matches!(*inner.form, Form::Operator(..)) => match self
+                .shape(inner, place)?
+            {
+                Shape::Call(mut call) => {
+                    self.pick(&mut call, index)?;
+                    Shape::Call(call)
+                }
+                _ => return Err(self.error(&inner.span, "only an operator has several results")),
+            },
+            Form::Spread(_) => {
+                return Err(self.error(
+                    &expr.span,
+                    "`...` stands for several values, and there is room for one",
+                ));
+            }
+            _ => Shape::Equals(self.expression(expr)?.0),
+        })
+    }
+
+    /// Whether a list element is a pattern, rather than a value to compare with.
+    fn binds(&self, item: &ast::Expr) -> bool {
+        matches!(
+            *item.form,
+            Form::Wildcard
+                | Form::Variable(_)
+                | Form::Member(_)
+                | Form::Spread(_)
+                | Form::Near(_)
+                | Form::Either(..)
+                | Form::Bind(..)
+        ) || matches!(&*item.form, Form::List(items) if items.iter().any(|item| self.binds(item)))
+    }
+
+    fn element(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Element> {
+        let Form::Spread(inner) = &*expr.form else {
+            return Ok(Element::One(self.pattern(expr, place)?));
+        };
+        if let Form::Variable(name) = &*inner.form {
+            let var = self.variable(name, &inner.span, place, true)?;
+            return Ok(Element::Each(
+                Pattern {
+                    shape: Shape::Var(var),
+                    span: self.span(&expr.span),
+                },
+                vec![var],
+            ));
+        }
+        let (mut pattern, collected) =
+            self.collecting(|compiler| compiler.pattern(inner, place))?;
+        Ok(match &mut pattern.shape {
+            Shape::Call(call)
+                if collected.is_empty()
+                    && call
+                        .members
+                        .iter()
+                        .all(|member| *member.op.signature().results.end() > 1) =>
+            {
+                call.pick = Pick::Nth(0);
+                Element::Results(pattern)
+            }
+            _ => Element::Each(pattern, collected),
+        })
+    }
+
+    /// The variable that `x` or `xs[]` binds.
+    fn binder(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Var> {
+        match &*expr.form {
+            Form::Variable(name) => self.variable(name, &expr.span, place, false),
+            Form::Member(name) => {
+                let var = self.variable(name, &expr.span, place, true)?;
+                self.mention(var, name, &expr.span)?;
+                Ok(var)
+            }
+            _ => Err(self.error(&expr.span, "only a variable can stand before `@`")),
+        }
+    }
+
+    fn variable(
+        &mut self,
+        name: &'a str,
+        span: &Span,
+        place: Place,
+        is_collected: bool,
+    ) -> Result<Var> {
+        let var = self.find(name).unwrap_or_else(|| {
+            let var = self.introduce(name, if is_collected { Sort::List } else { place.sort });
+            self.variables[var.0].is_collected = is_collected;
+            var
+        });
+        let variable = &mut self.variables[var.0];
+        variable.is_attribute |= place.is_attribute;
+        if variable.sort == Sort::Slots || variable.is_collected != is_collected {
+            return Err(self.error(
+                span,
+                format!("`{name}` stands for one value in one place and for several in another"),
+            ));
+        }
+        Ok(var)
+    }
+
+    fn either(&mut self, a: &'a ast::Expr, b: &'a ast::Expr, place: Place) -> Result<Shape> {
+        let bound = self.variables.len();
+        let sides = [self.pattern(a, place)?, self.pattern(b, place)?];
+        let [first, second] = [&sides[0], &sides[1]].map(|side| {
+            let mut found = Vec::new();
+            side.variables(0, &mut found);
+            found.into_iter().map(|(var, _)| var).collect::<Vec<_>>()
+        });
+        for (own, other, span) in [(&first, &second, &b.span), (&second, &first, &a.span)] {
+            let is_lone = |var: &&Var| {
+                var.0 >= bound && !other.contains(var) && !self.variables[var.0].name.is_empty()
+            };
+            if let Some(var) = own.iter().find(is_lone) {
+                let name = &self.variables[var.0].name;
+                return Err(self.error(
+                    span,
+                    format!("this alternative does not bind `{name}`, as the other does"),
+                ));
+            }
+        }
+        let [a, b] = sides.map(Box::new);
+        Ok(Shape::Either(a, b))
+    }
+
+    /// Writes out a named pattern. Its own variables are private to this use.
+    fn named(
+        &mut self,
+        file: usize,
+        named: &'a ast::NamedPattern,
+        arguments: &'a [ast::Argument],
+        span: &Span,
+        place: Place,
+    ) -> Result<Shape> {
+        let is_positional =
+            |argument: &ast::Argument| matches!(argument, ast::Argument::Positional(_));
+        if arguments.len() != named.parameters.len() || !arguments.iter().all(is_positional) {
+            let wanted = counted(named.parameters.len(), "argument");
+            return Err(self.error(
+                span,
+                format!(
+                    "the pattern `{}` takes {wanted}, by position",
+                    named.name.op
+                ),
+            ));
+        }
+        self.inside(file, span, |compiler| {
+            for (parameter, argument) in named
+                .parameters
+                .iter()
+                .zip(arguments.iter().filter_map(ast::Argument::value))
+            {
+                let var = compiler.introduce(&parameter.text, Sort::Any);
+                compiler
+                    .scope
+                    .arguments
+                    .push((&parameter.text, argument, var));
+            }
+            Ok(compiler.pattern(&named.body, place)?.shape)
+        })
+    }
+
+    /// A use of a named pattern's parameter: its argument, and the same value at every use.
+    fn argument(&mut self, argument: &'a ast::Expr, var: Var, place: Place) -> Result<Shape> {
+        let outer = self
+            .scope
+            .outer
+            .take()
+            .map(|outer| *outer)
+            .unwrap_or_default();
+        let inner = std::mem::replace(&mut self.scope, outer);
+        let pattern = self.pattern(argument, place);
+        let outer = std::mem::replace(&mut self.scope, inner);
+        self.scope.outer = Some(Box::new(outer));
+        let pattern = pattern?;
+        self.variables[var.0].is_attribute |= place.is_attribute;
+        if let Some(mentioned) = self
+            .mentioned
+            .as_mut()
+            .filter(|mentioned| argument.has_members() && !mentioned.contains(&var))
+        {
+            mentioned.push(var);
+        }
+        Ok(match pattern.shape {
+            Shape::Optional(..) => pattern.shape,
+            _ => Shape::Bind(var, pattern.into()),
+        })
+    }
+}

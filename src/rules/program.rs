@@ -1,0 +1,271 @@
+//! Rules once they are checked: names are resolved, and patterns are told from expressions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::run::Function;
+use crate::error::Span;
+use crate::ir::DType;
+use crate::ops::Op;
+use crate::syntax::rules::Binary;
+
+/// The position of a variable in a [`Program`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Var(pub usize);
+
+/// One direction of a rule, a cost line, or the body of a declared operator.
+#[derive(Debug)]
+pub struct Program {
+    pub left: Left,
+    pub clauses: Vec<Clause>,
+    pub right: Vec<Item>,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub sort: Sort,
+    /// Whether it was bound in an attribute's slot, and so stands for a value and not a tensor.
+    pub is_attribute: bool,
+    /// Whether it collects one part of each operand or sibling.
+    pub is_collected: bool,
+    /// Whether its absence is passed on without a `?`.
+    pub passes_absence: bool,
+}
+
+/// What the loader knows of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Any,
+    Number,
+    List,
+    /// What `..name` captures.
+    Slots,
+}
+
+#[derive(Debug)]
+pub enum Left {
+    /// The first root, then those that share a variable with an earlier one.
+    Roots(Vec<Pattern>),
+    /// Each result of one call is a root.
+    Results(Pattern),
+    /// Any number of roots that agree on the variables which they do not collect.
+    Siblings(Pattern, Vec<Var>),
+    /// The slots of a declared operator, which bind the first variables in order.
+    Parameters,
+}
+
+#[derive(Debug)]
+pub struct Pattern {
+    pub shape: Shape,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Shape {
+    Any,
+    Var(Var),
+    Bind(Var, Box<Pattern>),
+    /// The pattern, or else an absent slot, which leaves these variables absent.
+    Optional(Box<Pattern>, Vec<Var>),
+    Either(Box<Pattern>, Box<Pattern>),
+    Equals(Expr),
+    /// Within a relative 1e-4.
+    Near(Expr),
+    List(Vec<Element>),
+    Call(Call<Element>),
+}
+
+/// An argument or list element of a pattern.
+#[derive(Debug)]
+pub enum Element {
+    One(Pattern),
+    /// `F(xs[])...`, with the variables that it collects.
+    Each(Pattern, Vec<Var>),
+    /// `Op(..)...`: every result of the call, in order.
+    Results(Pattern),
+}
+
+#[derive(Debug)]
+pub struct Call<A> {
+    /// The operator, or each member of a family.
+    pub members: Vec<Member>,
+    /// Holds the member, which is the same throughout a rule.
+    pub family: Option<Var>,
+    pub arguments: Vec<A>,
+    pub rest: Rest,
+    pub pick: Pick,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub op: Op,
+    /// The slots that are mentioned, as written, each with its arguments.
+    pub slots: Vec<(usize, Range<usize>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rest {
+    Defaults,
+    Ignored,
+    Captured(Var),
+}
+
+/// Which results of a call are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pick {
+    /// The first, with the others unused.
+    Only,
+    Nth(usize),
+    All,
+    /// One for each root.
+    Roots,
+}
+
+#[derive(Debug)]
+pub struct Clause {
+    pub kind: ClauseKind,
+    pub value: Expr,
+    /// The collected variables whose members it mentions.
+    pub over: Vec<Var>,
+}
+
+#[derive(Debug)]
+pub enum ClauseKind {
+    Holds,
+    Let(Var),
+    Some(Var),
+    OrderBy,
+}
+
+#[derive(Debug)]
+pub struct Expr {
+    pub form: Form,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Form {
+    Literal(Literal),
+    Var(Var),
+    /// The current member of a collected variable.
+    Member(Var),
+    List(Vec<Item>),
+    Comprehension {
+        item: Box<Expr>,
+        var: Var,
+        list: Box<Expr>,
+        filter: Option<Box<Expr>>,
+    },
+    Function(Function, Vec<Expr>),
+    /// A function of a rule file, with its arguments.
+    Inlined(Vec<(Var, Expr)>, Box<Expr>),
+    Call(Call<Item>),
+    Index(Box<Expr>, Box<Expr>),
+    Slice(Box<Expr>, Option<Box<Expr>>, Option<Box<Expr>>),
+    Not(Box<Expr>),
+    Binary(Binary, Box<Expr>, Box<Expr>),
+    Choice {
+        then: Box<Expr>,
+        condition: Box<Expr>,
+        otherwise: Box<Expr>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Literal {
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+    Text(Arc<str>),
+    ElementType(DType),
+}
+
+/// An argument or list element of an expression.
+#[derive(Debug)]
+pub enum Item {
+    One(Expr),
+    /// `e?`: an argument that may be absent.
+    Optional(Expr),
+    /// `e...`, where `e` is a list.
+    Spliced(Expr),
+    /// `F(xs[])...`, with the variables that it maps over.
+    Mapped(Expr, Vec<Var>),
+}
+
+impl Item {
+    pub fn expr(&self) -> &Expr {
+        let (Self::One(expr) | Self::Optional(expr) | Self::Spliced(expr) | Self::Mapped(expr, _)) =
+            self;
+        expr
+    }
+}
+
+impl Element {
+    pub fn pattern(&self) -> &Pattern {
+        let (Self::One(pattern) | Self::Each(pattern, _) | Self::Results(pattern)) = self;
+        pattern
+    }
+}
+
+impl Left {
+    pub fn patterns(&self) -> &[Pattern] {
+        match self {
+            Self::Roots(patterns) => patterns,
+            Self::Results(pattern) | Self::Siblings(pattern, _) => std::slice::from_ref(pattern),
+            Self::Parameters => &[],
+        }
+    }
+}
+
+impl Pattern {
+    /// The calls that can match at the top; `None` if something else can.
+    pub fn top_calls(&self) -> Option<Vec<&Call<Element>>> {
+        match &self.shape {
+            Shape::Call(call) => Some(vec![call]),
+            Shape::Bind(_, inner) => inner.top_calls(),
+            Shape::Either(a, b) => Some([a.top_calls()?, b.top_calls()?].concat()),
+            _ => None,
+        }
+    }
+
+    pub fn top_ops(&self) -> Vec<Op> {
+        let members = self
+            .top_calls()
+            .into_iter()
+            .flatten()
+            .flat_map(|call| &call.members);
+        members.map(|member| member.op.clone()).collect()
+    }
+
+    /// How deep its operators nest.
+    pub fn depth(&self) -> usize {
+        let below = self.parts().into_iter().map(Self::depth).max().unwrap_or(0);
+        below + usize::from(matches!(self.shape, Shape::Call(_)))
+    }
+
+    /// Adds each variable that it names, with the number of operators above it.
+    pub fn variables(&self, depth: usize, found: &mut Vec<(Var, usize)>) {
+        if let Shape::Var(var) | Shape::Bind(var, _) = self.shape {
+            found.push((var, depth));
+        }
+        let depth = depth + usize::from(matches!(self.shape, Shape::Call(_)));
+        self.parts()
+            .into_iter()
+            .for_each(|part| part.variables(depth, found));
+    }
+
+    fn parts(&self) -> Vec<&Self> {
+        match &self.shape {
+            Shape::Any | Shape::Var(_) | Shape::Equals(_) | Shape::Near(_) => vec![],
+            Shape::Bind(_, inner) | Shape::Optional(inner, _) => vec![inner],
+            Shape::Either(a, b) => vec![a, b],
+            Shape::List(elements)
+            | Shape::Call(Call {
+                arguments: elements,
+                ..
+            }) => elements.iter().map(Element::pattern).collect(),
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! Building the operators of a right side, and turning values into the tensors that slots need.
+
+use std::rc::Rc;
+
+use super::{Obstacle, Run, Value};
+use crate::egraph::Term;
+use crate::error::{Error, Kind, Result, Span, bail, ensure};
+use crate::ir::{DType, Dim, Tensor};
+use crate::ops::{self, Arg, Arity, SlotKind};
+use crate::rules::program::{Call, Item, Pick, Rest};
+
+/// The most results that a call on a right side may have.
+const MOST_RESULTS: usize = 1 << 16;
+
+/// A call whose slots hold values that may not be tensors yet.
+#[derive(Debug)]
+pub struct Pending {
+    call: ops::Call<Value>,
+    pick: Pick,
+}
+
+impl Run<'_> {
+    pub(super) fn build(&mut self, call: &Call<Item>, span: &Span) -> Value {
+        let built = self.gather(call).and_then(|gathered| match gathered {
+            None => Ok(Value::Absent),
+            Some(pending) if self.awaits_type(&pending) => Ok(Value::Pending(Rc::new(pending))),
+            Some(pending) => self.finish(&pending, None),
+        });
+        built.unwrap_or_else(|error| {
+            let obstacle = match error.kind() {
+                Kind::Opset => Obstacle::Opset,
+                Kind::Unprovable => Obstacle::Unprovable,
+                Kind::Other => Obstacle::Type,
+            };
+            self.note(obstacle, span, |_| error.message().to_owned());
+            Value::Unknown
+        })
+    }
+
+    /// The value as a tensor. A literal takes the element type given, or else its natural one.
+    pub fn term(&self, value: &Value, dtype: Option<DType>) -> Result<Term> {
+        match value {
+            Value::Tensor(term) => Ok(term.clone()),
+            Value::Pending(pending) => {
+                let built = self
+                    .finish(pending, dtype)
+                    .or_else(|_| self.finish(pending, None))?;
+                self.term(&built, None)
+            }
+            _ => self.literal(&self.read(value), dtype),
+        }
+    }
+
+    /// Fills the slots of a call. `None` if it is absent because an operand is.
+    fn gather(&mut self, call: &Call<Item>) -> Result<Option<Pending>> {
+        let member = match call.family.map(|family| &self.values[family.0]) {
+            Some(Some(Value::Op(op))) => call.members.iter().find(|member| member.op == *op),
+            _ => call.members.first(),
+        };
+        let member = member.ok_or_else(|| Error::new("the family has no such member"))?;
+        let mut gathered = ops::Call::new(member.op.clone(), self.view.opset());
+        let signature = member.op.signature();
+        if let Rest::Captured(var) = call.rest {
+            for (name, arg, is_default) in self.captured(self.values[var.0].as_ref()) {
+                match signature.slot(name) {
+                    Some(slot) => gathered.args[slot] = arg.map(|term| Value::Tensor(term.clone())),
+                    None => {
+                        ensure!(
+                            is_default(),
+                            "{} has no slot for the captured `{name}`",
+                            member.op
+                        );
+                    }
+                }
+            }
+        }
+        for (slot, range) in &member.slots {
+            let items = &call.arguments[range.clone()];
+            let name = &signature.slots[*slot].name;
+            let is_known =
+                |values: &Vec<Value>| !values.iter().any(|value| matches!(value, Value::Unknown));
+            let Some(mut values) = self.items(items).filter(is_known) else {
+                return Err(unprovable(format!(
+                    "`{name}` of {} is not provable",
+                    member.op
+                )));
+            };
+            let is_absent = |value: &Value| matches!(value, Value::Absent);
+            if values.iter().any(is_absent)
+                && !items.iter().any(|item| matches!(item, Item::Optional(_)))
+            {
+                return Ok(None);
+            }
+            values.retain(|value| !is_absent(value));
+            gathered.args[*slot] = match (signature.slots[*slot].arity, values.pop()) {
+                (Arity::Variadic, last) => Arg::Many(values.into_iter().chain(last).collect()),
+                (Arity::Required, None) => return Ok(None),
+                (_, one) => one.map_or(Arg::Absent, Arg::One),
+            };
+        }
+        Ok(Some(Pending {
+            call: gathered,
+            pick: call.pick,
+        }))
+    }
+
+    /// The slots behind `..name`, each with a way to ask whether it holds its default.
+    pub(super) fn captured<'v>(
+        &'v self,
+        rest: Option<&'v Value>,
+    ) -> Vec<(&'v str, Arg<Term>, Box<dyn Fn() -> bool + 'v>)> {
+        let view = self.view;
+        let mut slots: Vec<(_, _, Box<dyn Fn() -> bool>)> = Vec::new();
+        match rest {
+            Some(&Value::Rest(node, mentioned)) => {
+                let all = view
+                    .op(node)
+                    .into_iter()
+                    .flat_map(|(op, _)| &op.signature().slots);
+                for (index, (slot, &child)) in all.zip(view.list(node)).enumerate() {
+                    if mentioned.unbounded_shr(index as u32) & 1 == 0 {
+                        let arg = view.arg(child).map(|&class| Term::Class(class));
+                        slots.push((
+                            slot.name.as_str(),
+                            arg,
+                            Box::new(move || view.is_default(node, index)),
+                        ));
+                    }
+                }
+            }
+            Some(Value::Slots(given)) => {
+                for (name, term) in given.iter() {
+                    slots.push((name.as_str(), Arg::One(term.clone()), Box::new(|| false)));
+                }
+            }
+            _ => {}
+        }
+        slots
+    }
+
+    /// The element type that the call itself requires of a literal in a slot.
+    fn required_dtype(&self, call: &ops::Call<Value>, slot: usize) -> Option<DType> {
+        let dtype_of = |slot: usize| {
+            call.args[slot]
+                .as_slice()
+                .iter()
+                .find_map(|value| match value {
+                    Value::Tensor(term) => term.fact(self.view).ty.dtype(),
+                    _ => None,
+                })
+        };
+        let required = call.op.signature().literal_dtype(slot, dtype_of);
+        required.or_else(|| call.op.meaning().and_then(|_| dtype_of(0)))
+    }
+
+    fn awaits_type(&self, Pending { call, pick }: &Pending) -> bool {
+        let is_untyped = |slot: usize| {
+            let has_literal = call.args[slot]
+                .as_slice()
+                .iter()
+                .any(|value| !matches!(value, Value::Tensor(_)));
+            has_literal && self.required_dtype(call, slot).is_none()
+        };
+        let names_its_type = call
+            .op
+            .signature()
+            .slots
+            .iter()
+            .any(|slot| slot.kind == SlotKind::Type);
+        matches!(pick, Pick::Only | Pick::Roots)
+            && (self.roots == 1 || *pick == Pick::Only)
+            && !names_its_type
+            && (0..call.op.signature().operand_count()).any(is_untyped)
+    }
+
+    fn finish(&self, Pending { call, pick }: &Pending, dtype: Option<DType>) -> Result<Value> {
+        let mut terms = ops::Call::new(call.op.clone(), call.opset);
+        for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
+            let convert = |value: &Value| match (slot.kind, value) {
+                (SlotKind::Operand, Value::Tensor(term)) => Ok(term.clone()),
+                (SlotKind::Operand, Value::List(shape))
+                    if call.op.name().is("Reshape") && index == 1 =>
+                {
+                    self.reshape_operand(terms.get(0), shape)
+                }
+                (SlotKind::Operand | SlotKind::Tensor, _) => {
+                    self.term(value, self.required_dtype(call, index).or(dtype))
+                }
+                (_, value) => self.attribute(value, self.required_dtype(call, index)),
+            };
+            let within =
+                |error: Error| error.within(format_args!("`{}` of {}", slot.name, call.op));
+            terms.args[index] = match arg {
+                Arg::Absent => Arg::Absent,
+                Arg::One(value) => Arg::One(convert(value).map_err(within)?),
+                Arg::Many(values) => Arg::Many(
+                    values
+                        .iter()
+                        .map(convert)
+                        .collect::<Result<_>>()
+                        .map_err(within)?,
+                ),
+            };
+        }
+        terms.results = self.result_count(&terms, *pick);
+        ensure!(
+            terms.results <= MOST_RESULTS,
+            "{} would have too many results",
+            call.op
+        );
+        let results = Term::call(self.view, terms)?.into_iter().map(Value::Tensor);
+        Ok(match (*pick, self.roots) {
+            (Pick::Only, _) | (Pick::Roots, 1) => results.take(1).next().into(),
+            (Pick::Nth(result), _) => results.skip(result).take(1).next().into(),
+            (Pick::All, _) => results.collect(),
+            (Pick::Roots, roots) => results.take(roots).collect(),
+        })
+    }
+
+    fn result_count(&self, call: &ops::Call<Term>, pick: Pick) -> usize {
+        let allowed = &call.op.signature().results;
+        let fact = |slot| call.get(slot).map(|term| term.fact(self.view));
+        let stated = fact("split").and_then(|sizes| sizes.ty.size().as_usize());
+        let stated = stated.or_else(|| fact("num_outputs")?.dims()?.first()?.as_usize());
+        let wanted = stated.unwrap_or(match pick {
+            Pick::Only => 1,
+            Pick::Nth(result) => result.saturating_add(1),
+            Pick::All => *allowed.end(),
+            Pick::Roots => self.roots,
+        });
+        wanted.max(*allowed.start())
+    }
+
+    /// A constant for an attribute's slot. One read from a tensor must fit the slot exactly.
+    fn attribute(&self, value: &Value, dtype: Option<DType>) -> Result<Term> {
+        let term = match value {
+            Value::Tensor(term) if term.fact(self.view).ty.dtype() == dtype => term.clone(),
+            _ => self.literal(&self.read(value), dtype)?,
+        };
+        ensure!(
+            term.fact(self.view).tensor().is_some(),
+            "it is not a constant"
+        );
+        Ok(term)
+    }
+
+    fn reshape_operand(&self, operand: Option<&Term>, shape: &[Value]) -> Result<Term> {
+        let from = operand
+            .and_then(|term| term.fact(self.view).ty.shape())
+            .unwrap_or_default();
+        let to: Option<Vec<_>> = shape.iter().map(|extent| self.read(extent).dim()).collect();
+        let to = to.ok_or_else(|| unprovable("an extent is unknown".into()))?;
+        self.view
+            .reshape_operand(from, &to)
+            .ok_or_else(|| unavailable(&to))
+    }
+
+    fn literal(&self, value: &Value, dtype: Option<DType>) -> Result<Term> {
+        let shape: Vec<_> = std::iter::successors(value.list(), |rows| rows.first()?.list())
+            .map(<[_]>::len)
+            .collect();
+        let elements = value.flattened();
+        let dtype = dtype.unwrap_or_else(|| natural_dtype(&elements));
+        if let Some(dims) = elements
+            .iter()
+            .map(|element| element.dim())
+            .collect::<Option<Vec<_>>>()
+        {
+            let Some(numbers) = dims.iter().map(Dim::as_i64).collect::<Option<Vec<_>>>() else {
+                let held = match (&shape[..], &dims[..]) {
+                    ([], [one]) => self.view.scalar(one),
+                    ([_], _) => self.view.vector(&dims),
+                    _ => None,
+                };
+                return held
+                    .filter(|_| dtype == DType::I64)
+                    .ok_or_else(|| unavailable(&dims));
+            };
+            let fits = |&number: &i64| {
+                dtype
+                    .integer_range()
+                    .is_none_or(|(low, high)| (low..=high).contains(&number.into()))
+            };
+            ensure!(numbers.iter().all(fits), "{value} does not fit {dtype}");
+            if dtype != DType::String && !dtype.is_float() {
+                return Ok(Tensor::from_numbers(dtype, &shape, &numbers)?.into());
+            }
+        }
+        if dtype == DType::String {
+            let text = |element: &&Value| match element {
+                Value::Text(text) => Ok(text.as_bytes().to_vec().into()),
+                other => bail!("{other} is not a string"),
+            };
+            return Ok(Tensor::from_strings(
+                &shape,
+                elements.iter().map(text).collect::<Result<_>>()?,
+            )?
+            .into());
+        }
+        let floats: Option<Vec<_>> = elements.iter().map(|element| element.float()).collect();
+        let floats =
+            floats.ok_or_else(|| unprovable(format!("{value} is not provably made of numbers")))?;
+        let tensor = Tensor::from_numbers(dtype, &shape, &floats)?;
+        let is_kept = |((element, &exact), stored): ((&&Value, &f64), f64)| {
+            let may_round =
+                dtype.is_float() && !matches!(element, Value::Float(_, Some(DType::F64)));
+            stored == exact || may_round && stored.is_finite()
+        };
+        ensure!(
+            elements
+                .iter()
+                .zip(&floats)
+                .zip(tensor.to_f64s()?)
+                .all(is_kept),
+            "{value} does not fit {dtype}"
+        );
+        Ok(tensor.into())
+    }
+}
+
+fn natural_dtype(elements: &[&Value]) -> DType {
+    let dtype = |element: &&Value| match element {
+        Value::Float(_, dtype) => Some(dtype.unwrap_or(DType::F32)),
+        Value::Bool(_) => Some(DType::Bool),
+        Value::Text(_) => Some(DType::String),
+        _ => None,
+    };
+    elements.iter().find_map(dtype).unwrap_or(DType::I64)
+}
+
+fn unavailable(extents: &[Dim]) -> Error {
+    unprovable(format!("no value in the graph holds {extents:?}"))
+}
+
+fn unprovable(message: String) -> Error {
+    Error::new(message).of_kind(Kind::Unprovable)
+}

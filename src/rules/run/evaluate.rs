@@ -1,0 +1,254 @@
+//! Evaluating expressions.
+
+use super::value::{LONGEST_LIST, all, any};
+use super::{Run, Value};
+use crate::egraph::Term;
+use crate::ir::{Dim, Tensor, Type};
+use crate::rules::program::{Expr, Form, Item, Var};
+use crate::syntax::rules::Binary;
+
+impl Run<'_> {
+    pub fn evaluate(&mut self, expr: &Expr) -> Value {
+        match &expr.form {
+            Form::Literal(literal) => literal.into(),
+            Form::Var(var) => self.variable(*var, self.values[var.0].as_ref()),
+            Form::Member(var) => {
+                let members = self.values[var.0].as_ref().and_then(Value::list);
+                self.variable(*var, members.and_then(|members| members.get(self.member)))
+            }
+            Form::List(items) => self.items(items).map(Value::from_iter).into(),
+            Form::Comprehension {
+                item,
+                var,
+                list,
+                filter,
+            } => self
+                .comprehension(item, *var, list, filter.as_deref())
+                .into(),
+            Form::Function(function, arguments) => {
+                let arguments: Vec<_> = arguments
+                    .iter()
+                    .map(|argument| self.evaluate(argument))
+                    .collect();
+                function.call(self, &arguments)
+            }
+            Form::Inlined(arguments, body) => {
+                for (var, argument) in arguments {
+                    self.values[var.0] = Some(self.evaluate(argument));
+                }
+                let result = self.evaluate(body);
+                arguments
+                    .iter()
+                    .for_each(|(var, _)| self.values[var.0] = None);
+                result
+            }
+            Form::Call(call) => self.build(call, &expr.span),
+            Form::Index(list, index) => {
+                let (list, index) = (self.list(list), self.value(index));
+                index.map(&|index| element(&list, index).into())
+            }
+            Form::Slice(list, from, to) => self.slice(list, from.as_deref(), to.as_deref()).into(),
+            Form::Not(inner) => self
+                .value(inner)
+                .map(&|item| item.truth().map(|holds| !holds).into()),
+            Form::Binary(sign, a, b) => self.binary(*sign, a, b),
+            Form::Choice {
+                then,
+                condition,
+                otherwise,
+            } => match self.value(condition).truth() {
+                Some(holds) => self.evaluate(if holds { then } else { otherwise }),
+                None => Value::Unknown,
+            },
+        }
+    }
+
+    /// Evaluates, taking a constant tensor as its value.
+    pub fn value(&mut self, expr: &Expr) -> Value {
+        let value = self.evaluate(expr);
+        self.read(&value)
+    }
+
+    /// The same value with each tensor in it replaced by its elements.
+    pub(super) fn read(&self, value: &Value) -> Value {
+        match value {
+            Value::Tensor(term) => Value::of_fact(term.fact(self.view)).into(),
+            Value::Pending(_) => self
+                .term(value, None)
+                .ok()
+                .map(|term| self.read(&Value::Tensor(term)))
+                .into(),
+            Value::List(items) if items.iter().any(|item| item.dim().is_none()) => {
+                items.iter().map(|item| self.read(item)).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
+    pub(super) fn type_of(&self, value: &Value) -> Option<Type> {
+        let ty = self.term(value, None).ok()?.fact(self.view).ty.clone();
+        Some(match self.prices {
+            Some(prices) => ty.map_dims(|extent| Dim::from(prices.nominal(extent) as i64)),
+            None => ty,
+        })
+    }
+
+    /// Whether the two are provably equal, or provably not.
+    pub(super) fn equal(&self, a: &Value, b: &Value) -> Option<bool> {
+        match (a, b) {
+            (Value::Tensor(Term::Class(a)), Value::Tensor(Term::Class(b)))
+                if self.view.find(*a) == self.view.find(*b) =>
+            {
+                Some(true)
+            }
+            (Value::List(a), Value::List(b)) if a.len() == b.len() => {
+                all(a.iter().zip(b.iter()).map(|(a, b)| self.equal(a, b)))
+            }
+            (Value::Tensor(term), number @ (Value::Int(_) | Value::Float(..)))
+            | (number @ (Value::Int(_) | Value::Float(..)), Value::Tensor(term))
+                if term
+                    .fact(self.view)
+                    .tensor()
+                    .is_some_and(|tensor| tensor.size() > 64) =>
+            {
+                // A weight is seldom filled with one number, and that shows without decoding it.
+                let filling = filling(term.fact(self.view).tensor()?)?;
+                self.read(&Value::Tensor(filling.into())).equals(number)
+            }
+            _ => self.read(a).equals(&self.read(b)),
+        }
+    }
+
+    /// The values of arguments or list elements, with each `...` spread out.
+    pub(super) fn items(&mut self, items: &[Item]) -> Option<Vec<Value>> {
+        let mut values = Vec::with_capacity(items.len());
+        for item in items {
+            match item {
+                Item::One(expr) | Item::Optional(expr) => values.push(self.evaluate(expr)),
+                Item::Spliced(expr) => values.extend_from_slice(self.list(expr).list()?),
+                Item::Mapped(expr, over) => values.extend(self.map_members(expr, over)?),
+            }
+        }
+        Some(values)
+    }
+
+    /// The expression's value for each member of the collected variables.
+    pub(super) fn map_members(&mut self, expr: &Expr, over: &[Var]) -> Option<Vec<Value>> {
+        let mut counts = over
+            .iter()
+            .map(|var| Some(self.values[var.0].as_ref()?.list()?.len()));
+        let count = counts.next()??;
+        counts.all(|other| other == Some(count)).then_some(())?;
+        let outer = self.member;
+        let mut at = |member| {
+            self.member = member;
+            self.evaluate(expr)
+        };
+        let values = (0..count).map(&mut at).collect();
+        self.member = outer;
+        Some(values)
+    }
+
+    /// Evaluates to a list whose elements may still be tensors.
+    pub(super) fn list(&mut self, expr: &Expr) -> Value {
+        match self.evaluate(expr) {
+            list @ Value::List(_) => list,
+            other => self.read(&other),
+        }
+    }
+
+    fn variable(&self, var: Var, value: Option<&Value>) -> Value {
+        match value {
+            Some(value) if self.program.variables[var.0].is_attribute => self.read(value),
+            other => other.cloned().into(),
+        }
+    }
+
+    fn comprehension(
+        &mut self,
+        item: &Expr,
+        var: Var,
+        list: &Expr,
+        filter: Option<&Expr>,
+    ) -> Option<Value> {
+        let (list, mut items) = (self.list(list), Vec::new());
+        for value in list.list()? {
+            self.fuel = self.fuel.checked_sub(1)?;
+            self.set(var, value.clone());
+            if filter.map_or(Some(true), |filter| self.value(filter).truth())? {
+                items.push(self.evaluate(item));
+            }
+        }
+        self.values[var.0] = None;
+        Some(Value::List(items.into()))
+    }
+
+    fn slice(&mut self, list: &Expr, from: Option<&Expr>, to: Option<&Expr>) -> Option<Value> {
+        let list = self.list(list);
+        let items = list.list()?;
+        let length = items.len() as i64;
+        let mut bound = |expr: Option<&Expr>, open: i64| {
+            let index = expr.map_or(Some(open), |expr| self.value(expr).integer())?;
+            Some((if index < 0 { index + length } else { index }).clamp(0, length) as usize)
+        };
+        let (from, to) = (bound(from, 0)?, bound(to, length)?);
+        Some(Value::List(items[from..to.max(from)].into()))
+    }
+
+    fn binary(&mut self, sign: Binary, a: &Expr, b: &Expr) -> Value {
+        match sign {
+            Binary::Fallback => match self.evaluate(a) {
+                Value::Absent => self.evaluate(b),
+                present => present,
+            },
+            Binary::Equal | Binary::Unequal => {
+                let (a, b) = (self.evaluate(a), self.evaluate(b));
+                self.equal(&a, &b)
+                    .map(|equal| equal == (sign == Binary::Equal))
+                    .into()
+            }
+            Binary::In => {
+                let (wanted, list) = (self.evaluate(a), self.list(b));
+                list.list()
+                    .and_then(|items| any(items.iter().map(|item| self.equal(&wanted, item))))
+                    .into()
+            }
+            Binary::Join => {
+                let (a, b) = (self.list(a), self.list(b));
+                let both = a
+                    .list()
+                    .zip(b.list())
+                    .filter(|(a, b)| a.len() + b.len() <= LONGEST_LIST);
+                both.map(|(a, b)| Value::List([a, b].concat().into()))
+                    .into()
+            }
+            _ => match (sign, self.value(a)) {
+                (Binary::And, Value::Bool(false)) => false.into(),
+                (Binary::Or, Value::Bool(true)) => true.into(),
+                (_, a) => a.combine(sign, &self.value(b)),
+            },
+        }
+    }
+}
+
+fn element(list: &Value, index: &Value) -> Option<Value> {
+    let (items, index) = (list.list()?, index.integer()?);
+    let index = if index < 0 {
+        index + items.len() as i64
+    } else {
+        index
+    };
+    items.get(usize::try_from(index).ok()?).cloned()
+}
+
+/// The one element that a tensor repeats, as a scalar.
+fn filling(tensor: &Tensor) -> Option<Tensor> {
+    let width = Some(tensor.dtype().bits() / 8).filter(|&width| width > 0)?;
+    let first = tensor.bytes().get(..width)?;
+    tensor
+        .bytes()
+        .chunks(width)
+        .all(|element| element == first)
+        .then_some(())?;
+    Tensor::from_bytes(tensor.dtype(), &[], first.to_vec().into()).ok()
+}

@@ -1,0 +1,298 @@
+//! The functions that conditions can call.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use super::value::{LONGEST_LIST, any};
+use super::{Run, Value};
+use crate::egraph::Term;
+use crate::ir::{Dim, Type};
+use crate::rules::program::Sort;
+use crate::syntax::rules::Binary;
+
+#[derive(Clone)]
+pub struct Function {
+    pub name: &'static str,
+    pub arguments: RangeInclusive<usize>,
+    pub result: Sort,
+    body: Body,
+}
+
+#[derive(Clone, Copy)]
+enum Body {
+    /// Takes constant tensors as their values.
+    OfValues(fn(&[Value]) -> Option<Value>),
+    OfType(fn(&Type) -> Option<Value>),
+    OfOperand(fn(&Run, &Value) -> Option<Value>),
+}
+
+const fn function(
+    name: &'static str,
+    arguments: RangeInclusive<usize>,
+    result: Sort,
+    body: Body,
+) -> Function {
+    Function {
+        name,
+        arguments,
+        result,
+        body,
+    }
+}
+
+const ANY_NUMBER: RangeInclusive<usize> = 1..=usize::MAX;
+
+static FUNCTIONS: &[Function] = {
+    use Body::{OfOperand, OfType, OfValues};
+    use Sort::{Any, List, Number};
+    &[
+        function(
+            "abs",
+            1..=1,
+            Any,
+            OfValues(|args| Some(args[0].map(&absolute))),
+        ),
+        function(
+            "all",
+            1..=1,
+            Any,
+            OfValues(|args| args[0].truth().map(Value::Bool)),
+        ),
+        function(
+            "any",
+            1..=1,
+            Any,
+            OfValues(|args| {
+                any(args[0].flattened().into_iter().map(Value::truth)).map(Value::Bool)
+            }),
+        ),
+        function(
+            "index_of",
+            2..=2,
+            Any,
+            OfValues(|args| index_of(args[0].list()?, &args[1])),
+        ),
+        function(
+            "inverse",
+            1..=1,
+            List,
+            OfValues(|args| inverse(args[0].list()?)),
+        ),
+        function(
+            "len",
+            1..=1,
+            Number,
+            OfValues(|args| Some(args[0].list()?.len().into())),
+        ),
+        function(
+            "max",
+            ANY_NUMBER,
+            Number,
+            OfValues(|args| extreme(args, Dim::maximum, f64::max)),
+        ),
+        function(
+            "min",
+            ANY_NUMBER,
+            Number,
+            OfValues(|args| extreme(args, Dim::minimum, f64::min)),
+        ),
+        function(
+            "product",
+            1..=1,
+            Number,
+            OfValues(|args| Some(reduce(&args[0], Binary::Multiply, 1))),
+        ),
+        function(
+            "provable",
+            1..=1,
+            Any,
+            OfValues(|args| Some(args[0].map(&|item| (item.truth() == Some(true)).into()))),
+        ),
+        function("range", 1..=3, List, OfValues(range)),
+        function(
+            "sorted",
+            1..=1,
+            List,
+            OfValues(|args| sorted(args[0].list()?)),
+        ),
+        function(
+            "sum",
+            1..=1,
+            Number,
+            OfValues(|args| Some(reduce(&args[0], Binary::Add, 0))),
+        ),
+        function("bytes", 1..=1, Number, OfType(bytes)),
+        function(
+            "dtype",
+            1..=1,
+            Any,
+            OfType(|ty| ty.dtype().map(Value::ElementType)),
+        ),
+        function(
+            "rank",
+            1..=1,
+            Number,
+            OfType(|ty| ty.rank().map(Value::from)),
+        ),
+        function(
+            "shape",
+            1..=1,
+            List,
+            OfType(|ty| Some(ty.shape()?.iter().cloned().collect())),
+        ),
+        function("size", 1..=1, Number, OfType(|ty| Some(ty.size().into()))),
+        function(
+            "is_absent",
+            1..=1,
+            Any,
+            OfOperand(|_, operand| Some(matches!(operand, Value::Absent).into())),
+        ),
+        function("is_const", 1..=1, Any, OfOperand(is_const)),
+        function("work", 1..=1, Number, OfOperand(work)),
+    ]
+};
+
+impl Function {
+    pub fn built_in() -> &'static [Self] {
+        FUNCTIONS
+    }
+
+    pub(super) fn call(&self, run: &mut Run, arguments: &[Value]) -> Value {
+        match self.body {
+            Body::OfValues(body) => {
+                let values: Vec<_> = arguments
+                    .iter()
+                    .map(|argument| match (self.name, argument) {
+                        ("len", Value::List(_)) => argument.clone(),
+                        _ => run.read(argument),
+                    })
+                    .collect();
+                body(&values).into()
+            }
+            Body::OfType(body) => run.type_of(&arguments[0]).and_then(|ty| body(&ty)).into(),
+            Body::OfOperand(body) => body(run, &arguments[0]).into(),
+        }
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+fn absolute(value: &Value) -> Value {
+    match value {
+        Value::Float(value, dtype) => Value::Float(value.abs(), *dtype),
+        other => other.dim().map(|dim| dim.maximum(&-&dim)).into(),
+    }
+}
+
+/// The first position of a value, or of each in a list of them.
+fn index_of(list: &[Value], wanted: &Value) -> Option<Value> {
+    if let Value::List(several) = wanted {
+        return Some(several.iter().map(|one| index_of(list, one)).collect());
+    }
+    let position = list
+        .iter()
+        .position(|item| item.equals(wanted) != Some(false))?;
+    list[position].equals(wanted).map(|_| position.into())
+}
+
+fn inverse(permutation: &[Value]) -> Option<Value> {
+    let mut inverse = vec![None; permutation.len()];
+    for (position, item) in permutation.iter().enumerate() {
+        *inverse.get_mut(usize::try_from(item.integer()?).ok()?)? = Some(position);
+    }
+    inverse.into_iter().collect()
+}
+
+fn extreme(
+    arguments: &[Value],
+    of_dims: fn(&Dim, &Dim) -> Dim,
+    of_floats: fn(f64, f64) -> f64,
+) -> Option<Value> {
+    let mut items = arguments.iter().flat_map(Value::flattened);
+    let first = items.next()?.clone();
+    items.try_fold(first, |best, item| match best.dim().zip(item.dim()) {
+        Some((a, b)) => Some(of_dims(&a, &b).into()),
+        None => {
+            let (a, b) = best
+                .float()
+                .zip(item.float())
+                .filter(|(a, b)| !a.is_nan() && !b.is_nan())?;
+            Some(if of_floats(a, b) == a {
+                best
+            } else {
+                item.clone()
+            })
+        }
+    })
+}
+
+fn reduce(list: &Value, sign: Binary, start: usize) -> Value {
+    list.flattened()
+        .into_iter()
+        .fold(start.into(), |total: Value, item| total.combine(sign, item))
+}
+
+fn range(arguments: &[Value]) -> Option<Value> {
+    let numbers: Option<Vec<_>> = arguments.iter().map(Value::integer).collect();
+    let (start, end, step) = match numbers?[..] {
+        [end] => (0, end, 1),
+        [start, end] => (start, end, 1),
+        [start, end, step] if step != 0 => (start, end, step),
+        _ => return None,
+    };
+    let all = std::iter::successors(Some(start), |item| item.checked_add(step));
+    let within = all.take_while(|&item| if step > 0 { item < end } else { item > end });
+    let list: Value = within.take(LONGEST_LIST + 1).map(Dim::from).collect();
+    (list.list()?.len() <= LONGEST_LIST).then_some(list)
+}
+
+fn sorted(list: &[Value]) -> Option<Value> {
+    let mut numbers = list
+        .iter()
+        .map(Value::integer)
+        .collect::<Option<Vec<_>>>()?;
+    numbers.sort_unstable();
+    Some(numbers.into_iter().map(Dim::from).collect())
+}
+
+fn bytes(ty: &Type) -> Option<Value> {
+    Some(
+        (&ty.size() * &ty.dtype()?.bits().into())
+            .div_ceil(&8.into())
+            .into(),
+    )
+}
+
+fn is_const(run: &Run, operand: &Value) -> Option<Value> {
+    match operand {
+        Value::Unknown => None,
+        Value::Tensor(term) => Some(
+            (term.stored_bytes(run.view).is_some() || term.fact(run.view).tensor().is_some())
+                .into(),
+        ),
+        Value::Int(dim) => Some(dim.as_i64().is_some().into()),
+        Value::List(items) => items
+            .iter()
+            .map(|item| is_const(run, item))
+            .collect::<Value>()
+            .truth()
+            .map(Value::Bool),
+        _ => Some(true.into()),
+    }
+}
+
+/// In a cost line, the flops of the matched call that computes the operand.
+fn work(run: &Run, operand: &Value) -> Option<Value> {
+    let Value::Tensor(Term::Class(class)) = operand else {
+        return None;
+    };
+    let (call, _) = run
+        .view
+        .producers(*class)
+        .find(|(call, _)| run.matched.contains(call))?;
+    Some(Value::Float(run.prices?.work(call), None))
+}

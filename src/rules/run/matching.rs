@@ -1,0 +1,544 @@
+//! Matching patterns, by backtracking. Each function calls `then` once for every way to match.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use egg::Id;
+
+use super::{Obstacle, Run, Value};
+use crate::egraph::{Head, Term};
+use crate::error::Span;
+use crate::ops::{Arg, Arity};
+use crate::rules::program::{Call, Element, Member, Pattern, Pick, Rest, Shape, Var};
+
+const NEARNESS: f64 = 1e-4;
+
+pub type Flow = ControlFlow<()>;
+pub type Then<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>) -> Flow;
+
+/// What a pattern is matched against.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub value: Value,
+    /// For the slot of an axis, the rank that a negative literal counts back from.
+    pub rank: Option<i64>,
+}
+
+impl From<Id> for Subject {
+    fn from(class: Id) -> Self {
+        Self {
+            value: Value::Tensor(Term::Class(class)),
+            rank: None,
+        }
+    }
+}
+
+impl Subject {
+    fn class(&self) -> Option<Id> {
+        match self.value {
+            Value::Tensor(Term::Class(class)) => Some(class),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn pattern(
+        &mut self,
+        pattern: &'a Pattern,
+        subject: &Subject,
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let Some(fuel) = self.fuel.checked_sub(1) else {
+            return Break(());
+        };
+        self.fuel = fuel;
+        let span = &pattern.span;
+        match (&pattern.shape, &subject.value) {
+            (Shape::Any, _) => then(self),
+            (Shape::Either(a, b), _) => {
+                self.pattern(a, subject, then)?;
+                self.pattern(b, subject, then)
+            }
+            (Shape::Optional(_, vars), Value::Absent) => {
+                self.bind_all(vars, &Value::Absent, span, then)
+            }
+            (Shape::Optional(inner, _), _) => self.pattern(inner, subject, then),
+            (_, Value::Absent) => self.fail(span, |_| "the slot is empty".to_owned()),
+            (Shape::Var(var), value) => self.bind(*var, value.clone(), span, then),
+            (Shape::Bind(var, inner), value) => self.bind(*var, value.clone(), span, &mut |run| {
+                run.pattern(inner, subject, then)
+            }),
+            (Shape::Equals(expr) | Shape::Near(expr), value) => {
+                let wanted = self.evaluate(expr);
+                let holds = match (&pattern.shape, subject.rank) {
+                    (Shape::Near(_), _) => is_near(&self.read(value), &wanted),
+                    (_, Some(rank)) => axes(&self.read(value), rank)
+                        .is_some_and(|own| Some(own) == axes(&self.read(&wanted), rank)),
+                    _ => self.equal(value, &wanted) == Some(true),
+                };
+                if holds {
+                    then(self)
+                } else {
+                    self.mismatch(span, value)
+                }
+            }
+            (Shape::List(elements), value) => match self.read(value).list() {
+                Some(items) => {
+                    let items: Vec<_> = items
+                        .iter()
+                        .map(|item| Subject {
+                            value: item.clone(),
+                            ..*subject
+                        })
+                        .collect();
+                    self.sequence(elements, &items, span, then)
+                }
+                None => self.mismatch(span, value),
+            },
+            (Shape::Call(call), value) => {
+                let view = self.view;
+                for (node, result) in subject
+                    .class()
+                    .into_iter()
+                    .flat_map(|class| view.producers(class))
+                {
+                    let is_alone = || {
+                        view.readers(node)
+                            .all(|reader| view.node(reader).head == Head::Result(0))
+                    };
+                    let is_picked = match call.pick {
+                        Pick::Only => matches!(view.op(node), Some((_, 1))) || is_alone(),
+                        Pick::Nth(wanted) => result == wanted,
+                        Pick::All | Pick::Roots => true,
+                    };
+                    if is_picked {
+                        self.call(call, node, span, then)?;
+                    } else if view
+                        .op(node)
+                        .is_some_and(|(op, _)| call.members.iter().any(|member| member.op == *op))
+                    {
+                        self.fail(span, |_| {
+                            "it is another result, or the other results are in use".to_owned()
+                        })?;
+                    }
+                }
+                self.mismatch(span, value)
+            }
+        }
+    }
+
+    pub(super) fn call(
+        &mut self,
+        call: &'a Call<Element>,
+        node: Id,
+        span: &'a Span,
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let view = self.view;
+        let member = view
+            .op(node)
+            .and_then(|(op, _)| call.members.iter().find(|member| member.op == *op));
+        let Some(member) = member.filter(|member| self.can_see(node, member)) else {
+            return Continue(());
+        };
+        self.matched.push(node);
+        let mentioned = member
+            .slots
+            .iter()
+            .fold(0, |bits, (slot, _)| bits | 1u64.unbounded_shl(*slot as u32));
+        let mut finish = |run: &mut Self| match call.rest {
+            Rest::Ignored => then(run),
+            Rest::Captured(var) => run.bind(var, Value::Rest(node, mentioned), span, then),
+            Rest::Defaults => {
+                let is_free = |&slot: &usize| !member.slots.iter().any(|(own, _)| *own == slot);
+                match (0..view.list(node).len())
+                    .filter(is_free)
+                    .find(|&slot| !view.is_default(node, slot))
+                {
+                    None => then(run),
+                    Some(slot) => run.fail(span, |run| {
+                        let (name, value) = (
+                            &member.op.signature().slots[slot].name,
+                            Subject::from(view.list(node)[slot]).value,
+                        );
+                        format!(
+                            "`{name}` is {}, and the pattern has neither `{name}` nor `..`",
+                            run.describe(&value)
+                        )
+                    }),
+                }
+            }
+        };
+        let mut both_orders = |run: &mut Self| {
+            run.slots(call, member, 0, node, false, &mut finish)?;
+            if run.can_swap(member, node) {
+                run.slots(call, member, 0, node, true, &mut finish)
+            } else {
+                Continue(())
+            }
+        };
+        let flow = match call.family {
+            Some(family) => self.bind(family, Value::Op(member.op.clone()), span, &mut both_orders),
+            None => both_orders(self),
+        };
+        self.matched.pop();
+        flow
+    }
+
+    fn can_see(&self, node: Id, member: &Member) -> bool {
+        let notes = self.view.notes(node);
+        let is_variadic = || {
+            member
+                .op
+                .signature()
+                .slots
+                .first()
+                .is_some_and(|slot| slot.arity == Arity::Variadic)
+        };
+        let is_shortened = notes.shortened_by.is_some() && notes.shortened_by == self.sight.rule;
+        !(notes.is_hidden
+            || notes.is_redundant && self.sight.skips_redundant
+            || is_shortened && (!self.matched.is_empty() || is_variadic()))
+    }
+
+    fn can_swap(&self, member: &Member, node: Id) -> bool {
+        let children = self.view.list(node);
+        member.op.is_commutative()
+            && match self.view.node(children[0]).head {
+                Head::List => self.view.list(children[0]).len() == 2,
+                _ => self.view.find(children[0]) != self.view.find(children[1]),
+            }
+    }
+
+    /// Matches the mentioned slots from the `next` on.
+    fn slots(
+        &mut self,
+        call: &'a Call<Element>,
+        member: &'a Member,
+        next: usize,
+        node: Id,
+        swap: bool,
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let Some((index, range)) = member.slots.get(next) else {
+            return then(self);
+        };
+        let (view, slot) = (self.view, &member.op.signature().slots[*index]);
+        let elements = &call.arguments[range.clone()];
+        let first = elements[0].pattern();
+        let is_swapped = swap && slot.arity != Arity::Variadic && *index < 2;
+        let mut rest = |run: &mut Self| run.slots(call, member, next + 1, node, swap, then);
+        match view.arg(view.list(node)[if is_swapped { 1 - index } else { *index }]) {
+            Arg::Absent => self.pattern(
+                first,
+                &Subject {
+                    value: Value::Absent,
+                    rank: None,
+                },
+                &mut rest,
+            ),
+            Arg::One(class) => {
+                let rank = if slot.is_axis {
+                    self.rank_of_axes(node)
+                } else {
+                    None
+                };
+                self.pattern(
+                    first,
+                    &Subject {
+                        rank,
+                        ..class.into()
+                    },
+                    &mut rest,
+                )
+            }
+            Arg::Many(mut classes) => {
+                if swap {
+                    classes.reverse();
+                }
+                self.fuel += 8 * classes.len();
+                let subjects: Vec<_> = classes.into_iter().map(Subject::from).collect();
+                self.sequence(elements, &subjects, &first.span, &mut rest)
+            }
+        }
+    }
+
+    fn rank_of_axes(&self, node: Id) -> Option<i64> {
+        let (view, operand) = (self.view, self.view.list(node)[0]);
+        let counted = match (
+            view.op(node)?.0.name().is("Unsqueeze"),
+            &view.node(operand).head,
+        ) {
+            (true, _) => node,
+            (_, Head::List) => *view.list(operand).first()?,
+            _ => operand,
+        };
+        Some(view.fact(counted).ty.rank()? as i64)
+    }
+
+    fn sequence(
+        &mut self,
+        elements: &'a [Element],
+        subjects: &[Subject],
+        span: &'a Span,
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let wrong_count = |_: &Self| "the number of elements differs".to_owned();
+        let Some((element, later)) = elements.split_first() else {
+            return if subjects.is_empty() {
+                then(self)
+            } else {
+                self.fail(span, wrong_count)
+            };
+        };
+        match (element, subjects.first()) {
+            (Element::One(pattern), Some(first)) => self.pattern(pattern, first, &mut |run| {
+                run.sequence(later, &subjects[1..], span, then)
+            }),
+            (Element::Results(pattern), Some(first)) => {
+                let (view, calls_before) = (self.view, self.matched.len());
+                self.pattern(pattern, first, &mut |run| {
+                    let node = run.matched[calls_before];
+                    let count = view.op(node).map_or(0, |(_, count)| count);
+                    let is_result = |(result, subject): (usize, &Subject)| {
+                        subject.class().is_some_and(|class| {
+                            view.result(node, result) == Some(view.find(class))
+                        })
+                    };
+                    match subjects.split_at_checked(count) {
+                        Some((own, others)) if own.iter().enumerate().all(is_result) => {
+                            run.sequence(later, others, span, then)
+                        }
+                        _ => run.fail(&pattern.span, |_| {
+                            "these are not all its results, in order".to_owned()
+                        }),
+                    }
+                })
+            }
+            (Element::Each(pattern, collected), _) => {
+                let singles = later
+                    .iter()
+                    .filter(|element| matches!(element, Element::One(_)))
+                    .count();
+                let most = subjects.len().saturating_sub(singles);
+                let is_plain = matches!(pattern.shape, Shape::Var(_) | Shape::Any);
+                let least =
+                    if singles == later.len() { most } else { 0 }.max(usize::from(!is_plain));
+                for (own, others) in (least..=most).map(|count| subjects.split_at(count)) {
+                    if is_plain {
+                        // Making the list only once the rest has matched keeps a wide operator linear.
+                        let list = || own.iter().map(|subject| subject.value.clone()).collect();
+                        self.sequence(later, others, span, &mut |run| {
+                            run.bind_all(collected, &list(), span, then)
+                        })?;
+                    } else {
+                        self.each(pattern, collected, own, &mut |run| {
+                            run.sequence(later, others, span, then)
+                        })?;
+                    }
+                }
+                Continue(())
+            }
+            _ => self.fail(span, wrong_count),
+        }
+    }
+
+    /// Matches every subject. The first decides the shared variables, in each way that it can.
+    fn each(
+        &mut self,
+        pattern: &'a Pattern,
+        collected: &'a [Var],
+        subjects: &[Subject],
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let earlier = self.take(collected);
+        let flow = self.pattern(pattern, &subjects[0], &mut |run| {
+            let (first, calls_before) = (run.take(collected), run.matched.len());
+            let mut rows = vec![first.clone()];
+            rows.extend(
+                subjects[1..]
+                    .iter()
+                    .map_while(|subject| run.row(pattern, collected, subject)),
+            );
+            run.put(collected, earlier.clone());
+            let flow = if rows.len() == subjects.len() {
+                run.bind_columns(collected, &rows, &pattern.span, then)
+            } else {
+                Continue(())
+            };
+            run.put(collected, first);
+            run.matched.truncate(calls_before);
+            flow
+        });
+        self.put(collected, earlier);
+        flow
+    }
+
+    /// What the collected variables hold in the first match of one more subject.
+    pub(super) fn row(
+        &mut self,
+        pattern: &'a Pattern,
+        collected: &[Var],
+        subject: &Subject,
+    ) -> Option<Vec<Option<Value>>> {
+        let (mut found, calls_before) = (None, self.matched.len());
+        self.fuel += 16;
+        let _ = self.pattern(pattern, subject, &mut |run| {
+            let row = collected
+                .iter()
+                .map(|var| run.values[var.0].clone())
+                .collect();
+            found = Some((row, run.matched[calls_before..].to_vec()));
+            Break(())
+        });
+        let (row, calls) = found?;
+        self.matched.extend(calls);
+        Some(row)
+    }
+
+    pub(super) fn bind_columns(
+        &mut self,
+        vars: &[Var],
+        rows: &[Vec<Option<Value>>],
+        span: &Span,
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let Some((&last, earlier)) = vars.split_last() else {
+            return then(self);
+        };
+        let column = rows.iter().map(|row| row[earlier.len()].clone()).collect();
+        self.bind(last, column, span, &mut |run| {
+            run.bind_columns(earlier, rows, span, then)
+        })
+    }
+
+    pub(super) fn take(&mut self, vars: &[Var]) -> Vec<Option<Value>> {
+        vars.iter().map(|var| self.values[var.0].take()).collect()
+    }
+
+    pub(super) fn put(&mut self, vars: &[Var], values: Vec<Option<Value>>) {
+        vars.iter()
+            .zip(values)
+            .for_each(|(var, value)| self.values[var.0] = value);
+    }
+
+    fn bind_all(&mut self, vars: &[Var], value: &Value, span: &Span, then: Then<'_, 'a>) -> Flow {
+        let Some((&first, later)) = vars.split_first() else {
+            return then(self);
+        };
+        self.bind(first, value.clone(), span, &mut |run| {
+            run.bind_all(later, value, span, then)
+        })
+    }
+
+    /// Binds a variable, or checks it if it is bound.
+    pub(super) fn bind(&mut self, var: Var, value: Value, span: &Span, then: Then<'_, 'a>) -> Flow {
+        let Some(bound) = &self.values[var.0] else {
+            self.values[var.0] = Some(value);
+            let flow = then(self);
+            self.values[var.0] = None;
+            return flow;
+        };
+        let variable = &self.program.variables[var.0];
+        if self.is_same(bound, &value, variable.is_attribute) {
+            return then(self);
+        }
+        let bound = bound.clone();
+        self.fail(span, |run| {
+            format!(
+                "`{}` is {} here, but another value elsewhere: {}",
+                variable.name,
+                run.describe(&value),
+                run.describe(&bound)
+            )
+        })
+    }
+
+    fn is_same(&self, a: &Value, b: &Value, by_value: bool) -> bool {
+        match (a, b) {
+            (Value::Tensor(Term::Class(a)), Value::Tensor(Term::Class(b))) if !by_value => {
+                self.view.find(*a) == self.view.find(*b)
+            }
+            (Value::List(a), Value::List(b)) => {
+                a.len() == b.len()
+                    && a.iter()
+                        .zip(b.iter())
+                        .all(|(a, b)| self.is_same(a, b, by_value))
+            }
+            (Value::Rest(..), Value::Rest(..)) => {
+                let class = |term: &Term| {
+                    if let Term::Class(class) = term {
+                        Some(self.view.find(*class))
+                    } else {
+                        None
+                    }
+                };
+                let (a, b) = (self.captured(Some(a)), self.captured(Some(b)));
+                [(&a, &b), (&b, &a)].into_iter().all(|(own, others)| {
+                    own.iter().all(|(name, arg, is_default)| {
+                        match others.iter().find(|other| other.0 == *name) {
+                            Some(other) => arg.map(class) == other.1.map(class),
+                            None => is_default(),
+                        }
+                    })
+                })
+            }
+            _ => self.equal(a, b) == Some(true),
+        }
+    }
+
+    pub(super) fn fail(&mut self, span: &Span, reason: impl FnOnce(&Self) -> String) -> Flow {
+        self.note(Obstacle::Pattern, span, reason);
+        Continue(())
+    }
+
+    fn mismatch(&mut self, span: &Span, found: &Value) -> Flow {
+        self.fail(span, |run| {
+            format!("the graph has {} here", run.describe(found))
+        })
+    }
+
+    /// A value in a few words, for explanations.
+    pub(super) fn describe(&self, value: &Value) -> String {
+        let Value::Tensor(term) = value else {
+            return value.to_string();
+        };
+        let (view, fact) = (self.view, term.fact(self.view));
+        let producer = match term {
+            Term::Class(class) => view.producers(*class).find_map(|(call, _)| view.op(call)),
+            _ => None,
+        };
+        match (
+            Value::of_fact(fact).filter(|_| fact.ty.rank() <= Some(1)),
+            producer,
+        ) {
+            (Some(elements), _) => elements.to_string(),
+            _ if term.stored_bytes(view).is_some() => format!("a constant {}", fact.ty),
+            (_, Some((op, _))) => format!("{} from {op}", fact.ty),
+            _ => fact.ty.to_string(),
+        }
+    }
+}
+
+fn is_near(value: &Value, wanted: &Value) -> bool {
+    let is_close = |(own, wanted): (f64, f64)| (own - wanted).abs() <= NEARNESS * wanted.abs();
+    value
+        .flattened()
+        .iter()
+        .all(|own| own.float().zip(wanted.float()).is_some_and(is_close))
+}
+
+/// Axes counted from the front, in order.
+fn axes(value: &Value, rank: i64) -> Option<Vec<i64>> {
+    let from_front = |axis: &Value| {
+        axis.integer()
+            .map(|axis| if axis < 0 { axis + rank } else { axis })
+    };
+    let mut axes = value
+        .flattened()
+        .into_iter()
+        .map(from_front)
+        .collect::<Option<Vec<_>>>()?;
+    axes.sort_unstable();
+    Some(axes)
+}

@@ -1,0 +1,118 @@
+//! Running a program on an e-graph: matching its left side, then evaluating the rest.
+
+mod build;
+mod evaluate;
+mod functions;
+mod matching;
+mod search;
+mod value;
+
+use egg::Id;
+use smallvec::SmallVec;
+
+pub use self::functions::Function;
+pub use self::value::Value;
+use super::program::{Program, Var};
+use crate::egraph::{Prices, View};
+use crate::error::Span;
+
+/// The steps that one search of one class may take, beyond those that its operands' number needs.
+const STEPS_PER_SEARCH: usize = 50_000;
+
+/// The state of one search.
+pub struct Run<'a> {
+    view: View<'a>,
+    program: &'a Program,
+    values: Vec<Option<Value>>,
+    /// The calls matched so far.
+    matched: SmallVec<[Id; 4]>,
+    /// The position of the operand or sibling that `xs[]` stands for.
+    member: usize,
+    /// How many roots the right side must replace.
+    roots: usize,
+    fuel: usize,
+    pub sight: Sight,
+    /// In a cost line, where dynamic extents read as their stand-ins.
+    pub prices: Option<&'a Prices<'a>>,
+    /// Whether to keep the closest miss.
+    pub explains: bool,
+    pub miss: Option<Miss>,
+    /// How far the current attempt has got beyond the pattern.
+    stage: usize,
+}
+
+/// Which nodes a search passes over.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sight {
+    /// The rule that searches, which skips the nodes that it has shortened.
+    pub rule: Option<u32>,
+    /// Built-in rules are written for the forms that remain once no-ops are gone.
+    pub skips_redundant: bool,
+    pub skips_old_matches: bool,
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug)]
+pub struct Miss {
+    /// The clauses passed, then the calls matched, then the variables bound.
+    pub progress: (usize, usize, usize),
+    pub obstacle: Obstacle,
+    pub span: Span,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Pattern,
+    Condition,
+    Type,
+    /// Too little is known to build the right side.
+    Unprovable,
+    Opset,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(view: View<'a>, program: &'a Program) -> Self {
+        Self {
+            view,
+            program,
+            values: vec![None; program.variables.len()],
+            matched: SmallVec::new(),
+            member: 0,
+            roots: 1,
+            fuel: STEPS_PER_SEARCH,
+            sight: Sight::default(),
+            prices: None,
+            explains: false,
+            miss: None,
+            stage: 0,
+        }
+    }
+
+    pub fn set(&mut self, var: Var, value: Value) {
+        self.values[var.0] = Some(value);
+    }
+
+    /// Notes a failure, if it is the closest so far. The first of equals is the most precise.
+    fn note(&mut self, obstacle: Obstacle, span: &Span, reason: impl FnOnce(&Self) -> String) {
+        if self.explains {
+            let progress = (
+                self.stage,
+                self.matched.len(),
+                self.values.iter().flatten().count(),
+            );
+            if self
+                .miss
+                .as_ref()
+                .is_none_or(|miss| miss.progress < progress)
+            {
+                self.miss = Some(Miss {
+                    progress,
+                    obstacle,
+                    span: span.clone(),
+                    reason: reason(self),
+                });
+            }
+        }
+    }
+}

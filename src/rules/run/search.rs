@@ -1,0 +1,421 @@
+//! A whole program at one class: its roots, then its clauses, then its right side.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use egg::Id;
+
+use super::matching::{Flow, Then};
+use super::{Obstacle, Run, Value};
+use crate::egraph::{Head, Proposal, Term};
+use crate::ir::Type;
+use crate::ops::Arity;
+use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var};
+
+/// A further root is not looked for among more nodes than this.
+const MOST_NEIGHBOURS: usize = 2048;
+
+/// A root's class, if anything reads it, and the call that matched there.
+type Root = (Option<Id>, Id);
+type WithRoots<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>, &[Root]) -> Flow;
+
+impl<'a> Run<'a> {
+    /// What the rule proposes at a class, up to `limit` matches.
+    pub fn proposals(&mut self, class: Id, limit: usize) -> Vec<Proposal> {
+        let mut proposals = Vec::new();
+        let _ = self.left(class, &mut |run, roots| {
+            if run.sight.skips_old_matches
+                && !run.matched.iter().any(|&node| run.view.is_news(node))
+            {
+                return Continue(());
+            }
+            let flow = run.clauses(&run.program.clauses, roots, &mut |run, roots| {
+                let Some(proposal) = run.propose(roots) else {
+                    return Continue(());
+                };
+                // The shorter form is searched in turn, which spares trying every subset of operands.
+                let is_enough = proposal.shortens && run.is_variadic(roots[0].1);
+                proposals.push(proposal);
+                if is_enough || proposals.len() >= limit {
+                    Break(())
+                } else {
+                    Continue(())
+                }
+            });
+            run.stage = 0;
+            flow
+        });
+        proposals
+    }
+
+    /// The value of the right side at the first match of a call: the cost that a line states.
+    pub fn value_at(&mut self, node: Id) -> Option<Value> {
+        let (program, mut found) = (self.program, None);
+        let result =
+            (0..self.view.op(node)?.1).find_map(|result| self.view.result(node, result))?;
+        let _ = self.root_at(program.left.patterns().first()?, node, result, &mut |run| {
+            run.clauses(&program.clauses, &[], &mut |run, _| {
+                found = Some(run.value(program.right[0].expr()))
+                    .filter(|value| value.float().is_some());
+                if found.is_some() {
+                    Break(())
+                } else {
+                    Continue(())
+                }
+            })
+        });
+        found
+    }
+
+    /// The values of the right side, once the parameters are set and the clauses hold.
+    pub fn body(&mut self) -> Option<Vec<Value>> {
+        let (program, mut found) = (self.program, None);
+        let _ = self.clauses(&program.clauses, &[], &mut |run, _| {
+            found = run.items(&program.right);
+            Break(())
+        });
+        found
+    }
+
+    /// Matches a root at one given call, and not at the others of its class.
+    fn root_at(&mut self, pattern: &'a Pattern, node: Id, class: Id, then: Then<'_, 'a>) -> Flow {
+        match &pattern.shape {
+            Shape::Call(call) => self.call(call, node, &pattern.span, then),
+            Shape::Bind(var, inner) => {
+                let value = Value::Tensor(Term::Class(class));
+                self.bind(*var, value, &pattern.span, &mut |run| {
+                    run.root_at(inner, node, class, then)
+                })
+            }
+            Shape::Either(a, b) => {
+                self.root_at(a, node, class, then)?;
+                self.root_at(b, node, class, then)
+            }
+            _ => Continue(()),
+        }
+    }
+
+    fn left(&mut self, class: Id, then: WithRoots<'_, 'a>) -> Flow {
+        let view = self.view;
+        match &self.program.left {
+            Left::Roots(patterns) => self.roots(patterns, &[class], &[], then),
+            Left::Results(pattern) => self.pattern(pattern, &class.into(), &mut |run| {
+                let node = run.matched[0];
+                let results = 0..view.op(node).map_or(0, |(_, count)| count);
+                let roots: Vec<_> = results
+                    .map(|result| (view.result(node, result), node))
+                    .collect();
+                let is_first = roots.iter().find_map(|root| root.0) == Some(view.find(class));
+                if is_first {
+                    then(run, &roots)
+                } else {
+                    Continue(())
+                }
+            }),
+            Left::Siblings(pattern, collected) => {
+                self.pattern(pattern, &class.into(), &mut |run| {
+                    let (seed, seed_calls) =
+                        (run.take(collected), std::mem::take(&mut run.matched));
+                    let flow = match run.siblings(pattern, collected, seed_calls[0]) {
+                        Some((roots, rows)) => {
+                            run.bind_columns(collected, &rows, &pattern.span, &mut |run| {
+                                then(run, &roots)
+                            })
+                        }
+                        None => Continue(()),
+                    };
+                    run.put(collected, seed);
+                    run.matched = seed_calls;
+                    flow
+                })
+            }
+            Left::Parameters => Continue(()),
+        }
+    }
+
+    fn roots(
+        &mut self,
+        patterns: &'a [Pattern],
+        candidates: &[Id],
+        found: &[Root],
+        then: WithRoots<'_, 'a>,
+    ) -> Flow {
+        let Some((pattern, later)) = patterns.split_first() else {
+            return then(self, found);
+        };
+        let calls_before = self.matched.len();
+        for &class in candidates
+            .iter()
+            .filter(|&&class| found.iter().all(|root| root.0 != Some(class)))
+        {
+            self.pattern(pattern, &class.into(), &mut |run| {
+                let root = (Some(run.view.find(class)), run.matched[calls_before]);
+                match later.first() {
+                    None if found.is_empty() => then(run, &[root]),
+                    next => {
+                        let candidates = next.map(|next| run.neighbours(next)).unwrap_or_default();
+                        run.roots(later, &candidates, &[found, &[root]].concat(), then)
+                    }
+                }
+            })?;
+        }
+        self.fail(&pattern.span, |_| {
+            "nothing that reads the shared value matches this root".to_owned()
+        })
+    }
+
+    /// The block's own nodes that match with the shared variables as they are bound, if there are
+    /// several and `seed` is the first, so that each set is found once.
+    fn siblings(
+        &mut self,
+        pattern: &'a Pattern,
+        collected: &[Var],
+        seed: Id,
+    ) -> Option<(Vec<Root>, Vec<Vec<Option<Value>>>)> {
+        let (mut roots, mut rows) = (Vec::new(), Vec::new());
+        self.view.notes(seed).origin?;
+        for class in self.neighbours(pattern) {
+            let calls_before = self.matched.len();
+            let Some(row) = self.row(pattern, collected, &class.into()) else {
+                continue;
+            };
+            let node = self.matched[calls_before];
+            if self.view.notes(node).origin.is_none() {
+                self.matched.truncate(calls_before);
+            } else if roots.is_empty() && node != seed {
+                return None;
+            } else {
+                roots.push((Some(class), node));
+                rows.push(row);
+            }
+        }
+        self.note(Obstacle::Pattern, &pattern.span, |_| {
+            "it has no sibling that matches too".to_owned()
+        });
+        (roots.len() > 1).then_some((roots, rows))
+    }
+
+    /// The classes, oldest first, where a pattern could match given a variable that is bound.
+    fn neighbours(&self, pattern: &Pattern) -> Vec<Id> {
+        let (view, mut variables) = (self.view, Vec::new());
+        pattern.variables(0, &mut variables);
+        let bound = variables
+            .iter()
+            .filter_map(|&(var, _)| match self.values[var.0] {
+                Some(Value::Tensor(Term::Class(class)))
+                    if !self.program.variables[var.0].is_attribute =>
+                {
+                    Some((var, class))
+                }
+                _ => None,
+            });
+        let Some((anchor, class)) = bound.min_by_key(|&(_, class)| view.readers(class).len())
+        else {
+            return Vec::new();
+        };
+        let depth = variables
+            .iter()
+            .filter(|(var, _)| *var == anchor)
+            .map(|&(_, depth)| depth)
+            .max()
+            .unwrap_or(0);
+        let (mut pending, mut found) = (vec![(class, 0)], vec![view.members(class)[0]]);
+        while let Some((class, distance)) = pending.pop() {
+            if found.len() + view.readers(class).len() > MOST_NEIGHBOURS {
+                return Vec::new();
+            }
+            for reader in view.readers(class) {
+                let distance =
+                    distance + usize::from(matches!(view.node(reader).head, Head::Call { .. }));
+                if distance <= depth {
+                    found.push(view.members(reader)[0]);
+                    pending.push((reader, distance));
+                }
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found.into_iter().map(|class| view.find(class)).collect()
+    }
+
+    fn clauses(&mut self, clauses: &'a [Clause], roots: &[Root], then: WithRoots<'_, 'a>) -> Flow {
+        self.stage = self.program.clauses.len() - clauses.len() + 1;
+        let Some((clause, later)) = clauses.split_first() else {
+            return then(self, roots);
+        };
+        let span = &clause.value.span;
+        let value = match (&clause.kind, &clause.over[..]) {
+            (ClauseKind::Some(_), []) => self.list(&clause.value),
+            (_, []) => self.evaluate(&clause.value),
+            (_, over) => self
+                .map_members(&clause.value, over)
+                .map(Value::from_iter)
+                .into(),
+        };
+        let chooses_siblings =
+            matches!(self.program.left, Left::Siblings(..)) && !clause.over.is_empty();
+        match (&clause.kind, value.list()) {
+            (ClauseKind::Let(var), _) => self.bind(*var, value, span, &mut |run| {
+                run.clauses(later, roots, then)
+            }),
+            (ClauseKind::Some(var), Some(values)) if !values.is_empty() => {
+                values.iter().try_for_each(|value| {
+                    self.fuel = self.fuel.saturating_sub(1);
+                    (if self.fuel == 0 {
+                        Break(())
+                    } else {
+                        Continue(())
+                    })?;
+                    self.bind(*var, value.clone(), span, &mut |run| {
+                        run.clauses(later, roots, then)
+                    })
+                })
+            }
+            (ClauseKind::Holds, Some(truths)) if chooses_siblings => {
+                let kept: Vec<_> = (0..truths.len())
+                    .filter(|&member| self.read(&truths[member]).truth() == Some(true))
+                    .collect();
+                self.rearranged(&kept, clause, later, roots, then)
+            }
+            (ClauseKind::OrderBy, Some(keys)) => {
+                let keys: Option<Vec<_>> = keys.iter().map(|key| self.read(key).float()).collect();
+                let Some(keys) = keys else {
+                    return self.unmet(clause, None);
+                };
+                let mut order: Vec<_> = (0..keys.len()).collect();
+                order.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
+                self.rearranged(&order, clause, later, roots, then)
+            }
+            (ClauseKind::Holds, _) => match self.read(&value).truth() {
+                Some(true) => self.clauses(later, roots, then),
+                truth => self.unmet(clause, truth),
+            },
+            (_, list) => self.unmet(clause, list.map(|_| false)),
+        }
+    }
+
+    /// Goes on with only these siblings, in this order.
+    fn rearranged(
+        &mut self,
+        order: &[usize],
+        clause: &Clause,
+        later: &'a [Clause],
+        roots: &[Root],
+        then: WithRoots<'_, 'a>,
+    ) -> Flow {
+        if order.len() < 2 || order.iter().any(|&member| member >= roots.len()) {
+            return self.unmet(clause, Some(false));
+        }
+        let saved = self.values.clone();
+        for (value, variable) in self.values.iter_mut().zip(&self.program.variables) {
+            if let (Some(Value::List(members)), true) = (value, variable.is_collected) {
+                *members = order
+                    .iter()
+                    .map(|&member| members.get(member).cloned().into())
+                    .collect();
+            }
+        }
+        let roots: Vec<_> = order.iter().map(|&member| roots[member]).collect();
+        let flow = self.clauses(later, &roots, then);
+        self.values = saved;
+        flow
+    }
+
+    fn unmet(&mut self, clause: &Clause, truth: Option<bool>) -> Flow {
+        self.note(Obstacle::Condition, &clause.value.span, |run| {
+            let bound =
+                run.program
+                    .variables
+                    .iter()
+                    .zip(&run.values)
+                    .filter_map(|(variable, value)| {
+                        let value = value
+                            .as_ref()
+                            .filter(|value| !matches!(value, Value::Rest(..) | Value::Op(_)))?;
+                        (!variable.name.is_empty())
+                            .then(|| format!("{} = {}", variable.name, run.describe(value)))
+                    });
+            let verdict = if truth.is_some() {
+                "is false"
+            } else {
+                "is not provable"
+            };
+            format!(
+                "this {verdict} where {}",
+                bound.collect::<Vec<_>>().join("; ")
+            )
+        });
+        Continue(())
+    }
+
+    fn propose(&mut self, roots: &[Root]) -> Option<Proposal> {
+        let (view, right) = (self.view, &self.program.right);
+        let span = &right[0].expr().span;
+        self.roots = roots.len();
+        let values = match &right[..] {
+            [Item::One(expr)] if roots.len() > 1 => self.evaluate(expr).list().map(<[_]>::to_vec),
+            items => self.items(items),
+        };
+        let Some(values) = values.filter(|values| values.len() == roots.len()) else {
+            self.note(Obstacle::Type, span, |_| {
+                format!("this does not give {} results", roots.len())
+            });
+            return None;
+        };
+        let mut replacements = Vec::with_capacity(roots.len());
+        for (&(class, node), value) in roots.iter().zip(&values) {
+            let Some(class) = class else { continue };
+            let wanted = &view.fact(class).ty;
+            match self.term(value, wanted.dtype()) {
+                Ok(term) if is_provably(&term.fact(view).ty, wanted) => {
+                    replacements.push((class, node, term))
+                }
+                built => {
+                    self.note(Obstacle::Type, span, |_| match built {
+                        Ok(term) => format!(
+                            "this is {}, which is not provably the left side's {wanted}",
+                            term.fact(view).ty
+                        ),
+                        Err(error) => error.message().to_owned(),
+                    });
+                    return None;
+                }
+            }
+        }
+        let shortens = match &replacements[..] {
+            [(_, node, Term::Result(staged, _))] if self.matched.len() > 1 => {
+                let is_old = |term: &Term| {
+                    matches!(term, Term::Class(_))
+                        || term.stored_bytes(view).is_some()
+                        || term.fact(view).dims().is_some()
+                };
+                let is_repeatable =
+                    |&inner: &Id| view.op(inner).is_some_and(|(op, _)| *op == staged.call.op);
+                staged.call.operands().all(is_old)
+                    && (is_repeatable(node) || self.matched[1..].iter().any(is_repeatable))
+            }
+            _ => false,
+        };
+        let rule = self.sight.rule.unwrap_or(0);
+        Some(Proposal {
+            rule,
+            matched: self.matched.clone(),
+            replacements,
+            is_forced: false,
+            shortens,
+        })
+    }
+
+    fn is_variadic(&self, node: Id) -> bool {
+        let first = self
+            .view
+            .op(node)
+            .and_then(|(op, _)| op.signature().slots.first());
+        first.is_some_and(|slot| slot.arity == Arity::Variadic)
+    }
+}
+
+fn is_provably(a: &Type, b: &Type) -> bool {
+    a == b
+        && a.shape()
+            .is_some_and(|shape| shape.iter().all(|extent| !extent.is_unknown()))
+}

@@ -1,0 +1,152 @@
+//! Targets: which operators they have, and what they pay for them.
+
+use std::sync::Arc;
+
+use egg::Id;
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use super::compile::Compiler;
+use super::files::Library;
+use super::program::Program;
+use super::run::Run;
+use crate::egraph::{Costs, Prices};
+use crate::error::Result;
+use crate::ops::{Op, Registry};
+use crate::syntax::rules::{self as ast, Item, TargetLine};
+
+#[derive(Clone, Default)]
+pub struct Target {
+    pub name: String,
+    pub documentation: String,
+    /// Whether it has each operator that some line names. It has all others.
+    availability: FxHashMap<Op, bool>,
+    /// The cost lines for each operator, in the order written, inherited ones first.
+    costs: FxHashMap<Op, Vec<Arc<Program>>>,
+}
+
+impl Target {
+    pub const DEFAULT: &str = "onnx";
+}
+
+impl Costs for Target {
+    fn cost(&self, prices: &Prices, call: Id) -> Option<f64> {
+        self.costs
+            .get(prices.view.op(call)?.0)?
+            .iter()
+            .rev()
+            .find_map(|line| {
+                let mut run = Run::new(prices.view, line);
+                run.prices = Some(prices);
+                run.value_at(call)?.float()
+            })
+    }
+
+    fn lacks(&self, op: &Op) -> bool {
+        self.availability.get(op) == Some(&false)
+    }
+}
+
+/// The targets of every file, each after the one that it extends.
+pub fn compile_all(library: &Library, registry: &Registry) -> Result<Vec<Target>> {
+    let mut waiting = IndexMap::<&str, (usize, &ast::Target)>::new();
+    // A declared operator that some target names with `has` is missing from the others.
+    let mut bare = Target::default();
+    for (file, item) in library.items() {
+        let Item::Target(target) = item else { continue };
+        if let Some((other, _)) = waiting.insert(&target.name.text, (file, target)) {
+            let message = format!(
+                "the target `{}` is already defined in {}",
+                target.name.text,
+                library.files[other].source.name()
+            );
+            let error = library.files[file].source.error(&target.name.span, message);
+            return Err(error.with_help(format!(
+                "give yours another name, and let it extend `{}`",
+                target.name.text
+            )));
+        }
+        for line in &target.lines {
+            let TargetLine::Has(paths) = line else {
+                continue;
+            };
+            for path in paths {
+                let declared = library
+                    .operators(registry, file, path)?
+                    .into_iter()
+                    .filter(|op| op.meaning().is_some());
+                bare.availability.extend(declared.map(|op| (op, false)));
+            }
+        }
+    }
+    let names: Vec<_> = waiting.keys().copied().collect();
+    let mut targets = Vec::<Target>::new();
+    while let Some((_, &(file, first))) = waiting.first() {
+        let base = |target: &ast::Target| match &target.extends {
+            None if target.name.text == Target::DEFAULT => Some(&bare),
+            extends => {
+                let name = extends.as_ref().map_or(Target::DEFAULT, |name| &name.text);
+                targets.iter().find(|other| other.name == name)
+            }
+        };
+        let Some((&(file, next), base)) = waiting
+            .values()
+            .find_map(|entry| Some((entry, base(entry.1)?)))
+        else {
+            let parents = waiting
+                .values()
+                .filter_map(|&(file, target)| Some((file, target.extends.as_ref()?)));
+            return Err(
+                match parents
+                    .into_iter()
+                    .find(|(_, parent)| !names.contains(&parent.text.as_str()))
+                {
+                    Some((file, ast::Name { text, span })) => library.files[file]
+                        .source
+                        .error(span, format!("unknown target `{text}`"))
+                        .suggesting(text, &names),
+                    None => library.files[file].source.error(
+                        &first.name.span,
+                        "the targets that this one extends form a circle",
+                    ),
+                },
+            );
+        };
+        let target = compile(next, base.clone(), library, registry, file)?;
+        targets.push(target);
+        waiting.shift_remove(next.name.text.as_str());
+    }
+    Ok(targets)
+}
+
+fn compile(
+    written: &ast::Target,
+    mut target: Target,
+    library: &Library,
+    registry: &Registry,
+    file: usize,
+) -> Result<Target> {
+    target.name = written.name.text.clone();
+    target.documentation = ast::documentation(&library.files[file].source, written.span.start);
+    for line in &written.lines {
+        match line {
+            TargetLine::Has(paths) | TargetLine::Lacks(paths) => {
+                for path in paths {
+                    let ops = library.operators(registry, file, path)?;
+                    target.availability.extend(
+                        ops.into_iter()
+                            .map(|op| (op, matches!(line, TargetLine::Has(_)))),
+                    );
+                }
+            }
+            TargetLine::Cost(call, cost, clauses) => {
+                let program =
+                    Arc::new(Compiler::new(library, registry, file).cost(call, cost, clauses)?);
+                for op in program.left.patterns()[0].top_ops() {
+                    target.costs.entry(op).or_default().push(program.clone());
+                }
+            }
+        }
+    }
+    Ok(target)
+}

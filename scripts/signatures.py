@@ -14,17 +14,16 @@ A line with only the first two fields withdraws the operator from that opset on.
 from collections import defaultdict
 from pathlib import Path
 
-import onnx
-from onnx.defs import OpSchema
+from onnx import AttributeProto, TensorProto, defs, helper
 
 OLDEST_OPSET = 7
 TABLE = Path(__file__).parent.parent / "src/ops/signatures.tsv"
 DTYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype"}
-ARITY_MARKS = {"Single": "", "Optional": "?", "Variadic": "*"}
-CODES = {f"tensor({name.lower()})": code for name, code in onnx.TensorProto.DataType.items()}
+ARITY_MARKS = ["", "?", "*"]  # single, optional, variadic
+CODES = {f"tensor({name.lower()})": code for name, code in TensorProto.DataType.items()}
 
 
-def parameter(formal: OpSchema.FormalParameter) -> str:
+def parameter(formal: defs.OpSchema.FormalParameter) -> str:
     """The type parameter, or `-` for a variadic whose members may differ."""
     return str(formal.type_str).removeprefix("tensor(").removesuffix(")") if formal.is_homogeneous else "-"
 
@@ -37,17 +36,17 @@ def spell(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def attribute(formal: OpSchema.Attribute) -> str:
-    kind = formal.type.name.lower()
+def attribute(formal: defs.OpSchema.Attribute) -> str:
+    kind = AttributeProto.AttributeType.Name(int(formal.type)).lower()
     if kind == "int" and formal.name in DTYPE_ATTRIBUTES:
         kind = "type"
     text = f"{formal.name}{'' if formal.required else '?'}:{kind}"
     if formal.default_value.type:
-        text += ":" + spell(onnx.helper.get_attribute_value(formal.default_value))
+        text += ":" + spell(helper.get_attribute_value(formal.default_value))
     return text
 
 
-def line(schema: OpSchema) -> str:
+def line(schema: defs.OpSchema) -> str:
     masks = {
         parameter(formal): sum({1 << CODES.get(allowed, 0) for allowed in formal.types})
         for formal in [*schema.inputs, *schema.outputs]
@@ -57,7 +56,7 @@ def line(schema: OpSchema) -> str:
         [str(schema.since_version)],
         [str(schema.min_output)],
         [str(schema.max_output)],
-        [f"{formal.name}{ARITY_MARKS[formal.option.name]}:{parameter(formal)}" for formal in schema.inputs],
+        [f"{formal.name}{ARITY_MARKS[int(formal.option)]}:{parameter(formal)}" for formal in schema.inputs],
         [attribute(formal) for _, formal in sorted(schema.attributes.items())],
         [parameter(formal) for formal in schema.outputs],
         [f"{name}:{mask:x}" for name, mask in masks.items()],
@@ -67,7 +66,7 @@ def line(schema: OpSchema) -> str:
 
 def main() -> None:
     versions = defaultdict(list)
-    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda s: (s.name, s.since_version)):
+    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda s: (s.name, s.since_version)):
         if not schema.domain:
             if schema.since_version <= OLDEST_OPSET:
                 versions[schema.name] = [schema]

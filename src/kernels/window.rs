@@ -23,6 +23,11 @@ impl WindowAxis {
             .filter(|&position| position < self.input)
     }
 
+    /// The taps of a window that lie on the input.
+    pub fn taps_on_input(&self, window: usize) -> Range<usize> {
+        self.taps_within(window, self.pad_before..self.pad_before + self.input)
+    }
+
     /// The taps of a window that fall within a range of padded positions.
     pub fn taps_within(&self, window: usize, padded: Range<usize>) -> Range<usize> {
         let taps_before = |position: usize| {

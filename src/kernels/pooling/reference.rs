@@ -94,7 +94,7 @@ fn place(axes: &[WindowAxis], position: &[usize]) -> Placement {
     let (mut offsets, mut padded_taps) = (vec![0], 1.0);
     for (axis, &window) in axes.iter().zip(position) {
         let input_end = axis.pad_before + axis.input;
-        let taps = axis.taps_within(window, axis.pad_before..input_end);
+        let taps = axis.taps_on_input(window);
         let sources = taps.filter_map(|tap| axis.source(window, tap));
         offsets = (offsets.iter())
             .flat_map(|offset| {

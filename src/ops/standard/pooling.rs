@@ -115,7 +115,14 @@ fn whole_plane(call: &Call<Fact>) -> Attempt<[WindowAxis; 1]> {
 }
 
 fn max(call: &Call<Fact>, out: &Expected) -> Results {
-    let peaks = reference::max(&call.load(0)?, planes(out), &slide(call, out)?);
+    let axes = slide(call, out)?;
+    let misses =
+        |axis: &WindowAxis| (0..axis.output).any(|window| axis.taps_on_input(window).is_empty());
+    require!(
+        !axes.iter().any(misses),
+        "the evaluator does not support a window that covers only padding, as runtimes differ"
+    );
+    let peaks = reference::max(&call.load(0)?, planes(out), &axes);
     let mut results = out.filled(peaks.iter().map(|peak| peak.0).collect())?;
     if call.results > 1 {
         let spatial = &call.extents(0)?[2..];

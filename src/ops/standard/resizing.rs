@@ -199,13 +199,27 @@ fn taps(call: &Call<Fact>, source: f32, extent: usize, scale: f32) -> Attempt<Ve
         "linear" | "bilinear" => (1.0, &|d| 1.0 - d),
         "cubic" => (2.0, &cubic),
         "nearest" => {
+            // Dividing by a rounded scale can leave an exact tie just off one half.
+            let is_tie = (source - source.floor() - 0.5).abs() <= 1e-6;
             let nearest = match setting(
                 call,
                 "nearest_mode",
                 if scale < 1.0 { "ceil" } else { "floor" },
             )? {
-                "round_prefer_floor" => (source - 0.5).ceil(),
-                "round_prefer_ceil" => (source + 0.5).floor(),
+                "round_prefer_floor" => {
+                    if is_tie {
+                        source.floor()
+                    } else {
+                        source.round()
+                    }
+                }
+                "round_prefer_ceil" => {
+                    if is_tie {
+                        source.ceil()
+                    } else {
+                        source.round()
+                    }
+                }
                 "floor" => source.floor(),
                 "ceil" => source.ceil(),
                 other => reject!("`nearest_mode` cannot be {other:?}"),
@@ -256,13 +270,6 @@ fn resize(call: &Call<Fact>, out: &Expected) -> Results {
         return out.filled::<f64>(Vec::new());
     }
     require!(!values.is_empty(), "there is nothing to resize");
-    let is_unscaled = stretches
-        .iter()
-        .all(|stretch| stretch.scale.is_none_or(|scale| scale == 1.0));
-    require!(
-        is_unscaled || shape != out.shape,
-        "the evaluator does not support scales that change no extent, as runtimes differ"
-    );
     let (roi, outside) = (
         call.load::<f32>("roi").unwrap_or_default(),
         call.float("extrapolation_value").unwrap_or(0.0),
@@ -275,6 +282,10 @@ fn resize(call: &Call<Fact>, out: &Expected) -> Results {
             .copied()
             .zip(roi.get(stretches.len() + index).copied())
             .unwrap_or((0.0, 1.0));
+        require!(
+            from != to || from == 1 || scale == 1.0,
+            "the evaluator does not support a scale that changes no extent, as runtimes differ"
+        );
         if scale == 1.0 && crop == (0.0, 1.0) {
             continue;
         }

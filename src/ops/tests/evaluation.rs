@@ -131,6 +131,11 @@ fn operators_compute_what_they_should() {
             "y = Attention(Sub(x, x), x, x, is_causal = 1)",
             &[1.0, 1.5],
         ),
+        (
+            &[7],
+            "y = Resize(x, _, _, [2], coordinate_transformation_mode = \"asymmetric\", nearest_mode = \"round_prefer_ceil\")",
+            &[1.0, 5.0],
+        ),
         (&[3], "y = QuantizeLinear(x, 2.0)", &[0.0, 1.0, 2.0]),
         (
             &[3],
@@ -167,6 +172,10 @@ fn what_cannot_be_evaluated_is_refused() {
     let cases = [
         ("y = Div([1], [0])", "divided by zero"),
         ("y = Resize(x, _, [1.1])", "runtimes differ"),
+        (
+            "y = MaxPool(Reshape(x, [1, 2, 1]), kernel_shape = [2], dilations = [2], pads = [1, 1])",
+            "only padding",
+        ),
         ("y = Gather(x, [2])", "index 2 is out of range"),
         (
             "y = Expand(x, [4000000000, 4000000000, 2])",

@@ -101,7 +101,10 @@ pub fn changes(
     for &(node, id) in &removed {
         let change = changes.entry(pieces.leader(id)).or_default();
         change.removed.push(node.into());
-        change.saved += i128::from(prices.of(id));
+        change.saved += i128::from(match selection.cost_of(id) {
+            0 => prices.of(id),
+            cost => cost,
+        });
         let results = node
             .results
             .iter()

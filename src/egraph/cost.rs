@@ -2,6 +2,7 @@
 
 use egg::Id;
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::{Head, Lowered, View, fold};
 use crate::ir::{Block, Dim};
@@ -9,7 +10,9 @@ use crate::ops::{self, Fact, Op};
 
 /// What it costs to start any operator.
 const LAUNCH: f64 = 20_000.0;
-const PER_FLOP: f64 = 0.25;
+/// What is left of an operator's cost once a runtime has fused it into another.
+const FUSED: u64 = 5_000;
+const PER_FLOP: f64 = 0.5;
 /// What a reshape pays for each byte that it only relabels.
 const PER_RELABELLED_BYTE: f64 = 1.0 / 64.0;
 /// What a byte of a weight costs by being in the file.
@@ -20,10 +23,16 @@ const FREE_BYTES: usize = 1024;
 const NOMINAL_BATCH: f64 = 2.0;
 const NOMINAL_EXTENT: f64 = 128.0;
 
+/// Calls that a target runs as one, at the cost of the dearest, if all of them are chosen.
+pub type Group = SmallVec<[Id; 4]>;
+
 /// What a target says about calls.
 pub trait Costs {
     /// The cost of a call, where the target states one.
     fn cost(&self, prices: &Prices, call: Id) -> Option<f64>;
+
+    /// The groups that end in a call.
+    fn groups(&self, view: View, call: Id) -> Vec<Group>;
 
     fn lacks(&self, op: &Op) -> bool;
 }
@@ -97,8 +106,31 @@ impl<'a> Prices<'a> {
             .copied()
             .filter(is_stored)
             .collect();
-        let nodes = lowered.nodes.iter().map(|(_, node)| *node).chain(constants);
-        nodes.map(|node| self.of(node)).fold(0, u64::saturating_add)
+        let calls = || lowered.nodes.iter().map(|(_, node)| *node);
+        let fused: FxHashSet<_> = calls()
+            .flat_map(|call| self.target.groups(self.view, call))
+            .flat_map(|group| Self::absorbed(group, |call| self.of(call)))
+            .collect();
+        let cost = |node| match self.of(node) {
+            cost if fused.contains(&node) => cost - Self::saving(cost),
+            cost => cost,
+        };
+        calls()
+            .chain(constants)
+            .map(cost)
+            .fold(0, u64::saturating_add)
+    }
+
+    /// The calls of a group but the dearest.
+    pub fn absorbed(mut group: Group, cost: impl Fn(Id) -> u64) -> Group {
+        group.sort_by_cached_key(|&call| cost(call));
+        group.pop();
+        group
+    }
+
+    /// What a call saves by being fused into another.
+    pub fn saving(cost: u64) -> u64 {
+        cost.saturating_sub(FUSED)
     }
 
     /// The arithmetic of a call, in flops.

@@ -19,7 +19,7 @@ mod view;
 
 pub use analysis::{Analysis, EGraph};
 pub use changes::{Cause, Change, Step, changes};
-pub use cost::{Costs, Prices};
+pub use cost::{Costs, Group, Prices};
 pub use extract::{Selection, extract};
 pub use insert::Insert;
 pub use language::{ENode, Head};

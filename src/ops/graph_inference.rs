@@ -65,6 +65,29 @@ pub fn infer_values_with<'a>(
     }
 }
 
+/// Infers `nodes` anew from the `facts` about what they read, and gives the first that is ill-formed.
+pub fn infer_nodes<'n>(
+    graph: &Graph,
+    registry: &Registry,
+    nodes: &'n [Node],
+    facts: &mut Vec<Fact>,
+) -> Option<&'n Node> {
+    let mut walker = Walker {
+        graph,
+        registry,
+        prepare: &mut |_, _, _| {},
+        facts: std::mem::take(facts),
+        depth: 0,
+        budget: REVISIT_BUDGET,
+    };
+    let failed: Vec<_> = nodes
+        .iter()
+        .filter(|node| walker.node(node, graph.opset()).is_err())
+        .collect();
+    *facts = walker.facts;
+    failed.first().copied()
+}
+
 /// Fills in the type of every value, and reports the first ill-formed node.
 ///
 /// An output that declares its shape keeps it, since it is part of the interface.

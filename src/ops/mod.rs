@@ -26,7 +26,8 @@ pub use call::{Arg, Call};
 pub use evaluation::{checked_size, eval};
 pub use fact::{Fact, Known, LARGEST_SYMBOLIC};
 pub use graph_inference::{
-    DEEPEST_NESTING, Inference, infer_graph, infer_values, infer_values_with, instantiate,
+    DEEPEST_NESTING, Inference, infer_graph, infer_nodes, infer_values, infer_values_with,
+    instantiate,
 };
 pub use inference::{infer, work};
 pub use normal_form::{is_default, is_portable, is_random, normalize};

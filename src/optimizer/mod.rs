@@ -1,5 +1,6 @@
 //! The pipeline: prepare the graph, then lower, saturate, extract and raise until nothing changes.
 
+mod branches;
 mod opset;
 mod record;
 mod round;

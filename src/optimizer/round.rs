@@ -4,7 +4,7 @@
 //! one round is found by the next, in an e-graph that is small again.
 
 use super::record::Record;
-use super::{FOLD, Optimizer};
+use super::{FOLD, Optimizer, branches};
 use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::ir::{Block, Graph, Type};
@@ -24,6 +24,8 @@ pub struct Rounds<'a, 'r> {
     record: &'r mut Record<'a>,
     scope: Scope<'a>,
     pub limits: Limits,
+    /// Whether a round has removed the nodes whose results nothing reads.
+    is_live: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
     remaining: Option<Error>,
 }
@@ -43,6 +45,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             record,
             scope,
             limits: LIMITS.times(optimizer.effort),
+            is_live: false,
             remaining: None,
         }
     }
@@ -51,6 +54,12 @@ impl<'a, 'r> Rounds<'a, 'r> {
     pub fn run(&mut self, graph: &mut Graph, rules: &[&egraph::Rule]) -> Result<bool> {
         self.remaining = None;
         let changes = self.record.begin_round();
+        if !rules.is_empty() {
+            // What a limit kept from an earlier round is found in this one.
+            for tally in self.record.tallies() {
+                tally.was_stopped = false;
+            }
+        }
         let is_flat = graph.functions.is_empty()
             && graph
                 .main
@@ -62,6 +71,10 @@ impl<'a, 'r> Rounds<'a, 'r> {
         } else {
             ops::infer_values(graph, self.scope.registry).facts
         };
+        if self.scope.folds && self.is_live {
+            branches::settle(graph, &mut self.scope.facts, self.scope.registry);
+        }
+        self.is_live = true;
 
         let mut main = std::mem::take(&mut graph.main);
         self.block(graph, &mut main, graph.opset(), rules)?;

@@ -10,7 +10,7 @@ use super::compile::Compiler;
 use super::files::Library;
 use super::program::Program;
 use super::run::Run;
-use crate::egraph::{Costs, Prices};
+use crate::egraph::{Costs, Group, Prices, View};
 use crate::error::Result;
 use crate::ops::{Op, Registry};
 use crate::syntax::rules::{self as ast, Item, TargetLine};
@@ -23,6 +23,8 @@ pub struct Target {
     availability: FxHashMap<Op, bool>,
     /// The cost lines for each operator, in the order written, inherited ones first.
     costs: FxHashMap<Op, Vec<Arc<Program>>>,
+    /// The `fuses` lines, by the last operator of their group.
+    groups: FxHashMap<Op, Vec<Arc<Program>>>,
 }
 
 impl Target {
@@ -40,6 +42,15 @@ impl Costs for Target {
                 run.prices = Some(prices);
                 run.value_at(call)?.float()
             })
+    }
+
+    fn groups(&self, view: View, call: Id) -> Vec<Group> {
+        let lines = view.op(call).and_then(|(op, _)| self.groups.get(op));
+        lines
+            .into_iter()
+            .flatten()
+            .flat_map(|line| Run::new(view, line).groups_at(call))
+            .collect()
     }
 
     fn lacks(&self, op: &Op) -> bool {
@@ -137,6 +148,13 @@ fn compile(
                         ops.into_iter()
                             .map(|op| (op, matches!(line, TargetLine::Has(_)))),
                     );
+                }
+            }
+            TargetLine::Fuses(calls, clauses) => {
+                let program =
+                    Arc::new(Compiler::new(library, registry, file).group(calls, clauses)?);
+                for op in program.left.patterns()[0].top_ops() {
+                    target.groups.entry(op).or_default().push(program.clone());
                 }
             }
             TargetLine::Cost(call, cost, clauses) => {

@@ -146,6 +146,7 @@ pub enum TargetLine {
     Has(Vec<Path>),
     Lacks(Vec<Path>),
     Cost(Expr, Expr, Vec<Clause>),
+    Fuses(Expr, Vec<Clause>),
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 //! Egg's `Extractor` sums the costs of trees, so each residual block doubles the total and sharing
 //! is invisible. This one counts each node once.
 
+mod ledger;
 mod problem;
 mod search;
 
@@ -10,8 +11,9 @@ use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use self::problem::{Candidate, Cost, Problem};
-use super::{Head, Prices, View, fold};
+use self::ledger::Ledger;
+use self::problem::{Candidate, Cost, Discount, Problem};
+use super::{Group, Head, Prices, View, fold};
 use crate::ir::Tensor;
 
 /// Outweighs any real cost, so that a node which may not remain goes if anything can replace it.
@@ -26,19 +28,13 @@ pub struct Selection {
     pub nodes: Vec<Id>,
     /// The values of the deferred constants that were chosen.
     pub(super) computed: FxHashMap<Id, Tensor>,
-    /// The cost of each node that could have been chosen.
+    /// The cost of each node that could have been chosen: in the result, or else in the input.
     costs: Vec<u64>,
 }
 
 impl Selection {
     pub fn chosen(&self, view: View, class: Id) -> Option<Id> {
         self.chosen.get(&view.find(class)).copied()
-    }
-
-    pub fn cost(&self) -> u64 {
-        self.nodes
-            .iter()
-            .fold(0, |sum, &node| sum.saturating_add(self.cost_of(node)))
     }
 
     pub(super) fn cost_of(&self, node: Id) -> u64 {
@@ -69,6 +65,19 @@ pub fn extract(prices: &Prices, roots: &[Id]) -> Selection {
             }
         }
         if failed.len() == failures {
+            let is_input = |&candidate: &usize| view.notes(nodes[candidate]).origin.is_some();
+            let input: Vec<_> = (0..nodes.len()).filter(is_input).collect();
+            let plain = costs.clone();
+            for set in [&input, &picks] {
+                let mut ledger = Ledger::new(&problem);
+                set.iter().for_each(|&candidate| ledger.add(candidate));
+                for &candidate in set {
+                    let node = usize::from(nodes[candidate]);
+                    let saving =
+                        u64::from(ledger.is_discounted(candidate)) * Prices::saving(plain[node]);
+                    costs[node] = plain[node] - saving;
+                }
+            }
             let nodes: Vec<_> = picks.into_iter().map(|pick| nodes[pick]).collect();
             let chosen = nodes.iter().map(|&node| (view.find(node), node)).collect();
             return Selection {
@@ -123,7 +132,38 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
             nodes.push(node);
         }
     }
+    problem.discounts = discounts(prices, &nodes, costs);
     (problem, nodes)
+}
+
+/// The target's groups among the candidates' `nodes`.
+fn discounts(prices: &Prices, nodes: &[Id], costs: &[u64]) -> Vec<Discount> {
+    let mut candidates = vec![None; costs.len()];
+    for (candidate, &node) in nodes.iter().enumerate() {
+        candidates[usize::from(node)] = Some(candidate);
+    }
+    let (candidate, cost) = (
+        |node| candidates[usize::from(node)],
+        |node| costs[usize::from(node)],
+    );
+    let saving = |node| Some((candidate(node)?, Prices::saving(cost(node)).into()));
+    let discount = |group: Group| {
+        Some(Discount {
+            members: group
+                .iter()
+                .copied()
+                .map(candidate)
+                .collect::<Option<_>>()?,
+            savings: Prices::absorbed(group, cost)
+                .into_iter()
+                .filter_map(saving)
+                .collect(),
+        })
+    };
+    let groups = nodes
+        .iter()
+        .flat_map(|&node| prices.target.groups(prices.view, node));
+    groups.filter_map(discount).collect()
 }
 
 /// The nodes that could compute a class, the input's first.

@@ -16,6 +16,14 @@ pub struct Candidate {
     pub children: SmallVec<[usize; 2]>,
 }
 
+/// Candidates that cost less if all of them are used.
+#[derive(Clone, Debug)]
+pub struct Discount {
+    pub members: SmallVec<[usize; 4]>,
+    /// What each member but the dearest saves. It does so once, however many discounts it is in.
+    pub savings: SmallVec<[(usize, Cost); 3]>,
+}
+
 /// Asks for one candidate a class such that the roots are computed without a cycle, and the sum
 /// of the costs, each class counted once however often it is read, is least.
 #[derive(Debug, Default)]
@@ -24,6 +32,7 @@ pub struct Problem {
     /// The candidates of each class. The first is the input's, and reads only earlier classes.
     pub classes: Vec<SmallVec<[usize; 2]>>,
     pub roots: Vec<usize>,
+    pub discounts: Vec<Discount>,
 }
 
 impl Problem {

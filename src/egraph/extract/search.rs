@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
+use super::ledger::Ledger;
 use super::problem::{Cost, Problem};
 
 /// The steps that any trial may take. Longer ones draw on a pool in proportion to the problem.
@@ -37,6 +38,8 @@ enum Step {
     Chose { class: usize, before: usize },
     Acquired { class: usize, first: bool },
     Released(usize),
+    Added(usize),
+    Removed(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +55,8 @@ struct Search<'p> {
     /// Has no cycle at any time, counting the classes that are not in use.
     choice: Vec<usize>,
     uses: Vec<u32>,
-    total: Cost,
+    /// Holds the choices of the classes in use.
+    ledger: Ledger<'p>,
     journal: Vec<Step>,
     /// The steps left to the current trial.
     fuel: usize,
@@ -76,7 +80,7 @@ impl<'p> Search<'p> {
                 .map(|candidates| candidates[0])
                 .collect(),
             uses: vec![0; count],
-            total: 0,
+            ledger: Ledger::new(problem),
             journal: Vec::new(),
             fuel: usize::MAX,
             visited: vec![0; count],
@@ -122,15 +126,15 @@ impl<'p> Search<'p> {
     }
 
     fn switch_if_cheaper(&mut self, candidate: usize) -> bool {
-        let before = self.total;
-        self.switch(candidate) && self.total < before
+        let before = self.ledger.total;
+        self.switch(candidate) && self.ledger.total < before
     }
 
     fn restore_input_on_tie(&mut self, candidate: usize) -> bool {
-        let (before, class) = (self.total, self.problem.candidates[candidate].class);
+        let (before, class) = (self.ledger.total, self.problem.candidates[candidate].class);
         self.problem.classes[class][0] == candidate
             && self.switch(candidate)
-            && self.total <= before
+            && self.ledger.total <= before
     }
 
     /// Switches to `candidate` whatever it costs, then takes the neighbouring switches that cost
@@ -144,7 +148,7 @@ impl<'p> Search<'p> {
         }
         let mut moves = VecDeque::new();
         let mut followed = start.steps;
-        while self.total >= start.total && self.fuel > 0 {
+        while self.ledger.total >= start.total && self.fuel > 0 {
             self.follow_up(followed, &mut moves);
             followed = self.journal.len();
             let Some(next) = moves.pop_front() else { break };
@@ -154,14 +158,14 @@ impl<'p> Search<'p> {
             }
             let before = self.mark();
             let switched = self.switch(next);
-            let is_first_tie = self.total == before.total && self.tied[moved] != trial;
-            if switched && (self.total < before.total || is_first_tie) {
+            let is_first_tie = self.ledger.total == before.total && self.tied[moved] != trial;
+            if switched && (self.ledger.total < before.total || is_first_tie) {
                 self.tied[moved] = trial;
             } else {
                 self.undo(before);
             }
         }
-        self.total < start.total
+        self.ledger.total < start.total
     }
 
     /// Queues the switches that the journal from `since` on may have made worth while.
@@ -218,8 +222,9 @@ impl<'p> Search<'p> {
             return false;
         }
         let old = &candidates[self.choice[class]];
+        self.remove(self.choice[class]);
         self.choose(class, candidate);
-        self.total += new.cost - old.cost;
+        self.add(candidate);
         self.acquire(&new.children);
         self.release(&old.children);
         self.fuel > 0
@@ -264,6 +269,16 @@ impl<'p> Search<'p> {
         self.journal.push(Step::Chose { class, before });
     }
 
+    fn add(&mut self, candidate: usize) {
+        self.ledger.add(candidate);
+        self.journal.push(Step::Added(candidate));
+    }
+
+    fn remove(&mut self, candidate: usize) {
+        self.ledger.remove(candidate);
+        self.journal.push(Step::Removed(candidate));
+    }
+
     fn acquire(&mut self, classes: &[usize]) {
         self.stack.clear();
         self.stack.extend(classes);
@@ -273,7 +288,7 @@ impl<'p> Search<'p> {
             self.journal.push(Step::Acquired { class, first });
             if first {
                 let chosen = &self.problem.candidates[self.choice[class]];
-                self.total += chosen.cost;
+                self.add(self.choice[class]);
                 self.stack.extend(&chosen.children);
             }
         }
@@ -287,7 +302,7 @@ impl<'p> Search<'p> {
             self.journal.push(Step::Released(class));
             if !self.is_used(class) {
                 let chosen = &self.problem.candidates[self.choice[class]];
-                self.total -= chosen.cost;
+                self.remove(self.choice[class]);
                 self.stack.extend(&chosen.children);
             }
         }
@@ -301,7 +316,7 @@ impl<'p> Search<'p> {
     fn mark(&self) -> Mark {
         Mark {
             steps: self.journal.len(),
-            total: self.total,
+            total: self.ledger.total,
         }
     }
 
@@ -311,9 +326,10 @@ impl<'p> Search<'p> {
                 Step::Chose { class, before } => self.choice[class] = before,
                 Step::Acquired { class, .. } => self.uses[class] -= 1,
                 Step::Released(class) => self.uses[class] += 1,
+                Step::Added(candidate) => self.ledger.remove(candidate),
+                Step::Removed(candidate) => self.ledger.add(candidate),
             }
         }
-        self.total = mark.total;
     }
 }
 

@@ -16,6 +16,9 @@ pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Trilu", same_shape, triangle),
 ];
 
+/// A number of elements that no machine holds: 16 trillion.
+const MORE_THAN_ANY_TENSOR: i64 = 1 << 44;
+
 /// What a slice asks of one axis, before clamping.
 struct Cut {
     axis: usize,
@@ -97,11 +100,20 @@ fn cuts(call: &Call<Fact>) -> Attempt<Vec<Cut>> {
         "`starts`, `ends`, `axes` and `steps` differ in length"
     );
     require!(!steps.iter().any(|step| step.is(0)), "a step cannot be 0");
-    let cut = |(((axis, start), end), step)| Cut {
-        axis,
-        start,
-        end,
-        step,
+    let shape = call.shape(0)?;
+    let cut = |(((axis, start), end), step): (((usize, Dim), Dim), Dim)| {
+        // Exporters write a round number such as 10^9 for an open end.
+        let others = shape.iter().enumerate().filter(|&(other, _)| other != axis);
+        let least = others.filter_map(|(_, extent)| extent.as_i64());
+        let reach = least.fold(end.as_i64().unwrap_or(0), i64::saturating_mul);
+        let is_open = reach >= MORE_THAN_ANY_TENSOR && step.as_i64().is_some_and(|step| step > 0);
+        let end = if is_open { i64::MAX.into() } else { end };
+        Cut {
+            axis,
+            start,
+            end,
+            step,
+        }
     };
     Ok(axes
         .into_iter()

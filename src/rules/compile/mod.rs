@@ -99,6 +99,17 @@ impl<'a> Compiler<'a> {
         })
     }
 
+    /// A group of operators that a target runs as one.
+    pub fn group(mut self, calls: &'a ast::Expr, clauses: &'a [ast::Clause]) -> Result<Program> {
+        self.is_approx = true;
+        Ok(Program {
+            left: Left::Roots(vec![self.root(calls)?]),
+            clauses: self.clauses(clauses, false, false)?,
+            right: Vec::new(),
+            variables: self.variables,
+        })
+    }
+
     /// A declared operator's body, or any other expressions over its parameters.
     pub fn body(
         mut self,

@@ -6,13 +6,15 @@ use egg::Id;
 
 use super::matching::{Flow, Then};
 use super::{Obstacle, Run, Value};
-use crate::egraph::{Head, Proposal, Term};
+use crate::egraph::{Group, Head, Proposal, Term};
 use crate::ir::Type;
 use crate::ops::Arity;
 use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var};
 
 /// A further root is not looked for among more nodes than this.
 const MOST_NEIGHBOURS: usize = 2048;
+/// The most groups that one `fuses` line finds at one call.
+const MOST_GROUPS: usize = 16;
 
 /// A root's class, if anything reads it, and the call that matched there.
 type Root = (Option<Id>, Id);
@@ -50,20 +52,48 @@ impl<'a> Run<'a> {
     /// The value of the right side at the first match of a call: the cost that a line states.
     pub fn value_at(&mut self, node: Id) -> Option<Value> {
         let (program, mut found) = (self.program, None);
-        let result =
-            (0..self.view.op(node)?.1).find_map(|result| self.view.result(node, result))?;
-        let _ = self.root_at(program.left.patterns().first()?, node, result, &mut |run| {
-            run.clauses(&program.clauses, &[], &mut |run, _| {
-                found = Some(run.value(program.right[0].expr()))
-                    .filter(|value| value.float().is_some());
-                if found.is_some() {
-                    Break(())
-                } else {
-                    Continue(())
-                }
-            })
+        self.matches_at(node, &mut |run| {
+            found =
+                Some(run.value(program.right[0].expr())).filter(|value| value.float().is_some());
+            if found.is_some() {
+                Break(())
+            } else {
+                Continue(())
+            }
         });
         found
+    }
+
+    /// The calls of each match whose root is `node`: the groups that a `fuses` line names.
+    pub fn groups_at(&mut self, node: Id) -> Vec<Group> {
+        let mut groups = Vec::new();
+        self.matches_at(node, &mut |run| {
+            let mut group = run.matched.clone();
+            group.sort_unstable();
+            group.dedup();
+            if !groups.contains(&group) {
+                groups.push(group);
+            }
+            if groups.len() < MOST_GROUPS {
+                Continue(())
+            } else {
+                Break(())
+            }
+        });
+        groups
+    }
+
+    fn matches_at(&mut self, node: Id, then: Then<'_, 'a>) {
+        let (view, program) = (self.view, self.program);
+        let results = 0..view.op(node).map_or(0, |(_, count)| count);
+        if let Some(class) = results
+            .into_iter()
+            .find_map(|result| view.result(node, result))
+        {
+            let _ = self.root_at(&program.left.patterns()[0], node, class, &mut |run| {
+                run.clauses(&program.clauses, &[], &mut |run, _| then(run))
+            });
+        }
     }
 
     /// The values of the right side, once the parameters are set and the clauses hold.

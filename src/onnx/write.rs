@@ -243,7 +243,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             ..GraphProto::default()
         };
         for &id in &block.inputs {
-            header.input.push(self.value_info(id, is_main));
+            header.input.push(self.value_info(id, is_main, true));
             if let Some(default) = &graph[id].default {
                 self.initializer(id, default, &Notes::default(), &mut encoded);
             }
@@ -251,14 +251,22 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         for (&id, name) in block.outputs.iter().zip(outputs) {
             header.output.push(ValueInfoProto {
                 name,
-                ..self.value_info(id, is_main)
+                ..self.value_info(id, is_main, true)
             });
         }
         let outputs: FxHashSet<_> = block.outputs.iter().collect();
-        let results = block.nodes.iter().flat_map(|node| &node.results).flatten();
-        for &id in results.filter(|id| !outputs.contains(id)) {
-            let info = self.value_info(id, false);
-            header.value_info.extend(info.ty.is_some().then_some(info));
+        for node in &block.nodes {
+            for &id in node
+                .results
+                .iter()
+                .flatten()
+                .filter(|id| !outputs.contains(id))
+            {
+                // A runtime infers a standard operator's dynamic extents by itself. Names given to
+                // them are promises, on which it would share buffers and choose other kernels.
+                let info = self.value_info(id, false, !node.op.domain.is_empty());
+                header.value_info.extend(info.ty.is_some().then_some(info));
+            }
         }
         for node in &block.nodes {
             header
@@ -354,7 +362,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         None
     }
 
-    fn value_info(&mut self, id: ValueId, of_interface: bool) -> ValueInfoProto {
+    fn value_info(&mut self, id: ValueId, of_interface: bool, has_symbols: bool) -> ValueInfoProto {
         let value = &self.graph[id];
         self.output.require(versions::for_type(&value.ty));
         let mut info = match value.constant {
@@ -364,7 +372,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         info.name = self.names[id].to_owned();
         let as_read = info.ty.take();
         let unchanged = |proto: &_| types::read(proto).is_ok_and(|ty| ty == value.ty);
-        let keep = |symbol: &str| of_interface || self.symbols.contains(symbol);
+        let keep = |symbol: &str| of_interface || has_symbols && self.symbols.contains(symbol);
         info.ty = as_read
             .filter(|proto| of_interface && unchanged(proto))
             .or_else(|| types::write(&value.ty, &keep));

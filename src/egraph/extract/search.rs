@@ -18,13 +18,16 @@ const POOLED_STEPS_PER_CLASS: usize = 40;
 /// The readers of a class are not followed up when there are more than this.
 const MOST_READERS: usize = 256;
 const MOST_PASSES: usize = 6;
+/// A class is evicted only if it has at most this many readers, and they as few, this deep.
+const MOST_SHARERS: u32 = 4;
+const DEEPEST_EVICTION: usize = 4;
 
 /// The chosen candidate of each class that the roots need.
 pub fn solve(problem: &Problem) -> Vec<Option<usize>> {
     let mut search = Search::new(problem);
     search.pass(Search::switch_if_cheaper);
     for _ in 0..MOST_PASSES {
-        if !search.pass(Search::trial) {
+        if !search.pass(Search::trial) && !search.evictions() {
             break;
         }
     }
@@ -166,6 +169,66 @@ impl<'p> Search<'p> {
             }
         }
         self.ledger.total < start.total
+    }
+
+    /// Tries to do without each class that a few others share, which pays only once all have left.
+    fn evictions(&mut self) -> bool {
+        let mut improved = false;
+        for class in (0..self.uses.len()).rev() {
+            if (2..=MOST_SHARERS).contains(&self.uses[class])
+                && !self.problem.candidates[self.choice[class]]
+                    .children
+                    .is_empty()
+            {
+                self.journal.clear();
+                self.fuel = 4 * STEPS_PER_TRIAL;
+                let start = self.mark();
+                if self.evict(&mut vec![class]) && self.ledger.total < start.total {
+                    improved = true;
+                } else {
+                    self.undo(start);
+                }
+            }
+        }
+        improved
+    }
+
+    /// Moves each reader of the last `banned` class to its best candidate that reads none of them.
+    /// A reader that has no such candidate is evicted in turn.
+    fn evict(&mut self, banned: &mut Vec<usize>) -> bool {
+        let class = banned[banned.len() - 1];
+        let readers: SmallVec<[_; 8]> = self.few_readers(class).collect();
+        for (reader, owner) in readers {
+            if !self.is_used(owner) || self.choice[owner] != reader {
+                continue;
+            }
+            let mut best = None;
+            for &other in self.problem.classes[owner]
+                .iter()
+                .filter(|&&other| other != reader)
+            {
+                let before = self.mark();
+                let is_banned = |step: &Step| matches!(step, Step::Acquired { class, .. } if banned.contains(class));
+                if self.switch(other) && !self.journal[before.steps..].iter().any(is_banned) {
+                    best = best.into_iter().chain([(self.ledger.total, other)]).min();
+                }
+                self.undo(before);
+            }
+            let has_left = match best {
+                Some((_, other)) => self.switch(other),
+                None if banned.len() < DEEPEST_EVICTION && self.uses[owner] <= MOST_SHARERS => {
+                    banned.push(owner);
+                    let has_left = self.evict(banned);
+                    banned.pop();
+                    has_left
+                }
+                None => false,
+            };
+            if !has_left {
+                return false;
+            }
+        }
+        !self.is_used(class)
     }
 
     /// Queues the switches that the journal from `since` on may have made worth while.

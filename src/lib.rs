@@ -15,5 +15,6 @@ pub mod optimizer;
 pub mod report;
 pub mod rules;
 pub mod text;
+mod verify;
 
 pub mod syntax;

@@ -1,10 +1,12 @@
 //! The command line: arguments and printing.
 
+mod check;
 mod convert;
 mod eval;
 mod optimize;
 mod rules;
 mod streams;
+mod test;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,6 +16,8 @@ use clap::{Parser, Subcommand};
 use crate::error::Result;
 use crate::rules::RuleSet;
 
+/// The exit status when a check, a test or a verification fails.
+const FAILED: u8 = 1;
 /// The exit status for bad input, bad usage, or something that is not supported.
 const REFUSED: u8 = 2;
 
@@ -37,9 +41,11 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Check),
     Convert(convert::Convert),
     Eval(eval::Eval),
     Rules(rules::Rules),
+    Test(test::Test),
 }
 
 /// Runs `rewrite` with these arguments, the program's name first, and gives its exit status.
@@ -58,10 +64,15 @@ pub fn main(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> u8 {
     })
 }
 
-fn run(arguments: Arguments) -> Result<u8> {
+fn run(mut arguments: Arguments) -> Result<u8> {
+    if let Some(Command::Check(command)) = &arguments.command {
+        arguments.rules.extend(command.paths.iter().cloned());
+    }
     let rules = load_rules(&arguments.rules)?;
     match arguments.command {
-        None => arguments.optimize.run(&rules)?,
+        None => return arguments.optimize.run(&rules),
+        Some(Command::Check(command)) => return command.run(&rules),
+        Some(Command::Test(command)) => return command.run(&rules),
         Some(Command::Convert(command)) => command.run(rules.registry())?,
         Some(Command::Eval(command)) => command.run(rules.registry())?,
         Some(Command::Rules(command)) => command.run(&rules)?,
@@ -75,12 +86,16 @@ fn load_rules(paths: &[PathBuf]) -> Result<RuleSet> {
     }
     let mut builder = RuleSet::builder()?;
     for path in paths {
-        builder = match path.to_str().filter(|_| !Path::is_file(path)) {
-            Some(name) if name == "std" || name.starts_with("std.") => {
-                builder.text("--rules", &format!("use {name};"))?
-            }
-            _ => builder.path(path)?,
+        builder = match built_in_name(path) {
+            Some(name) => builder.text("--rules", &format!("use {name};"))?,
+            None => builder.path(path)?,
         };
     }
     builder.build()
+}
+
+/// `std` or `std.NAME`, if that is what a path means.
+fn built_in_name(path: &Path) -> Option<&str> {
+    let name = path.to_str().filter(|_| !path.is_file())?;
+    (name == "std" || name.starts_with("std.")).then_some(name)
 }

@@ -7,12 +7,14 @@ use std::time::Duration;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::streams;
+use super::{FAILED, streams};
 use crate::disk;
 use crate::error::{Error, Result};
+use crate::files::npz;
 use crate::optimizer::Optimizer;
 use crate::report::Report;
 use crate::rules::RuleSet;
+use crate::verify;
 
 #[derive(clap::Args)]
 pub struct Optimize {
@@ -25,6 +27,12 @@ pub struct Optimize {
     output: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
+    /// Evaluate before and after, and write nothing if the outputs differ
+    #[arg(long)]
+    verify: bool,
+    /// The inputs for --verify, by name [default: seeded random ones]
+    #[arg(long, value_name = "IN.npz", requires = "verify")]
+    inputs: Option<PathBuf>,
     /// Show each change and its rules; given a rule's name, say why it did not apply
     #[arg(long, value_name = "RULE")]
     explain: Option<Option<String>>,
@@ -91,7 +99,7 @@ impl Options {
 }
 
 impl Optimize {
-    pub fn run(mut self, rules: &RuleSet) -> Result<()> {
+    pub fn run(mut self, rules: &RuleSet) -> Result<u8> {
         // In `rewrite --explain model.onnx`, the model is not the name of a rule.
         let input = self
             .input
@@ -111,13 +119,29 @@ impl Optimize {
             steps.set_position(done as u64);
         }));
 
-        let (graph, report) = optimizer.optimize(streams::read_model(&input, rules.registry())?)?;
+        let graph = streams::read_model(&input, rules.registry())?;
+        let inputs = self.inputs.as_deref().map(npz::load).transpose()?;
+        let original = self.verify.then(|| graph.clone());
+        let (graph, report) = optimizer.optimize(graph)?;
+        let verify = |original| verify::verify(&optimizer, &original, (&graph, &report), inputs);
+        let verified = match original.map(verify).transpose()?.transpose() {
+            Ok(verified) => verified,
+            Err(mismatch) => {
+                bar.finish_and_clear();
+                streams::report(&mismatch.into_error());
+                return Ok(FAILED);
+            }
+        };
         if self.output.is_none() {
             bar.finish_and_clear();
         }
         streams::write_model(&graph, self.output.as_deref(), rules.registry())?;
         bar.finish_and_clear();
-        self.tell(&report)
+        self.tell(&report)?;
+        if let Some(verified) = verified.filter(|_| !self.quiet) {
+            streams::tell(&verified.to_string());
+        }
+        Ok(0)
     }
 
     fn tell(&self, report: &Report) -> Result<()> {

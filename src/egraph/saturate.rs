@@ -43,8 +43,6 @@ pub struct Limits {
     pub generations: usize,
     /// How many nodes each rule may add, for each node of the block.
     pub growth: usize,
-    /// Whether what a forced rule matches may remain once a limit is reached.
-    pub is_tentative: bool,
 }
 
 impl Limits {
@@ -299,9 +297,9 @@ impl Sweep<'_> {
                         .iter()
                         .all(|(.., term)| !matches!(term, Term::Result(..)));
                     let generation = View(egraph).notes(proposal.matched[0]).generation;
-                    let is_stopped = (!adds_nothing || self.limits.is_tentative)
-                        && (!has_room || generation >= self.limits.generations);
-                    if is_stopped && proposal.is_forced && !self.limits.is_tentative {
+                    let is_stopped =
+                        !adds_nothing && (!has_room || generation >= self.limits.generations);
+                    if is_stopped && proposal.is_forced {
                         egraph.analysis.notes_mut(proposal.matched[0]).forbidden_by = Some(rule.id);
                     }
                     is_stopped

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use self::record::Record;
 use self::round::Rounds;
-use crate::egraph::{self, Costs, Limits};
+use crate::egraph::{self, Costs};
 use crate::error::{Error, Result};
 use crate::ir::Graph;
 use crate::report::Report;
@@ -155,34 +155,20 @@ impl Optimizer {
         Ok((graph, report))
     }
 
+    pub(crate) fn rules(&self) -> &RuleSet {
+        &self.rules
+    }
+
+    pub(crate) fn fix_sizes(&self, graph: &mut Graph) -> Result<()> {
+        sizes::fix(graph, &self.dims, &self.input_shapes)
+    }
+
     /// Fixes the sizes and raises the opset, as asked.
-    pub(crate) fn prepare(&self, graph: &mut Graph) -> Result<()> {
-        sizes::fix(graph, &self.dims, &self.input_shapes)?;
+    fn prepare(&self, graph: &mut Graph) -> Result<()> {
+        self.fix_sizes(graph)?;
         self.opset.map_or(Ok(()), |opset| {
             opset::raise(graph, opset, self.rules.registry())
         })
-    }
-
-    /// Replaces what one rule matches by its right side, whatever the cost, and does nothing else.
-    /// `None` if it matches nowhere. `direction` is 1 for `<=>` read from right to left.
-    pub(crate) fn apply_once(
-        rules: &RuleSet,
-        rule: usize,
-        direction: usize,
-        mut graph: Graph,
-    ) -> Result<Option<Graph>> {
-        let (optimizer, target) = (Self::new(rules).skip(FOLD), Target::default());
-        let rewrites = rules.rules()[rule].rewrites(rule as u32, true)?;
-        let mut record = Record::new(&optimizer, &graph, &target);
-        let mut rounds = Rounds::new(&optimizer, &target, &mut record);
-        rounds.limits = Limits {
-            sweeps: 1,
-            generations: 1,
-            is_tentative: true,
-            ..rounds.limits
-        };
-        rounds.run(&mut graph, &[&rewrites[direction]])?;
-        Ok(record.was_used(rule).then_some(graph))
     }
 
     fn is_left_out(&self, rule: &Rule) -> bool {

@@ -59,12 +59,6 @@ impl<'a> Record<'a> {
             .for_each(|total| *total = total.saturating_add(cost));
     }
 
-    pub fn was_used(&self, rule: usize) -> bool {
-        self.changes
-            .iter()
-            .any(|change| change.causes.contains(&Cause::Rule(rule as u32)))
-    }
-
     pub fn add_block(
         &mut self,
         graph: &Graph,

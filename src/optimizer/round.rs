@@ -15,7 +15,6 @@ const LIMITS: Limits = Limits {
     sweeps: 8,
     generations: 10,
     growth: 4,
-    is_tentative: false,
 };
 
 pub struct Rounds<'a, 'r> {
@@ -23,7 +22,7 @@ pub struct Rounds<'a, 'r> {
     target: &'a Target,
     record: &'r mut Record<'a>,
     scope: Scope<'a>,
-    pub limits: Limits,
+    limits: Limits,
     /// Whether a round has removed the nodes whose results nothing reads.
     is_live: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.

@@ -107,6 +107,7 @@ impl Rule {
                             obstacle,
                             span,
                             reason,
+                            ..
                         }),
                     ) => outcome(obstacle.into(), reason, &span, progress),
                     (None, None) => outcome(

@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub use self::explain::{Candidate, Verdict};
 use self::files::Library;
 pub use self::rule::Rule;
+pub use self::run::{Aspect, Refusal, Wish};
 pub use self::target::Target;
 use crate::error::{Error, Result};
 use crate::ops::Registry;

@@ -256,6 +256,12 @@ impl Pattern {
             .for_each(|part| part.variables(depth, found));
     }
 
+    /// The pattern and all those inside it.
+    pub fn all_parts(&self) -> Vec<&Self> {
+        let inner = self.parts().into_iter().flat_map(Self::all_parts);
+        [self].into_iter().chain(inner).collect()
+    }
+
     fn parts(&self) -> Vec<&Self> {
         match &self.shape {
             Shape::Any | Shape::Var(_) | Shape::Equals(_) | Shape::Near(_) => vec![],

@@ -266,7 +266,7 @@ impl<'a> Run<'a> {
     fn rank_of_axes(&self, node: Id) -> Option<i64> {
         let (view, operand) = (self.view, self.view.list(node)[0]);
         let counted = match (
-            view.op(node)?.0.name().is("Unsqueeze"),
+            matches!(&*view.op(node)?.0.name().name, "Unsqueeze" | "OneHot"),
             &view.node(operand).head,
         ) {
             (true, _) => node,

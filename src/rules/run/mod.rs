@@ -6,12 +6,14 @@ mod functions;
 mod matching;
 mod search;
 mod value;
+mod wishes;
 
 use egg::Id;
 use smallvec::SmallVec;
 
 pub use self::functions::Function;
 pub use self::value::Value;
+pub use self::wishes::{Aspect, Refusal, Wish};
 use super::program::{Program, Var};
 use crate::egraph::{Prices, View};
 use crate::error::Span;
@@ -59,6 +61,8 @@ pub struct Miss {
     pub obstacle: Obstacle,
     pub span: Span,
     pub reason: String,
+    /// The variables, as they were bound.
+    values: Vec<Option<Value>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +115,7 @@ impl<'a> Run<'a> {
                     obstacle,
                     span: span.clone(),
                     reason: reason(self),
+                    values: self.values.clone(),
                 });
             }
         }

@@ -1,0 +1,162 @@
+//! What checking a rule found, and how that reads.
+
+use codespan_reporting::diagnostic::{Diagnostic, Label};
+
+use super::judge::Judgement;
+use super::sides::{Side, Sides, Values};
+use crate::error::{Source, Span};
+use crate::ir::Graph;
+use crate::ops::Registry;
+use crate::rules::Rule;
+use crate::text;
+
+pub struct Finding {
+    pub rule: String,
+    /// How many matches were evaluated.
+    pub instances: usize,
+    pub outcome: Outcome,
+    is_reverse: bool,
+    source: Source,
+    span: Span,
+}
+
+pub enum Outcome {
+    Passed,
+    /// A plain rule whose sides differ, but by no more than rounding.
+    Rounds(Example),
+    /// The part of the rule that no instance got past, and why.
+    Untested(Option<Span>, String),
+    Wrong(Example),
+}
+
+/// A match on which the sides differ.
+#[derive(Clone)]
+pub struct Example {
+    difference: String,
+    /// Both sides as graph text, with the inputs and both results.
+    listing: String,
+}
+
+impl Example {
+    pub(super) fn new(
+        sides: &Sides,
+        host: &Graph,
+        values: &Values,
+        judgement: &Judgement,
+        registry: &Registry,
+    ) -> Self {
+        let (mut listing, mut inputs, mut results) = (String::new(), Vec::new(), Vec::new());
+        for (side, name) in [(Side::Left, "left"), (Side::Right, "right")] {
+            if let Ok((graph, given)) = sides.graph(side, host, values) {
+                let text = text::print(&graph, registry);
+                // The opset is stated once.
+                let start = text.find("graph").filter(|_| !listing.is_empty());
+                listing += &format!("{}\n", &text[start.unwrap_or(0)..]);
+                inputs = given
+                    .iter()
+                    .map(|(name, tensor)| text::preview(name, tensor))
+                    .collect();
+            }
+            let roots = sides.run(side, values, registry, &mut |_, result| result);
+            results.extend(roots.iter().flatten().map(|root| text::preview(name, root)));
+        }
+        let difference = match judgement {
+            Judgement::Rounds(0, difference) | Judgement::Differs(0, difference) => {
+                difference.to_string()
+            }
+            Judgement::Rounds(root, difference) | Judgement::Differs(root, difference) => {
+                format!("in result {root}, {difference}")
+            }
+            Judgement::Fails(error) => {
+                format!("the right side cannot be evaluated: {}", error.message())
+            }
+            Judgement::Same | Judgement::Void(_) => String::new(),
+        };
+        listing += &[inputs, results].concat().join("\n");
+        Self {
+            difference,
+            listing,
+        }
+    }
+}
+
+impl Outcome {
+    fn severity(&self) -> u8 {
+        match self {
+            Self::Passed => 0,
+            Self::Rounds(_) => 1,
+            Self::Untested(..) => 2,
+            Self::Wrong(_) => 3,
+        }
+    }
+}
+
+impl Finding {
+    pub(super) fn new(rule: &Rule, is_reverse: bool, instances: usize, outcome: Outcome) -> Self {
+        Self {
+            rule: rule.name.clone(),
+            instances,
+            outcome,
+            is_reverse,
+            source: rule.source.clone(),
+            span: rule.span.clone(),
+        }
+    }
+
+    /// The finding for both directions of a rule.
+    pub(super) fn and(self, other: Self) -> Self {
+        let instances = self.instances + other.instances;
+        let is_worse = other.outcome.severity() > self.outcome.severity();
+        Self {
+            instances,
+            ..if is_worse { other } else { self }
+        }
+    }
+
+    /// Whether the rule is wrong or untested.
+    pub fn is_failure(&self) -> bool {
+        self.outcome.severity() > 1
+    }
+
+    /// The diagnostic for a rule that did not simply pass.
+    pub fn render(&self, colour: bool) -> Option<String> {
+        let direction = if self.is_reverse {
+            ", read from right to left,"
+        } else {
+            ""
+        };
+        let says = |what: &str| format!("rule `{}`{direction} {what}", self.rule);
+        let (diagnostic, span, label, listing) = match &self.outcome {
+            Outcome::Passed => return None,
+            Outcome::Wrong(example) => (
+                Diagnostic::error().with_message(says("is wrong")),
+                &self.span,
+                &example.difference,
+                Some(&example.listing),
+            ),
+            Outcome::Rounds(example) => (
+                Diagnostic::warning()
+                    .with_message(says("rounds differently"))
+                    .with_note("help: mark it `approx rule`"),
+                &self.span,
+                &example.difference,
+                None,
+            ),
+            Outcome::Untested(span, reason) => (
+                Diagnostic::error()
+                    .with_message(says("is untested"))
+                    .with_note("help: `--on GRAPH` tests a rule on its matches in a graph"),
+                span.as_ref().unwrap_or(&self.span),
+                reason,
+                None,
+            ),
+        };
+        let label = Label::primary((), span.clone()).with_message(label);
+        let text = self.source.render(&diagnostic.with_label(label), colour);
+        Some(
+            listing
+                .into_iter()
+                .fold(text, |text, listing| format!("{text}\n\n{listing}")),
+        )
+    }
+}

@@ -1,0 +1,265 @@
+//! Testing rules: each is applied to many small instances, and both sides are evaluated.
+
+mod finding;
+mod judge;
+mod search;
+mod sides;
+
+use std::hash::BuildHasher;
+
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use self::finding::Example;
+pub use self::finding::{Finding, Outcome};
+use self::judge::{Judgement, Promise};
+pub(super) use self::search::{Attempt, Search};
+use self::sides::{Sides, Values};
+use crate::egraph::View;
+use crate::error::Result;
+use crate::eval::Tensors;
+use crate::ir::Graph;
+use crate::rules::program::{Program, Shape};
+use crate::rules::{Rule, RuleSet};
+
+/// How many graphs may be generated for each instance that is wanted.
+const ATTEMPTS_PER_INSTANCE: usize = 12;
+/// How many may be generated before a rule counts as untested.
+const MOST_FRUITLESS_ATTEMPTS: usize = 20_000;
+/// How many instances are taken from around one random start.
+const NEIGHBOURS: usize = 6;
+/// How many of one rule's matches are tested in each graph that is given.
+const MOST_REAL_MATCHES: usize = 16;
+
+/// Tests the rules of a set.
+pub struct Checker<'a> {
+    rules: &'a RuleSet,
+    pub seed: u64,
+    /// How many instances of each direction of a rule are tested. Families get more.
+    pub instances: usize,
+}
+
+/// What the trials of one rule have shown so far.
+#[derive(Default)]
+struct Tally {
+    instances: usize,
+    worst: Option<(u8, Example)>,
+    /// Why the last match that said nothing did not.
+    void: Option<String>,
+}
+
+/// What one graph showed of each direction of each rule.
+pub struct Evidence(Vec<Vec<Tally>>);
+
+impl<'a> Checker<'a> {
+    pub const INSTANCES: usize = 200;
+
+    pub fn new(rules: &'a RuleSet) -> Self {
+        Self {
+            rules,
+            seed: 0,
+            instances: Self::INSTANCES,
+        }
+    }
+
+    /// Tests rules on their matches in a graph's main block, with the values that they have there.
+    pub fn on_graph(&self, rules: &[&Rule], graph: &Graph, inputs: &Tensors) -> Result<Evidence> {
+        let registry = self.rules.registry();
+        let lowered = sides::lower(graph, registry);
+        let view = View(&lowered.egraph);
+        let classes: indexmap::IndexSet<_> =
+            lowered.classes.values().map(|&id| view.find(id)).collect();
+        let cut = |program: &Program| {
+            let proposals = classes
+                .iter()
+                .flat_map(|&class| program.matches(view, class));
+            let sides = proposals.filter_map(|proposal| Sides::cut(&lowered, &proposal).ok());
+            sides.take(MOST_REAL_MATCHES).collect::<Vec<_>>()
+        };
+        let each = |rule: &&Rule| rule.directions.iter().map(|program| cut(program)).collect();
+        let matches: Vec<Vec<_>> = rules.iter().map(each).collect();
+        let values =
+            sides::values_for(matches.iter().flatten().flatten(), graph, inputs, registry)?;
+        let tally = |rule: &Rule, matches: &Vec<Sides>| {
+            let mut tally = Tally::default();
+            for sides in matches {
+                let judgement = judge::judge(sides, &values, promise(rule), registry);
+                if tally.count(&judgement) {
+                    tally.record(
+                        Example::new(sides, graph, &values, &judgement, registry),
+                        &judgement,
+                    );
+                }
+            }
+            tally
+        };
+        let each = |(rule, own): (&&Rule, &Vec<_>)| {
+            own.iter().map(|matches| tally(rule, matches)).collect()
+        };
+        Ok(Evidence(rules.par_iter().zip(&matches).map(each).collect()))
+    }
+
+    /// Tests rules on generated instances, and adds what graphs showed of the same rules.
+    /// `tell` is called as each rule is done.
+    pub fn check(
+        &self,
+        rules: &[&Rule],
+        graphs: &[Evidence],
+        tell: impl Fn() + Sync,
+    ) -> Vec<Finding> {
+        let each = |(position, rule): (usize, &&Rule)| {
+            let findings = rule
+                .directions
+                .iter()
+                .enumerate()
+                .map(|(direction, program)| {
+                    let real: Vec<_> = graphs
+                        .iter()
+                        .map(|graph| &graph.0[position][direction])
+                        .collect();
+                    self.direction(rule, program, direction == 1, &real)
+                });
+            let finding = findings.reduce(Finding::and);
+            tell();
+            finding
+        };
+        rules
+            .par_iter()
+            .with_max_len(1)
+            .enumerate()
+            .filter_map(each)
+            .collect()
+    }
+
+    fn direction(
+        &self,
+        rule: &Rule,
+        program: &Program,
+        is_reverse: bool,
+        real: &[&Tally],
+    ) -> Finding {
+        let seed = FxBuildHasher.hash_one((self.seed, &rule.name, is_reverse));
+        let mut search = Search::new(program, self.rules.registry(), !rule.is_approx, seed);
+        let generated = self.explore(rule, program, &mut search);
+        let tallies = || real.iter().copied().chain([&generated]);
+        let instances = tallies().map(|tally| tally.instances).sum();
+        let worst = tallies()
+            .filter_map(|tally| tally.worst.as_ref())
+            .max_by_key(|(severity, _)| *severity);
+        let outcome = match (
+            worst,
+            instances,
+            tallies().find_map(|tally| tally.void.clone()),
+        ) {
+            (Some((1, example)), ..) => Outcome::Rounds(example.clone()),
+            (Some((_, example)), ..) => Outcome::Wrong(example.clone()),
+            (None, 1.., _) => Outcome::Passed,
+            (None, 0, Some(reason)) => Outcome::Untested(None, reason),
+            (None, 0, None) => Outcome::Untested(search.closest.span, search.closest.reason),
+        };
+        Finding::new(rule, is_reverse, instances, outcome)
+    }
+
+    fn explore(&self, rule: &Rule, program: &Program, search: &mut Search) -> Tally {
+        let members = program.all_patterns().map(|pattern| match &pattern.shape {
+            Shape::Call(call) => call.members.len(),
+            _ => 1,
+        });
+        let members = members.max().unwrap_or(1);
+        let wanted = self.instances.max(self.instances / 16 * members);
+        let (mut tally, mut seen) = (Tally::default(), FxHashSet::default());
+        let mut known: Vec<Attempt> = Vec::new();
+        for turn in 0.. {
+            let most = match known.is_empty() {
+                true => MOST_FRUITLESS_ATTEMPTS,
+                false => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
+            };
+            if turn >= members && (tally.instances >= wanted || search.spent >= most) {
+                break;
+            }
+            let (mut current, mut steps) = (search.fresh(turn), NEIGHBOURS);
+            if known.is_empty() && current.is_some() {
+                search.spent = 0;
+            } else if current.is_none() && members == 1 {
+                // Where matches are hard to come by, more is made of those that are known.
+                (current, steps) = (known.pop(), 4 * NEIGHBOURS);
+            }
+            let Some(mut current) = current else { continue };
+            for _ in 0..steps {
+                let is_new = seen.insert(current.fingerprint());
+                let judgement = is_new
+                    .then(|| self.trial(rule, &current))
+                    .flatten()
+                    .map(|trial| trial.0);
+                if let Some(judgement) = judgement.filter(|judgement| tally.count(judgement)) {
+                    let severity = judgement.severity();
+                    let is_as_bad = |other: &Attempt| {
+                        self.trial(rule, other)
+                            .is_some_and(|(own, ..)| own.severity() == severity)
+                    };
+                    current = search.shrink(current, is_as_bad);
+                    if let Some((judgement, sides, values)) = self.trial(rule, &current)
+                        && let Some((instance, _)) = &current.found
+                    {
+                        let example = Example::new(
+                            sides,
+                            &instance.graph,
+                            &values,
+                            &judgement,
+                            self.rules.registry(),
+                        );
+                        tally.record(example, &judgement);
+                    }
+                    if severity == 2 {
+                        return tally;
+                    }
+                }
+                current = search.near(&current).unwrap_or(current);
+            }
+            known.insert(0, current);
+        }
+        tally
+    }
+
+    /// The worst judgement on an instance's matches, with that match and the values that it reads.
+    fn trial<'t>(
+        &self,
+        rule: &Rule,
+        attempt: &'t Attempt,
+    ) -> Option<(Judgement, &'t Sides, Values)> {
+        let (registry, (instance, matches)) = (self.rules.registry(), attempt.found.as_ref()?);
+        let values: Values =
+            sides::values_for(matches, &instance.graph, &instance.inputs, registry).ok()?;
+        let judged = matches
+            .iter()
+            .map(|sides| (judge::judge(sides, &values, promise(rule), registry), sides));
+        let (judgement, sides) = judged.max_by_key(|(judgement, _)| judgement.severity())?;
+        Some((judgement, sides, values))
+    }
+}
+
+impl Tally {
+    /// Says whether the judgement is worse than any before.
+    fn count(&mut self, judgement: &Judgement) -> bool {
+        match judgement {
+            Judgement::Void(reason) => self.void = Some(reason.clone()),
+            _ => self.instances += 1,
+        }
+        judgement.severity() > self.worst.as_ref().map_or(0, |(severity, _)| *severity)
+    }
+
+    fn record(&mut self, example: Example, judgement: &Judgement) {
+        self.worst = Some((judgement.severity(), example));
+    }
+}
+
+fn promise(rule: &Rule) -> Promise {
+    let mut patterns = rule
+        .directions
+        .iter()
+        .flat_map(|program| program.all_patterns());
+    Promise {
+        is_approx: rule.is_approx,
+        has_near_literals: patterns.any(|pattern| matches!(pattern.shape, Shape::Near(_))),
+    }
+}

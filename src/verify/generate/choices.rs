@@ -1,0 +1,132 @@
+//! The random choices behind an instance, kept so that one can be changed and the rest stay.
+//!
+//! Each choice is named by where it is made, and 0 is its simplest value. Searching, varying and
+//! shrinking are then all the same step: change a choice and generate again.
+
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+#[derive(Clone, Debug)]
+pub struct Choices {
+    seed: u64,
+    changed: FxHashMap<u64, usize>,
+}
+
+/// A choice that was made.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Roll {
+    key: u64,
+    pub value: usize,
+    pub sides: usize,
+}
+
+/// Deals out [`Choices`].
+pub struct Dice {
+    choices: Choices,
+    place: Place,
+    pub rolls: Vec<Roll>,
+}
+
+/// Names the next choice.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    scope: u64,
+    count: u64,
+}
+
+impl Choices {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            seed,
+            changed: FxHashMap::default(),
+        }
+    }
+
+    pub fn set(&mut self, roll: Roll, value: usize) {
+        self.changed.insert(roll.key, value);
+    }
+}
+
+impl Dice {
+    pub fn new(choices: &Choices) -> Self {
+        Self {
+            choices: choices.clone(),
+            place: Place::default(),
+            rolls: Vec::new(),
+        }
+    }
+
+    pub fn below(&mut self, sides: usize) -> usize {
+        self.place.count += 1;
+        if sides < 2 {
+            return 0;
+        }
+        let key = mix(self.place.scope, self.place.count);
+        let changed = self.choices.changed.get(&key).copied();
+        let value = changed.unwrap_or((mix(self.choices.seed, key) >> 33) as usize) % sides;
+        self.rolls.push(Roll { key, value, sides });
+        value
+    }
+
+    /// One of the options, which come simplest first. A repeated option is more likely.
+    pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.below(options.len())].clone()
+    }
+
+    /// True once in so many times.
+    pub fn one_in(&mut self, times: usize) -> bool {
+        self.below(times) + 1 == times
+    }
+
+    /// Makes choices whose number does not shift those that follow.
+    pub fn apart<T>(&mut self, choose: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.branch();
+        let chosen = choose(self);
+        self.leave(outer);
+        chosen
+    }
+
+    pub fn list<T>(
+        &mut self,
+        length: usize,
+        mut item: impl FnMut(&mut Self, usize) -> T,
+    ) -> Vec<T> {
+        self.apart(|dice| {
+            (0..length)
+                .map(|at| dice.apart(|dice| item(dice, at)))
+                .collect()
+        })
+    }
+
+    pub fn permutation(&mut self, length: usize) -> Vec<usize> {
+        let mut left: Vec<_> = (0..length).collect();
+        self.list(length, |dice, _| left.remove(dice.below(left.len())))
+    }
+
+    /// A number that depends on the scope alone.
+    pub fn here(&self) -> u64 {
+        self.place.scope
+    }
+
+    /// Starts a scope of its own. Gives the place to come back to.
+    pub fn enter(&mut self, label: impl Hash) -> Place {
+        let scope = mix(!self.place.scope, FxBuildHasher.hash_one(label));
+        std::mem::replace(&mut self.place, Place { scope, count: 0 })
+    }
+
+    /// Starts a scope that is named by its turn.
+    pub fn branch(&mut self) -> Place {
+        self.place.count += 1;
+        self.enter(!self.place.count)
+    }
+
+    pub fn leave(&mut self, outer: Place) {
+        self.place = outer;
+    }
+}
+
+fn mix(a: u64, b: u64) -> u64 {
+    let scramble = |seed| fastrand::Rng::with_seed(seed).u64(..);
+    scramble(scramble(a) ^ b)
+}

@@ -1,0 +1,293 @@
+//! Small well-typed graphs in the image of a rule's left side.
+//!
+//! A pattern is walked from its root. The [recipe](recipes) of each operator says what it wants in
+//! its slots, and the pattern has the last word: a literal, a variable that is bound, or a wish
+//! from a condition that failed.
+
+mod choices;
+mod recipes;
+mod site;
+mod walk;
+mod want;
+
+pub use self::choices::{Choices, Dice, Roll};
+use self::walk::Walk;
+pub use self::want::{Content, Want};
+use crate::error::{Result, bail};
+use crate::eval::Tensors;
+use crate::ir::{DType, Dim, Graph, Node, Tensor, Type, ValueId};
+use crate::ops::{self, Arg, Fact, NEWEST_OPSET, SlotKind};
+use crate::rules::Wish;
+use crate::rules::program::Program;
+
+const OPSETS: [i64; 10] = [21, 21, 17, 13, 13, 18, 11, 9, 23, NEWEST_OPSET];
+const DTYPES: &[DType] = {
+    use DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
+    &[
+        F32, F32, F32, F32, F32, F32, F32, F32, F32, F64, F16, F16, I64, I32, I32, U8, I8, BF16,
+        Bool,
+    ]
+};
+/// The most elements in any one value.
+const LARGEST: usize = 1 << 13;
+
+/// A graph, with inputs for it.
+#[derive(Clone)]
+pub struct Instance {
+    pub graph: Graph,
+    pub inputs: Tensors,
+}
+
+/// A value that has been generated. A constant joins the graph only once it is an operand.
+#[derive(Clone)]
+pub struct Made {
+    id: Option<ValueId>,
+    fact: Fact,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+}
+
+impl Made {
+    fn new(id: Option<ValueId>, fact: Fact) -> Self {
+        Self {
+            id,
+            dtype: fact.ty.dtype().unwrap_or(DType::F32),
+            shape: fact.ty.fixed_shape().unwrap_or_default(),
+            fact,
+        }
+    }
+
+    fn ints(&self) -> Option<Vec<i64>> {
+        self.fact.tensor()?.to_i64s().ok()
+    }
+}
+
+impl From<Tensor> for Made {
+    fn from(tensor: Tensor) -> Self {
+        Self::new(None, tensor.into())
+    }
+}
+
+/// A graph under construction.
+pub struct Draft {
+    pub dice: Dice,
+    graph: Graph,
+    inputs: Tensors,
+    opset: i64,
+    dtype: DType,
+    /// Equal extents hide swapped axes from the types, so that only the values can tell.
+    usual_extent: Option<usize>,
+    has_empty_axes: bool,
+    /// Whether numbers may be large enough to overflow.
+    pub is_extreme: bool,
+    /// The values that a fresh variable may stand for, instead of a new input.
+    pub pool: Vec<Made>,
+    /// The inputs and results so far.
+    pub values: Vec<Made>,
+}
+
+impl Draft {
+    pub fn new(choices: &Choices) -> Self {
+        let mut dice = Dice::new(choices);
+        Self {
+            graph: Graph::default(),
+            inputs: Tensors::new(),
+            opset: dice.pick(&OPSETS),
+            dtype: dice.pick(DTYPES),
+            usual_extent: dice.pick(&[None, None, None, Some(2), Some(3)]),
+            has_empty_axes: dice.one_in(32),
+            is_extreme: false,
+            pool: Vec::new(),
+            values: Vec::new(),
+            dice,
+        }
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.graph.main.nodes.len()
+    }
+
+    /// Adds a rule's left side, and gives its roots. `turn` decides the member of its first family.
+    pub fn plant(&mut self, program: &Program, wishes: &[Wish], turn: usize) -> Result<Vec<Made>> {
+        if wishes.contains(&Wish::NewerOpset) {
+            self.opset = NEWEST_OPSET;
+        }
+        let want = Want::loose(self.dtype, self.shape(0));
+        Walk::new(self, program, wishes, turn).roots(&want)
+    }
+
+    /// Ends the graph with these outputs, and makes some extents of its inputs dynamic.
+    pub fn finish(&mut self, outputs: &[Made]) -> Instance {
+        let mut graph = self.graph.clone();
+        graph.main.name = "instance".into();
+        graph.opsets.insert(String::new(), self.opset);
+        for (position, id) in outputs.iter().filter_map(|made| made.id).enumerate() {
+            if !graph.main.outputs.contains(&id) && !graph.main.inputs.contains(&id) {
+                graph[id].name = format!("out{position}");
+                graph.main.outputs.push(id);
+            }
+        }
+        let outer = self.dice.enter("dynamic");
+        let extents: Vec<_> = self.inputs.values().flat_map(Tensor::shape).collect();
+        let count = if extents.is_empty() {
+            0
+        } else {
+            self.dice.pick(&[0, 0, 0, 0, 1, 1, 2])
+        };
+        let dynamic = self.dice.list(count, |dice, _| *dice.pick(&extents));
+        for (id, tensor) in graph
+            .main
+            .inputs
+            .clone()
+            .into_iter()
+            .zip(self.inputs.values())
+        {
+            let dim = |dice: &mut Dice, axis: usize| {
+                let extent = tensor.shape()[axis];
+                match dynamic.iter().position(|&own| own == extent) {
+                    Some(nth) if !dice.one_in(6) => Dim::named(["n", "m"][nth]),
+                    _ => extent.into(),
+                }
+            };
+            graph[id].ty = Type::tensor(tensor.dtype(), self.dice.list(tensor.rank(), dim));
+        }
+        self.dice.leave(outer);
+        let inputs = self.inputs.clone();
+        Instance { graph, inputs }
+    }
+
+    fn extent(&mut self) -> usize {
+        let (own, is_odd_one) = (self.dice.pick(&[1, 2, 2, 3, 3, 4, 5]), self.dice.one_in(8));
+        match self.usual_extent {
+            _ if self.has_empty_axes && is_odd_one => 0,
+            Some(usual) if !is_odd_one => usual,
+            _ => own,
+        }
+    }
+
+    fn extents(&mut self, count: usize) -> Vec<usize> {
+        let outer = self.dice.branch();
+        let extents = (0..count).map(|_| self.extent()).collect();
+        self.dice.leave(outer);
+        extents
+    }
+
+    fn shape(&mut self, least_rank: usize) -> Vec<usize> {
+        let rank = self
+            .dice
+            .pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 5]);
+        self.extents(rank.max(least_rank))
+    }
+
+    /// A new input or constant, or else a value of the pool.
+    fn leaf(&mut self, name: &str, want: &Want, is_constant: Option<bool>) -> Result<Made> {
+        let is_exact = matches!(want.content, Content::Exactly(_));
+        let usually = match (is_exact, want.is_weight) {
+            (true, _) => !self.dice.one_in(12),
+            (_, true) => !self.dice.one_in(3),
+            _ => self.dice.one_in(8),
+        };
+        let is_constant = is_constant.unwrap_or(usually);
+        let fits =
+            |made: &&Made| made.dtype == want.dtype && (!want.is_firm || made.shape == want.shape);
+        let fitting: Vec<_> = self.pool.iter().filter(fits).collect();
+        if !is_constant && !fitting.is_empty() && matches!(want.content, Content::Any) {
+            let recent = self
+                .dice
+                .below(fitting.len())
+                .max(self.dice.below(fitting.len()));
+            return Ok(fitting[recent].clone());
+        }
+        if ops::checked_size(&want.shape)? > LARGEST {
+            bail!("an operand of shape {:?} is too large", want.shape);
+        }
+        let tensor = want.tensor(&mut self.dice, self.is_extreme)?;
+        if is_constant {
+            return Ok(tensor.into());
+        }
+        // A shape that is computed says more of itself than one that is an input.
+        let is_shape = is_exact && (tensor.dtype(), tensor.rank()) == (DType::I64, 1);
+        if let (true, Some(shape), Some(op)) =
+            (is_shape, extents_in(&tensor), ops::Op::standard("Shape"))
+            && !self.dice.one_in(3)
+        {
+            let mut call = ops::Call::new(op, self.opset);
+            let like = self.leaf("like", &Want::firm(DType::F32, shape), Some(false))?;
+            call.put(0, Arg::One(like));
+            return Ok(self.node(call)?.remove(0));
+        }
+        let mut names = (1..).map(|n| {
+            if n == 1 {
+                name.to_owned()
+            } else {
+                format!("{name}{n}")
+            }
+        });
+        let name = names
+            .find(|name| !self.inputs.contains_key(name))
+            .unwrap_or_default();
+        let id = self.graph.add_value(&name, Type::of(&tensor));
+        self.graph.main.inputs.push(id);
+        self.inputs.insert(name, tensor.clone());
+        let fact = if is_exact {
+            tensor.into()
+        } else {
+            Fact::of(Type::of(&tensor))
+        };
+        self.values.push(Made::new(Some(id), fact.clone()));
+        Ok(Made::new(Some(id), fact))
+    }
+
+    /// Adds a node if the call is well typed, in a newer opset if it needs one.
+    fn node(&mut self, call: ops::Call<Made>) -> Result<Vec<Made>> {
+        let mut facts = call.map(|made| made.fact.clone());
+        facts.opset = self.opset;
+        while let Err(error) = ops::writable(&facts) {
+            if facts.opset == NEWEST_OPSET {
+                return Err(error);
+            }
+            facts.opset += 1;
+        }
+        let results = ops::infer(&facts).map_err(|error| error.within(&call.op))?;
+        if (results.iter()).any(|fact| fact.ty.size().as_usize() > Some(LARGEST)) {
+            bail!("the result of {} is too large", call.op);
+        }
+        self.opset = facts.opset;
+        let mut node = Node {
+            op: call.op.name().clone(),
+            ..Node::default()
+        };
+        for (slot, arg) in call.op.signature().slots.iter().zip(&call.args) {
+            if slot.kind == SlotKind::Operand && arg.is_absent() {
+                node.operands.push(None);
+            }
+            for made in arg.as_slice() {
+                match (slot.kind, made.id, made.fact.tensor()) {
+                    (SlotKind::Operand, None, Some(tensor)) => {
+                        node.operands
+                            .push(Some(self.graph.add_constant("", tensor.clone())));
+                    }
+                    (SlotKind::Operand, id, _) => node.operands.push(id),
+                    (_, _, Some(tensor)) => {
+                        node.attributes
+                            .insert(slot.name.clone(), slot.attribute(tensor)?);
+                    }
+                    _ => bail!("`{}` of {} must be a constant", slot.name, call.op),
+                }
+            }
+        }
+        while node.operands.pop_if(|operand| operand.is_none()).is_some() {}
+        let result = |fact| Made::new(Some(self.graph.add_value("", Type::Unknown)), fact);
+        let results: Vec<_> = results.into_iter().map(result).collect();
+        node.results = results.iter().map(|made| made.id).collect();
+        self.graph.main.nodes.push(node);
+        self.values.extend(results.iter().cloned());
+        Ok(results)
+    }
+}
+
+/// The elements of a list, if all could be the extents of a small tensor.
+fn extents_in(list: &Tensor) -> Option<Vec<usize>> {
+    let extent = |number: i64| (1..=64).contains(&number).then_some(number as usize);
+    list.to_i64s().ok()?.into_iter().map(extent).collect()
+}

@@ -1,0 +1,205 @@
+//! Operators over the planes of an image.
+
+use super::{Site, Want, signed};
+use crate::error::{Result, ensure};
+use crate::ir::{DType, Tensor};
+use crate::verify::generate::Made;
+
+/// The first operand, with room for a window unless the result's shape is firm.
+fn image(site: &mut Site, channels: Option<usize>) -> Result<Made> {
+    let given = ["kernel_shape", "strides", "dilations"]
+        .into_iter()
+        .find_map(|name| site.foreseen(name));
+    let rank = given
+        .map(|list| list.len())
+        .or(site.foreseen("pads").map(|pads| pads.len() / 2));
+    let mut shape = site.shape_of_rank(rank.unwrap_or(1) + 2, rank.unwrap_or(3) + 2);
+    if !site.want.is_firm {
+        let most = if shape.len() > 4 { 1 } else { 3 };
+        let room = site.dice().below(most + 1);
+        shape[0] = shape[0].min(2);
+        shape[2..].iter_mut().for_each(|extent| *extent += room);
+    }
+    shape[1] = channels.unwrap_or(shape[1]);
+    let x = site.first(shape)?;
+    ensure!(x.shape.len() > 2, "{} needs spatial axes", site.op());
+    Ok(x)
+}
+
+fn kernel(site: &mut Site, plane: &[usize]) -> Vec<usize> {
+    let (kind, is_firm) = (site.dice().below(6), site.want.is_firm);
+    let own = site.dice().list(plane.len(), |dice, axis| match kind {
+        0 => 1,
+        1 if !is_firm => plane[axis].max(1),
+        _ => dice
+            .pick(&[1, 2, 3, 3])
+            .min(plane[axis].max(1) + usize::from(is_firm)),
+    });
+    let given = site.foreseen("kernel_shape");
+    given.map_or(own, |given| {
+        given
+            .iter()
+            .map(|&extent| extent.clamp(1, 16) as usize)
+            .collect()
+    })
+}
+
+/// Strides, dilations and pads. Where the result's shape is firm, they keep the plane's.
+fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
+    let (rank, is_firm) = (kernel.len(), site.want.is_firm);
+    let is_plain = [(); 3].map(|()| site.dice().below(3) == 0);
+    let strides = site.dice().list(rank, |dice, _| {
+        if is_firm || is_plain[0] {
+            1
+        } else {
+            dice.pick(&[1i64, 2, 2, 3])
+        }
+    });
+    site.suggest("strides", Tensor::vector(strides), true)?;
+    let dilations = site.dice().list(rank, |dice, axis| {
+        let has_room = plane
+            .get(axis)
+            .is_some_and(|&extent| 2 * kernel[axis] <= extent + 1);
+        if has_room && !is_plain[1] {
+            dice.pick(&[1i64, 1, 2])
+        } else {
+            1
+        }
+    });
+    let dilations = site
+        .suggest("dilations", Tensor::vector(dilations), true)?
+        .unwrap_or_default();
+    let pads = site.dice().list(2 * rank, |dice, at| {
+        let axis = at % rank;
+        let reach = (kernel[axis] as i64 - 1) * dilations.get(axis).unwrap_or(&1);
+        match (is_firm, is_plain[2]) {
+            (true, _) => (reach + i64::from(at >= rank)) / 2,
+            (_, true) => 0,
+            _ => dice.pick(&[0, 1, 1, 2]).min(kernel[axis].max(2) as i64 - 1),
+        }
+    });
+    let mode = site
+        .dice()
+        .pick(&["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]);
+    if site.dice().one_in(5) && !site.is_mentioned("pads") {
+        site.omit("pads");
+        site.suggest("auto_pad", Tensor::string(mode), false)?;
+    }
+    site.omit("auto_pad");
+    site.suggest("pads", Tensor::vector(pads), !is_firm)
+        .map(drop)
+}
+
+pub fn convolution(site: &mut Site) -> Result<()> {
+    let (asked, channels) = (site.want.shape.get(1).copied(), site.extent().max(1));
+    let x = image(site, Some(channels))?;
+    let channels = x.shape[1];
+    let asked = asked.filter(|_| site.want.is_firm);
+    let divides = |group: &usize| channels % group == 0 && asked.is_none_or(|all| all % group == 0);
+    let groups: Vec<_> = [1]
+        .into_iter()
+        .chain((1..=channels).filter(divides))
+        .collect();
+    let group = site.dice().pick(&groups) as i64;
+    let group = site.int("group", group)?.unwrap_or(1).clamp(1, 64) as usize;
+    let filters = asked.unwrap_or(
+        group
+            * if group > 1 {
+                site.dice().pick(&[1, 2])
+            } else {
+                site.extent()
+            },
+    );
+    let is_transposed = site.slot("output_padding").is_some();
+    let front = match is_transposed {
+        true => [channels, filters / group],
+        false => [filters, channels / group],
+    };
+    let shape = [&front[..], &kernel(site, &x.shape[2..])].concat();
+    let w = site.operand(1, Want::weight(x.dtype, shape))?;
+    ensure!(
+        w.shape.len() == x.shape.len(),
+        "the weights have another rank"
+    );
+    let filters = if is_transposed {
+        w.shape[1] * group
+    } else {
+        w.shape[0]
+    };
+    if site.op().name().is("ConvInteger") {
+        (2..4).try_for_each(|slot| site.optional(slot, Want::weight(x.dtype, vec![])).map(drop))?;
+    } else if site.op().signature().operand_count() > 2 {
+        site.optional(2, Want::weight(x.dtype, vec![filters]))?;
+    }
+    site.suggest("kernel_shape", Tensor::vector(signed(&w.shape[2..])), true)?;
+    window(site, &x.shape[2..], &w.shape[2..])?;
+    let strides = site.ints("strides", Vec::new())?.unwrap_or_default();
+    let extra = site.dice().list(x.shape.len() - 2, |dice, axis| {
+        dice.below(
+            strides
+                .get(axis)
+                .map_or(1, |&stride| stride.clamp(1, 4) as usize),
+        ) as i64
+    });
+    site.omit("output_shape");
+    site.suggest("output_padding", Tensor::vector(extra), true)
+        .map(drop)
+}
+
+pub fn pool(site: &mut Site) -> Result<()> {
+    let x = image(site, None)?;
+    let suggested = signed(&kernel(site, &x.shape[2..]));
+    let given = site.ints("kernel_shape", suggested)?.unwrap_or_default();
+    let kernel: Vec<_> = given
+        .iter()
+        .map(|&extent| extent.clamp(1, 16) as usize)
+        .collect();
+    window(site, &x.shape[2..], &kernel)
+}
+
+pub fn planes(site: &mut Site) -> Result<()> {
+    site.want.is_firm = false;
+    image(site, None).map(drop)
+}
+
+pub fn resize(site: &mut Site) -> Result<()> {
+    let shape = site.shape_of_rank(3, 4);
+    let x = site.first(shape)?;
+    let scales = site.dice().list(x.shape.len(), |dice, axis| match axis {
+        0 | 1 => 1f32,
+        _ => dice.pick(&[1.0, 2.0, 2.0, 1.5, 0.5, 1.1]),
+    });
+    let size = |(&extent, scale): (&usize, &f32)| ((extent as f32 * scale) as i64).max(1);
+    let sizes = x.shape.iter().zip(&scales).map(size).collect();
+    let by_size =
+        !site.is_mentioned("scales") && (site.is_mentioned("sizes") || site.dice().one_in(2));
+    for name in [
+        "roi",
+        "axes",
+        "antialias",
+        if by_size { "scales" } else { "sizes" },
+    ] {
+        site.omit(name);
+    }
+    site.optional(1, Want::weight(DType::F32, vec![0]))?;
+    site.suggest("scales", Tensor::vector(scales), false)?;
+    site.ints("sizes", sizes).map(drop)
+}
+
+pub fn blocks(site: &mut Site) -> Result<()> {
+    let mut shape = site.shape_of_rank(4, 4);
+    let block = site.dice().pick(&[1, 2, 2, 2]);
+    let block = site.int("blocksize", block)?.unwrap_or(1).clamp(1, 4) as usize;
+    match site.op().name().is("DepthToSpace") {
+        true => shape[1] *= block * block,
+        false => shape[2..].iter_mut().for_each(|extent| *extent *= block),
+    }
+    site.operand(
+        0,
+        Want {
+            is_firm: true,
+            ..site.want.shaped(shape)
+        },
+    )
+    .map(drop)
+}

@@ -1,0 +1,347 @@
+//! Walking a left side, and giving each of its variables a value.
+
+use rustc_hash::FxHashMap;
+
+use super::site::Site;
+use super::{Content, Draft, Made, Want};
+use crate::error::{Error, Result, bail};
+use crate::ir::Tensor;
+use crate::ops::{self, Arg};
+use crate::rules::program::{Call, Element, Left, Pattern, Pick, Program, Shape, Var};
+use crate::rules::{Aspect, Wish};
+
+/// What a variable stands for.
+#[derive(Clone)]
+pub enum Bound {
+    Value(Option<Made>),
+    Slots(Vec<(String, Arg<Made>)>),
+    /// The member of a family, or the number of members that a variable collects.
+    Count(usize),
+}
+
+/// One pass over a left side.
+pub struct Walk<'w> {
+    pub draft: &'w mut Draft,
+    program: &'w Program,
+    wishes: &'w [Wish],
+    turn: Option<usize>,
+    is_at_root: bool,
+    pub bound: FxHashMap<(usize, Option<usize>), Bound>,
+    /// The position of the operand or sibling that `xs[]` stands for.
+    pub member: usize,
+}
+
+impl<'w> Walk<'w> {
+    pub fn new(
+        draft: &'w mut Draft,
+        program: &'w Program,
+        wishes: &'w [Wish],
+        turn: usize,
+    ) -> Self {
+        Self {
+            draft,
+            program,
+            wishes,
+            turn: Some(turn),
+            is_at_root: true,
+            bound: FxHashMap::default(),
+            member: 0,
+        }
+    }
+
+    pub fn roots(&mut self, want: &Want) -> Result<Vec<Made>> {
+        let roots = match &self.program.left {
+            Left::Roots(patterns) => patterns.iter().map(|root| (root, 0)).collect(),
+            Left::Siblings(pattern, collected) => {
+                let count = self.count(collected, &[2, 2, 3]);
+                (0..count).map(|member| (pattern, member)).collect()
+            }
+            Left::Results(pattern) => return self.results(pattern, want),
+            Left::Parameters => Vec::new(),
+        };
+        let mut made = Vec::new();
+        for (position, (pattern, member)) in roots.into_iter().enumerate() {
+            self.member = member;
+            made.extend(self.scoped(position, |walk| walk.pattern(pattern, want))?);
+        }
+        Ok(made)
+    }
+
+    pub fn scoped<T>(
+        &mut self,
+        label: impl std::hash::Hash,
+        then: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = self.draft.dice.enter(label);
+        let result = then(self);
+        self.draft.dice.leave(outer);
+        result
+    }
+
+    pub fn key(&self, var: Var) -> (usize, Option<usize>) {
+        let is_collected = self.program.variables[var.0].is_collected;
+        (var.0, is_collected.then_some(self.member))
+    }
+
+    /// What conditions have asked of a variable, oldest first.
+    fn aspects(&self, var: Var) -> impl DoubleEndedIterator<Item = &'w Aspect> + use<'w> {
+        let member = self.key(var).1;
+        self.wishes.iter().filter_map(move |wish| match wish {
+            Wish::Variable(own, of, aspect) if *own == var && (of.is_none() || *of == member) => {
+                Some(aspect)
+            }
+            _ => None,
+        })
+    }
+
+    /// The shape that the right side had, if it is not the left side's. The root alone is told.
+    pub fn take_result(&mut self) -> Option<Vec<usize>> {
+        let wishes = if std::mem::take(&mut self.is_at_root) {
+            self.wishes
+        } else {
+            &[]
+        };
+        wishes.iter().rev().find_map(|wish| match wish {
+            Wish::Result(shape) => Some(shape.clone()),
+            _ => None,
+        })
+    }
+
+    /// How many members these variables collect.
+    pub fn count(&mut self, collected: &[Var], options: &[usize]) -> usize {
+        let known = collected
+            .iter()
+            .find_map(|var| match self.bound.get(&(var.0, None)) {
+                Some(Bound::Count(count)) => Some(*count),
+                _ => None,
+            });
+        let count = known.unwrap_or(self.draft.dice.pick(options));
+        let counts = collected
+            .iter()
+            .map(|var| ((var.0, None), Bound::Count(count)));
+        self.bound.extend(counts);
+        count
+    }
+
+    pub fn pattern(&mut self, pattern: &'w Pattern, want: &Want) -> Result<Option<Made>> {
+        match &pattern.shape {
+            Shape::Any => self.draft.leaf("any", want, None).map(Some),
+            Shape::Var(var) => self.variable(*var, self.named_by(*var), want),
+            Shape::Bind(var, inner) => self.variable(*var, Some(inner), want),
+            Shape::Optional(inner, vars) => {
+                let asked = vars
+                    .iter()
+                    .find_map(|&var| match self.bound.get(&self.key(var)) {
+                        Some(Bound::Value(None)) => Some(true),
+                        _ => self.aspects(var).rev().find_map(|aspect| match aspect {
+                            Aspect::Absent(is_absent) => Some(*is_absent),
+                            _ => None,
+                        }),
+                    });
+                let is_bound = matches!(inner.shape, Shape::Var(var) if self.bound.contains_key(&self.key(var)));
+                if !asked.unwrap_or(self.draft.dice.pick(&[true, false, false]) && !is_bound) {
+                    return self.pattern(inner, want);
+                }
+                for &var in vars {
+                    self.bound
+                        .entry(self.key(var))
+                        .or_insert(Bound::Value(None));
+                }
+                Ok(None)
+            }
+            Shape::Either(a, b) => {
+                let is_second = self.draft.dice.one_in(2);
+                let chosen = if is_second { b } else { a };
+                self.scoped(("either", is_second), |walk| walk.pattern(chosen, want))
+            }
+            Shape::Equals(_) | Shape::Near(_) => {
+                let fills =
+                    matches!(want.content, Content::Exactly(_)) || self.draft.dice.one_in(3);
+                match self.literal(pattern) {
+                    Some(value) => Ok(Some(want.fitted(&value, fills)?.into())),
+                    None => self.draft.leaf("", want, Some(true)).map(Some),
+                }
+            }
+            Shape::List(elements) => self.list(elements, want).map(Some),
+            Shape::Call(call) => {
+                let nth = if let Pick::Nth(nth) = call.pick {
+                    nth
+                } else {
+                    0
+                };
+                Ok(self.call(call, want)?.into_iter().nth(nth))
+            }
+        }
+    }
+
+    /// The pattern that `var @` names, which may come later than a use of the variable.
+    fn named_by(&self, var: Var) -> Option<&'w Pattern> {
+        self.program
+            .all_patterns()
+            .find_map(|pattern| match &pattern.shape {
+                Shape::Bind(own, inner) if *own == var => Some(&**inner),
+                _ => None,
+            })
+    }
+
+    fn literal(&self, pattern: &Pattern) -> Option<Tensor> {
+        let (Shape::Equals(expr) | Shape::Near(expr)) = &pattern.shape else {
+            return None;
+        };
+        self.program.constant(expr).or_else(|| {
+            self.wishes.iter().rev().find_map(|wish| match wish {
+                Wish::Literal(span, value) if *span == pattern.span => Some(value.clone()),
+                _ => None,
+            })
+        })
+    }
+
+    fn variable(
+        &mut self,
+        var: Var,
+        inner: Option<&'w Pattern>,
+        want: &Want,
+    ) -> Result<Option<Made>> {
+        let key = self.key(var);
+        if let Some(Bound::Value(made)) = self.bound.get(&key) {
+            return Ok(made.clone());
+        }
+        let variable = &self.program.variables[var.0];
+        let (mut want, mut is_constant) = (want.clone(), variable.is_attribute.then_some(true));
+        let mut changed = None;
+        for aspect in self.aspects(var) {
+            match aspect {
+                Aspect::Value(value) => {
+                    (want, is_constant) = (Want::exactly(want.fitted(value, true)?), Some(true));
+                }
+                Aspect::Shape(from, to) => {
+                    let is_sequel = changed.replace(from) == Some(from);
+                    let shape = if is_sequel {
+                        joined(from, &want.shape, to)
+                    } else {
+                        to.clone()
+                    };
+                    want = Want {
+                        is_firm: true,
+                        ..want.shaped(shape)
+                    };
+                }
+                Aspect::Rank(rank) => {
+                    let mut shape = self.scoped("rank", |walk| walk.draft.extents(*rank));
+                    shape.extend(&want.shape);
+                    want = want.shaped(shape.split_off(shape.len() - rank));
+                }
+                Aspect::ElementType(dtype) => want.dtype = *dtype,
+                Aspect::Constant(wished) => is_constant = Some(*wished),
+                Aspect::Absent(_) => {}
+            }
+        }
+        // A variable inside the pattern that it names would otherwise be walked for ever.
+        self.bound.insert(key, Bound::Value(None));
+        let made = match inner {
+            Some(inner) => self.pattern(inner, &want)?,
+            None => Some(self.draft.leaf(&variable.name, &want, is_constant)?),
+        };
+        self.bound.insert(key, Bound::Value(made.clone()));
+        Ok(made)
+    }
+
+    fn list(&mut self, elements: &'w [Element], want: &Want) -> Result<Made> {
+        let suggested = want.tensor(&mut self.draft.dice, false)?.to_f64s()?;
+        let (outer, mut numbers) = (self.member, Vec::new());
+        for element in elements {
+            let count = match element {
+                Element::Each(_, collected) => self.count(
+                    collected,
+                    &[(suggested.len() + 1).saturating_sub(elements.len())],
+                ),
+                _ => 1,
+            };
+            for member in 0..count {
+                self.member = if matches!(element, Element::Each(..)) {
+                    member
+                } else {
+                    outer
+                };
+                let number = suggested.get(numbers.len()).copied().unwrap_or(1.0);
+                let item = Want::exactly(Tensor::from_numbers(
+                    want.dtype,
+                    &[],
+                    &[number.clamp(-1e18, 1e18)],
+                )?);
+                let made =
+                    self.scoped(numbers.len(), |walk| walk.pattern(element.pattern(), &item))?;
+                let value = made.as_ref().and_then(|made| made.fact.tensor());
+                let value = value.ok_or_else(|| Error::new("a list holds only constants"))?;
+                numbers.extend(value.to_f64s()?);
+            }
+        }
+        self.member = outer;
+        let list = ops::cast(&Tensor::vector(numbers), want.dtype)?;
+        Ok(list.into())
+    }
+
+    pub fn results(&mut self, pattern: &'w Pattern, want: &Want) -> Result<Vec<Made>> {
+        let calls = pattern.top_calls().unwrap_or_default();
+        if calls.is_empty() {
+            bail!("only an operator has results");
+        }
+        let call = self.draft.dice.pick(&calls);
+        self.call(call, want)
+    }
+
+    fn call(&mut self, call: &'w Call<Element>, want: &Want) -> Result<Vec<Made>> {
+        let known = call.family.and_then(|var| self.bound.get(&(var.0, None)));
+        let nth = match known {
+            Some(Bound::Count(nth)) => *nth,
+            _ if call.members.len() == 1 => 0,
+            _ => (self.turn.take()).unwrap_or_else(|| self.draft.dice.below(call.members.len())),
+        };
+        let family = call.family.map(|var| ((var.0, None), Bound::Count(nth)));
+        self.bound.extend(family);
+        Site::new(self, call, &call.members[nth % call.members.len()], want).build()
+    }
+
+    /// The value that a pattern will have whatever is asked of it, if it is a constant.
+    pub fn foreseen(&self, pattern: &Pattern) -> Option<Tensor> {
+        match &pattern.shape {
+            Shape::Var(var) => match self.bound.get(&self.key(*var)) {
+                Some(Bound::Value(made)) => made.as_ref()?.fact.tensor().cloned(),
+                _ => self.aspects(*var).rev().find_map(|aspect| match aspect {
+                    Aspect::Value(value) => Some(value.clone()),
+                    _ => None,
+                }),
+            },
+            Shape::Bind(_, inner) => self.foreseen(inner),
+            _ => self.literal(pattern),
+        }
+    }
+
+    /// How readily a pattern takes the type that is asked of it. The least ready go first.
+    pub fn freedom(&self, pattern: &Pattern) -> u8 {
+        match &pattern.shape {
+            Shape::Var(var) | Shape::Bind(var, _) if self.bound.contains_key(&self.key(*var)) => 0,
+            Shape::Var(var) if self.named_by(*var).is_some() => 1,
+            Shape::Call(_) => 1,
+            Shape::Bind(_, inner) | Shape::Optional(inner, _) | Shape::Either(inner, _) => {
+                self.freedom(inner)
+            }
+            Shape::Var(_) | Shape::Any => 2,
+            Shape::Equals(_) | Shape::Near(_) | Shape::List(_) => 3,
+        }
+    }
+}
+
+/// A shape with the changes that each of two others made to it.
+fn joined(from: &[usize], a: &[usize], b: &[usize]) -> Vec<usize> {
+    let rank = if b.len() == from.len() {
+        a.len()
+    } else {
+        b.len()
+    };
+    let extent = |axis: usize| match b.get(axis) == from.get(axis) {
+        true => a.get(axis).or(b.get(axis)),
+        false => b.get(axis).or(a.get(axis)),
+    };
+    (0..rank).filter_map(extent).copied().collect()
+}

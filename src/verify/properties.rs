@@ -1,0 +1,204 @@
+//! Optimizing a random graph does not change what it computes, on any built-in target.
+//!
+//! `GRAPHS=0..100000 cargo test --profile quick --lib random_graphs` runs it for longer.
+
+use rayon::prelude::*;
+
+use super::check::Search;
+use super::compare::{self, compare};
+use super::generate::{Draft, Instance};
+use crate::error::{Result, bail};
+use crate::eval::{self, Evaluator, Tensors};
+use crate::ir::{Graph, Node, Tensor};
+use crate::onnx;
+use crate::ops::Registry;
+use crate::optimizer::Optimizer;
+use crate::rules::RuleSet;
+
+const SEEDS: std::ops::Range<u64> = 0..400;
+
+/// A match of one rule, and on top of it the left sides of others, which share its values.
+fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let programs: Vec<_> = rules
+        .rules()
+        .iter()
+        .flat_map(|rule| &rule.directions)
+        .collect();
+    let (first, turn) = (random.choice(&programs)?, random.usize(..64));
+    let start = Search::new(first, rules.registry(), false, seed)
+        .fresh(turn)?
+        .seed;
+    let mut draft = Draft::new(&start.choices);
+    draft.plant(first, &start.wishes, turn).ok()?;
+    for step in 0..random.usize(1..12) {
+        draft.pool = draft.values.clone();
+        draft.dice.enter(("step", step));
+        // A left side that does not fit still leaves the operators that did.
+        let _ = draft.plant(random.choice(&programs)?, &[], random.usize(..64));
+    }
+    let mut instance = draft.finish(&draft.values.clone());
+    let main = &mut instance.graph.main;
+    let read: Vec<_> = main.nodes.iter().flat_map(Node::reads).collect();
+    main.outputs
+        .retain(|id| !read.contains(id) || random.u8(..8) == 0);
+    Some(instance)
+}
+
+/// The instance's inputs, and others in which the dynamic axes have other extents.
+fn samples(Instance { graph, inputs }: &Instance) -> Vec<Tensors> {
+    let resized = eval::random_inputs(graph, 0).ok().map(|mut other| {
+        other.retain(|name, tensor| tensor.shape() != inputs[name].shape());
+        inputs.clone().into_iter().chain(other).collect()
+    });
+    [inputs.clone()]
+        .into_iter()
+        .chain(resized.filter(|other| other != inputs))
+        .collect()
+}
+
+/// What the original makes of one sample.
+struct Reference {
+    inputs: Tensors,
+    outputs: Tensors,
+    /// The largest number on the way, which is what rounding errors are relative to.
+    scale: f64,
+}
+
+impl Reference {
+    /// `None` if the graph has no value there, or a number on the way is not finite.
+    fn new(graph: &Graph, inputs: Tensors, registry: &Registry) -> Option<Self> {
+        let mut numbers = Vec::new();
+        let mut watch = |_: &Node, results: &[Tensor]| {
+            let floats = results.iter().filter(|result| result.dtype().is_float());
+            numbers.extend(floats.filter_map(compare::numbers).flatten());
+        };
+        let outputs = Evaluator::new(registry)
+            .observed_by(&mut watch)
+            .run(graph, inputs.clone())
+            .ok()?;
+        let scale = numbers
+            .iter()
+            .fold(1.0, |largest, number| number.abs().max(largest));
+        numbers
+            .iter()
+            .all(|number| number.is_finite())
+            .then_some(Self {
+                inputs,
+                outputs,
+                scale,
+            })
+    }
+
+    /// Outputs may be off by their `tolerance`, as a share of the scale.
+    fn check(
+        &self,
+        graph: &Graph,
+        tolerance: impl Fn(&str) -> f64,
+        registry: &Registry,
+    ) -> Result<()> {
+        let found = eval::run(graph, registry, self.inputs.clone())?;
+        for (name, expected) in &self.outputs {
+            if let Some(difference) =
+                compare(expected, &found[name], |_| tolerance(name) * self.scale)
+            {
+                bail!("`{name}`: {difference}");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The outputs that come after an operator which can make a large error of a rounding error.
+fn steep_outputs(graph: &Graph) -> Vec<&str> {
+    const STEEP: &str = "Acos Acosh Asin Atanh Cast CastLike Ceil Equal Floor Greater GreaterOrEqual \
+        Hardmax Less LessOrEqual Mod QuantizeLinear Round Shrink Sign Tan ThresholdedRelu";
+    let mut after = Vec::new();
+    for node in &graph.main.nodes {
+        let is_steep = STEEP.split(' ').any(|name| node.op.is(name));
+        if is_steep || node.reads().any(|id| after.contains(&id)) {
+            after.extend(node.results.iter().flatten().copied());
+        }
+    }
+    let outputs = graph.main.outputs.iter().filter(|id| after.contains(id));
+    outputs.map(|&id| graph[id].name.as_str()).collect()
+}
+
+/// Optimizes a graph, and runs the result as it reads back from ONNX. Says whether a rule was used.
+fn check(
+    optimizer: &Optimizer,
+    is_exact: bool,
+    graph: &Graph,
+    references: &[Reference],
+) -> Result<bool> {
+    let registry = optimizer.rules().registry();
+    let (optimized, report) = optimizer.clone().exact(is_exact).optimize(graph.clone())?;
+    let written =
+        onnx::decode(onnx::encode(&*onnx::with_functions(&optimized, registry)?)?.into())?;
+    let (steep, finest) = (steep_outputs(graph), super::model::tolerance(graph));
+    let tolerance = |output: &str| match is_exact {
+        true => 0.0,
+        false if steep.contains(&output) => f64::INFINITY,
+        false => finest,
+    };
+    for reference in references {
+        let outcome = reference.check(&written, tolerance, registry);
+        outcome.map_err(|error| error.within(format_args!("{optimized}{report}\n")))?;
+    }
+    Ok(report.rules.iter().any(|rule| rule.position.is_some()))
+}
+
+#[test]
+fn random_graphs_compute_the_same_once_optimized() {
+    let seeds = std::env::var("GRAPHS").map_or(SEEDS, |range| {
+        let (from, to) = range.split_once("..").unwrap();
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    let rules = RuleSet::standard().unwrap();
+    let each = |seed: u64| {
+        let instance = random_graph(&rules, seed)?;
+        let reference = |inputs| Reference::new(&instance.graph, inputs, rules.registry());
+        let references: Vec<_> = samples(&instance)
+            .into_iter()
+            .filter_map(reference)
+            .collect();
+        references.first()?;
+        let mut is_rewritten = false;
+        for (target, is_exact) in rules
+            .targets()
+            .iter()
+            .flat_map(|target| [(target, true), (target, false)])
+        {
+            let optimizer = Optimizer::new(&rules).target(&target.name);
+            match check(&optimizer, is_exact, &instance.graph, &references) {
+                Ok(used_a_rule) => is_rewritten |= used_a_rule,
+                Err(error) => {
+                    let (target, graph) = (&target.name, &instance.graph);
+                    return Some(Err(format!(
+                        "seed {seed}, on {target}, exact: {is_exact}\n{graph}{}",
+                        error.message()
+                    )));
+                }
+            }
+        }
+        Some(Ok(is_rewritten))
+    };
+    let outcomes: Vec<_> = seeds.clone().into_par_iter().filter_map(each).collect();
+    let failures: Vec<_> = outcomes
+        .iter()
+        .filter_map(|outcome| outcome.clone().err())
+        .collect();
+    let rewritten = outcomes
+        .iter()
+        .filter(|outcome| **outcome == Ok(true))
+        .count();
+    println!(
+        "{} graphs, {rewritten} of them rewritten by rules",
+        outcomes.len()
+    );
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    assert!(
+        rewritten >= seeds.count() / 4,
+        "too few graphs test anything"
+    );
+}

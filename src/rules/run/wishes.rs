@@ -7,7 +7,7 @@ use egg::Id;
 use super::{Miss, Obstacle, Run, Value};
 use crate::egraph::{EGraph, Proposal, View};
 use crate::error::Span;
-use crate::ir::{DType, Dim, Tensor};
+use crate::ir::{DType, Tensor};
 use crate::rules::program::{ClauseKind, Expr, Form, Item, Pattern, Program, Shape, Var};
 use crate::syntax::rules::Binary;
 
@@ -319,14 +319,33 @@ impl<'a> Wisher<'a, '_> {
                     |value: &Value| value.list()?.iter().map(extent).collect::<Option<Vec<_>>>();
                 let aspect = match (function.name, wanted) {
                     ("abs" | "sorted", _) => return self.equal(&arguments[0], wanted),
+                    ("product", _) => {
+                        let factors = extents(&self.run.value(&arguments[0]));
+                        let factors = factors
+                            .zip(extent(wanted))
+                            .and_then(|(now, total)| self.with_product(now, total));
+                        return factors.is_some_and(|all| {
+                            self.equal(&arguments[0], &all.into_iter().map(Value::from).collect())
+                        });
+                    }
                     ("shape", _) => extents(wanted)
                         .map(|to| Aspect::Shape(extents(&now).unwrap_or_default(), to)),
                     ("rank", _) => extent(wanted).filter(|&rank| rank <= 8).map(Aspect::Rank),
                     ("dtype", Value::ElementType(dtype)) => Some(Aspect::ElementType(*dtype)),
-                    ("size", _) if extent(wanted) == Some(1) => {
+                    ("size", _) => {
                         let operand = self.run.evaluate(&arguments[0]);
-                        let rank = self.run.type_of(&operand).and_then(|ty| ty.rank());
-                        rank.map(|rank| Aspect::Shape(Vec::new(), vec![1; rank]))
+                        let shape = self.run.type_of(&operand).and_then(|ty| {
+                            Some(
+                                ty.shape()?
+                                    .iter()
+                                    .map(|dim| dim.as_usize().unwrap_or(1))
+                                    .collect(),
+                            )
+                        });
+                        let shape = shape
+                            .zip(extent(wanted))
+                            .and_then(|(now, total)| self.with_product(now, total));
+                        shape.map(|shape| Aspect::Shape(Vec::new(), shape))
                     }
                     _ => None,
                 };
@@ -334,6 +353,18 @@ impl<'a> Wisher<'a, '_> {
             }
             _ => self.inside(expr, |this, inner| this.equal(inner, wanted)),
         }
+    }
+
+    /// Changes one factor so that the product is `total`, or all of them if one is not enough.
+    fn with_product(&mut self, mut factors: Vec<usize>, total: usize) -> Option<Vec<usize>> {
+        let at = (self.choose)(factors.len());
+        *factors.get_mut(at)? = 1;
+        let others: usize = factors.iter().product();
+        if total.checked_rem(others) != Some(0) {
+            factors.fill(1);
+        }
+        factors[at] = total / factors.iter().product::<usize>();
+        Some(factors)
     }
 
     /// Wishes that a list had other elements at one position, or at each in a list of them.

@@ -166,7 +166,7 @@ impl<'a> Checker<'a> {
             _ => 1,
         });
         let members = members.max().unwrap_or(1);
-        let wanted = self.instances.max(self.instances / 16 * members);
+        let wanted = self.instances.saturating_mul(members.isqrt());
         let (mut tally, mut seen) = (Tally::default(), FxHashSet::default());
         let mut known: Vec<Attempt> = Vec::new();
         for turn in 0.. {

@@ -147,7 +147,8 @@ enum Style {
 const STYLES: &[Style] = {
     use Style::{Extreme, Filled, Narrow, Negative, Positive, Whole, Wide};
     &[
-        Whole, Whole, Narrow, Narrow, Narrow, Wide, Wide, Positive, Negative, Filled, Extreme,
+        Whole, Whole, Narrow, Narrow, Narrow, Wide, Wide, Positive, Negative, Negative, Filled,
+        Extreme,
     ]
 };
 
@@ -161,7 +162,7 @@ impl Style {
             Self::Narrow => unit * 2.0,
             Self::Wide => unit * 8.0,
             Self::Positive => 0.25 + unit.abs() * 2.0,
-            Self::Negative => -0.25 - unit.abs() * 2.0,
+            Self::Negative => -0.25 - unit * unit * 6.0,
             Self::Filled => filling,
             Self::Extreme if dtype.bits() <= 16 => unit * 10f64.powi(random.i32(-3..=4)),
             Self::Extreme => unit * 10f64.powi(random.i32(-9..=9)),

@@ -202,7 +202,7 @@ impl Lowering<'_, '_> {
             facts.get(1).and_then(Fact::dims),
             staged.results[0].ty.shape(),
         ) {
-            egraph.analysis.shapes.see_reshape(&asked, shape);
+            egraph.analysis.shapes.see_reshape(facts, &asked, shape);
         }
         for (position, value) in node.results.iter().take(staged.results.len()).enumerate() {
             if let Some(value) = value.filter(|value| self.read.contains(value)) {

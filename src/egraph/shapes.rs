@@ -60,13 +60,27 @@ impl Shapes {
         }
     }
 
-    /// Notes a reshape to `shape`. One that asks for `-1` fails if another extent is zero.
-    pub fn see_reshape(&mut self, asked: &[Dim], shape: &[Dim]) {
-        if asked.iter().any(|extent| extent.is(-1)) {
-            let given = asked.iter().zip(shape).filter(|(asked, _)| !asked.is(-1));
-            self.nonzero
-                .extend(given.flat_map(|(_, extent)| extent.factors()));
+    /// Notes a reshape to `shape`. One that asks for `-1` fails if another extent is zero, and so
+    /// does one for which a zero would copy an extent that is not.
+    pub fn see_reshape(&mut self, call: &Call<Fact>, asked: &[Dim], shape: &[Dim]) {
+        let infers = asked.iter().any(|extent| extent.is(-1));
+        let flag = call.get("allowzero").and_then(Fact::dims);
+        let copies = flag.is_none_or(|flag| flag.iter().all(|flag| flag.is(0)));
+        let from = call.get(0).and_then(|x| x.ty.shape()).filter(|_| copies);
+        for (axis, (asked, extent)) in asked.iter().zip(shape).enumerate() {
+            let is_copy_nonzero =
+                |from: &[Dim]| from.get(axis).is_none_or(|own| own.bounds().0 > 0);
+            if !asked.is(-1) && (infers || from.is_some_and(is_copy_nonzero)) {
+                self.nonzero.extend(extent.factors());
+            }
         }
+    }
+
+    /// Whether `Reshape` gives this extent even if it is zero, for which it copies `own`.
+    fn survives_copying(&self, extent: &Dim, own: Option<&Dim>) -> bool {
+        let shared = own.map_or(Vec::new(), Dim::factors);
+        let is_harmless = |factor: &Dim| self.is_nonzero(factor) || shared.contains(factor);
+        extent.as_i64().is_some() || extent.factors().iter().all(is_harmless)
     }
 
     fn is_nonzero(&self, extent: &Dim) -> bool {
@@ -135,11 +149,16 @@ impl<'g> View<'g> {
             Some(to.to_vec()),
             infer(to.to_vec()),
         ];
+        let is_exact = |(axis, extent)| {
+            self.shapes()
+                .survives_copying(extent, from.get::<usize>(axis))
+        };
         let spellings = || {
             spellings
                 .iter()
                 .flatten()
                 .filter(|extents| !extents.iter().any(Dim::is_unknown))
+                .filter(|extents| extents.iter().enumerate().all(is_exact))
         };
         let held = spellings().find_map(|extents| self.held(&[to.len()], extents));
         held.or_else(|| spellings().find_map(|extents| self.vector(extents)))

@@ -175,13 +175,14 @@ impl Run<'_> {
 
     fn finish(&self, Pending { call, pick }: &Pending, dtype: Option<DType>) -> Result<Value> {
         let mut terms = ops::Call::new(call.op.clone(), call.opset);
+        let mut allows_zero = false;
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
-            let convert = |value: &Value| match (slot.kind, value) {
+            let mut convert = |value: &Value| match (slot.kind, value) {
                 (SlotKind::Operand, Value::Tensor(term)) => Ok(term.clone()),
                 (SlotKind::Operand, Value::List(shape))
                     if call.op.name().is("Reshape") && index == 1 =>
                 {
-                    self.reshape_operand(terms.get(0), shape)
+                    self.reshape_operand(terms.get(0), shape, &mut allows_zero)
                 }
                 (SlotKind::Operand | SlotKind::Tensor, _) => {
                     self.term(value, self.required_dtype(call, index).or(dtype))
@@ -201,6 +202,9 @@ impl Run<'_> {
                         .map_err(within)?,
                 ),
             };
+        }
+        if allows_zero {
+            terms.put("allowzero", Arg::One(Tensor::scalar(1i64).into()));
         }
         terms.results = self.result_count(&terms, *pick);
         ensure!(
@@ -244,14 +248,25 @@ impl Run<'_> {
         Ok(term)
     }
 
-    fn reshape_operand(&self, operand: Option<&Term>, shape: &[Value]) -> Result<Term> {
+    /// Sets `allows_zero` if the shape is exact only where a zero in it means zero.
+    fn reshape_operand(
+        &self,
+        operand: Option<&Term>,
+        shape: &[Value],
+        allows_zero: &mut bool,
+    ) -> Result<Term> {
         let from = operand
             .and_then(|term| term.fact(self.view).ty.shape())
             .unwrap_or_default();
         let to: Option<Vec<_>> = shape.iter().map(|extent| self.read(extent).dim()).collect();
         let to = to.ok_or_else(|| unprovable("an extent is unknown".into()))?;
-        self.view
-            .reshape_operand(from, &to)
+        let is_plain = |extent: &Dim| !extent.is_unknown() && extent.as_i64().is_none_or(|n| n > 0);
+        let literally = || {
+            *allows_zero = to.iter().all(is_plain);
+            allows_zero.then(|| self.view.vector(&to))?
+        };
+        (self.view.reshape_operand(from, &to))
+            .or_else(literally)
             .ok_or_else(|| unavailable(&to))
     }
 

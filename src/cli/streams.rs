@@ -47,6 +47,12 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
+    let text =
+        serde_json::to_string_pretty(value).map_err(|error| Error::new(error.to_string()))?;
+    Ok(text + "\n")
+}
+
 /// Writes a line to standard error, if that is still open.
 pub fn tell(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");

@@ -5,15 +5,17 @@ use rustc_hash::FxHashMap;
 use super::{Tensors, control, inputs};
 use crate::error::{Error, Result, bail, ensure};
 use crate::ir::{Block, Graph, Node, Tensor, ValueId};
+use crate::kernels::pooling::tuned::Processor;
 use crate::ops::{self, Call, DEEPEST_NESTING, Fact, Registry};
 
 /// Is shown each node of the main block with its results, as soon as it has run.
 pub type Observer<'a> = &'a mut dyn FnMut(&Node, &[Tensor]);
 
-/// Runs graphs on the reference kernels.
+/// Runs graphs, on the reference kernels unless it is [`tuned`](Self::tuned).
 pub struct Evaluator<'a> {
     registry: &'a Registry,
     observer: Option<Observer<'a>>,
+    processor: Option<Processor>,
     depth: usize,
     /// How many random operators have run, so that each draws numbers of its own.
     draws: u32,
@@ -47,9 +49,16 @@ impl<'a> Evaluator<'a> {
         Self {
             registry,
             observer: None,
+            processor: None,
             depth: 0,
             draws: 0,
         }
+    }
+
+    /// Uses the tuned kernels, whose rounding depends on the processor, on rayon's current pool.
+    pub fn tuned(mut self, threads: usize) -> Self {
+        self.processor = Some(Processor::new(threads));
+        self
     }
 
     pub fn observed_by(mut self, observer: Observer<'a>) -> Self {
@@ -68,14 +77,14 @@ impl<'a> Evaluator<'a> {
     /// The results of one call. A declared operator runs by its kernel, or else by its body.
     pub fn call(&mut self, call: &Call<Tensor>) -> Result<Vec<Tensor>> {
         let Some(meaning) = call.op.meaning() else {
-            return ops::eval(call);
+            return ops::eval_on(call, self.processor);
         };
         if let Some(op) = self
             .registry
             .find(call.op.name())
             .filter(|op| op.has_kernel())
         {
-            return ops::eval(&Call { op, ..call.clone() });
+            return ops::eval_on(&Call { op, ..call.clone() }, self.processor);
         }
         let Some(body) = meaning.expand(&call.map(|tensor| Fact::constant(tensor.clone())))? else {
             bail!("{} has neither a body nor a kernel", call.op);

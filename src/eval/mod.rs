@@ -3,9 +3,11 @@
 mod control;
 mod evaluator;
 mod inputs;
+mod profile;
 
 pub use evaluator::{Evaluator, Observer};
 pub use inputs::random_inputs;
+pub use profile::Profile;
 
 use indexmap::IndexMap;
 

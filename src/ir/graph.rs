@@ -171,23 +171,17 @@ impl Graph {
         self.functions.iter().find(|function| function.op == *op)
     }
 
-    /// How messages refer to a node: by its name, or else by its first result's.
+    /// A node's name, or else its first result's.
+    pub(crate) fn name_of<'g>(&'g self, node: &'g Node) -> &'g str {
+        match node.results.iter().flatten().next() {
+            Some(&result) if node.name.is_empty() => &self[result].name,
+            _ => &node.name,
+        }
+    }
+
+    /// How messages refer to a node.
     pub(crate) fn describe(&self, node: &Node) -> String {
-        let result = node
-            .results
-            .iter()
-            .flatten()
-            .next()
-            .map_or("", |&id| &self[id].name);
-        format!(
-            "{} `{}`",
-            node.op,
-            if node.name.is_empty() {
-                result
-            } else {
-                &node.name
-            }
-        )
+        format!("{} `{}`", node.op, self.name_of(node))
     }
 }
 

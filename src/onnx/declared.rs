@@ -95,6 +95,7 @@ impl Definer<'_> {
             .flatten();
         let mut body = body.ok_or_else(|| {
             Error::new("ONNX has no such operator, and it has no body to write in its place")
+.with_help("the standard rules replace it where a standard operator is equal; graph text can always hold it")
         })?;
         let facts = ops::infer_values(&body, self.registry).facts;
         let is_inside = |value: &&mut Value| value.constant.is_none();

@@ -4,6 +4,7 @@ use super::Fact;
 use super::call::{Attempt, Call, OrUnknown};
 use super::numbers::Wide;
 use crate::ir::{DType, Dim, Tensor};
+use crate::kernels::pooling::tuned::Processor;
 
 /// The shape of each result. Results beyond the end have an unknown rank.
 pub(super) type Shapes = Vec<Vec<Dim>>;
@@ -12,6 +13,8 @@ pub(super) type Restate = fn(&mut Call<Fact>) -> Attempt<()>;
 pub(super) type InferShapes = fn(&Call<Fact>) -> Attempt<Shapes>;
 /// Runs only on calls whose arguments are all constants and which inference has accepted.
 pub(super) type Evaluate = fn(&Call<Fact>, &Expected) -> Attempt<Vec<Tensor>>;
+/// Like [`Evaluate`], for a first operand of `f32` that is not empty and one result that is not.
+pub(super) type Tuned = fn(&Call<Fact>, &Expected, Processor) -> Attempt<Vec<f32>>;
 /// The flops of a call, given its first result's shape and a way to estimate an extent.
 pub(super) type Count = fn(&Call<Fact>, &[Dim], &dyn Fn(&[Dim]) -> f64) -> Attempt<f64>;
 
@@ -54,6 +57,7 @@ pub(super) struct Definition {
     /// The element type of each result that the signature does not tie to an operand's.
     pub dtype: Option<InferDType>,
     pub kernel: Option<Evaluate>,
+    pub tuned: Option<Tuned>,
     pub symbolic: Symbolic,
     pub normalize: Option<Restate>,
     pub work: Work,
@@ -76,6 +80,7 @@ impl Definition {
             shapes: None,
             dtype: None,
             kernel: None,
+            tuned: None,
             symbolic: Symbolic::Opaque,
             normalize: None,
             work: Work::PerResult(1.0),
@@ -108,6 +113,11 @@ impl Definition {
 
     pub const fn dtype(mut self, dtype: InferDType) -> Self {
         self.dtype = Some(dtype);
+        self
+    }
+
+    pub const fn tuned(mut self, kernel: Tuned) -> Self {
+        self.tuned = Some(kernel);
         self
     }
 

@@ -1,26 +1,33 @@
-//! Runs one call on the reference kernels.
+//! Runs one call on its kernel.
 
 use super::call::{Attempt, OrUnknown, reject};
 use super::definition::{Expected, Symbolic};
+use super::fused::is_tunable;
 use super::inference::{result_parameter, result_types};
 use super::{Arg, Call, Fact, numbers};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Tensor};
+use crate::kernels::pooling::tuned::Processor;
 
 /// The most elements that an evaluated tensor may have.
 pub const LARGEST_RESULT: usize = 1 << 28;
 
 /// The results of a call. A declared operator needs a kernel; `eval::call` also runs bodies.
 pub fn eval(call: &Call<Tensor>) -> Result<Vec<Tensor>> {
+    eval_on(call, None)
+}
+
+/// [`eval`], which uses any tuned kernel if it is given a processor to run it on.
+pub(crate) fn eval_on(call: &Call<Tensor>, processor: Option<Processor>) -> Result<Vec<Tensor>> {
     if let Some(kernel) = call.op.kernel() {
-        return kernel(call);
+        return kernel(call, processor);
     }
     let call = call.map(|tensor| Fact::constant(tensor.clone()));
     let definition = call.op.definition();
     let only_moves = matches!(definition.symbolic, Symbolic::Moved) && !definition.is_view;
     Ok(match call.dtype(0) {
         Ok(dtype) if only_moves && dtype.bits() < 8 => move_unaddressable(&call, dtype)?,
-        _ => run_kernel(&call)?,
+        _ => run_kernel(&call, processor)?,
     })
 }
 
@@ -35,7 +42,7 @@ pub fn checked_size(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
-fn run_kernel(call: &Call<Fact>) -> Result<Vec<Tensor>> {
+fn run_kernel(call: &Call<Fact>, processor: Option<Processor>) -> Result<Vec<Tensor>> {
     let Some(kernel) = call.op.definition().kernel else {
         bail!("the evaluator does not support {}", call.op);
     };
@@ -56,8 +63,21 @@ fn run_kernel(call: &Call<Fact>) -> Result<Vec<Tensor>> {
         shape.is_some() || call.op.definition().is_shaped_by_data,
         "the shape of the result cannot be worked out"
     );
-    let shape = shape.unwrap_or_default();
-    let mut results = kernel(call, &Expected { dtype, shape })?;
+    let expected = Expected {
+        dtype,
+        shape: shape.unwrap_or_default(),
+    };
+    if let Some((tuned, processor)) = call.op.definition().tuned.zip(processor)
+        && call.tensor(0).is_ok_and(is_tunable)
+        && call.results == 1
+        && !expected.shape.contains(&0)
+    {
+        return Ok(vec![Tensor::new(
+            &expected.shape,
+            tuned(call, &expected, processor)?,
+        )?]);
+    }
+    let mut results = kernel(call, &expected)?;
     ensure!(
         results.len() >= call.results,
         "the evaluator supports only {} of the results",
@@ -100,7 +120,7 @@ pub(super) fn move_elements<T: Clone>(
         let found = found.map(|index| table[index as usize].clone());
         Ok((indices.shape().to_vec(), found.collect()))
     };
-    run_kernel(&on_indices)?.iter().map(look_up).collect()
+    run_kernel(&on_indices, None)?.iter().map(look_up).collect()
 }
 
 /// Moves elements that are not whole bytes: strings, and numbers that are packed.

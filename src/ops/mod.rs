@@ -11,6 +11,7 @@ mod fused;
 mod graph_inference;
 mod inference;
 mod movement;
+mod ncnn;
 mod normal_form;
 mod numbers;
 mod registry;
@@ -23,6 +24,7 @@ mod table;
 mod tests;
 
 pub use call::{Arg, Call};
+pub(crate) use evaluation::eval_on;
 pub use evaluation::{checked_size, eval};
 pub use fact::{Fact, Known, LARGEST_SYMBOLIC};
 pub use graph_inference::{

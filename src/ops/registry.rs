@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 
 use super::definition::Definition;
 use super::table::{self, NEWEST_OPSET, OLDEST_OPSET};
-use super::{Call, Fact, Signature, standard};
+use super::{Call, Fact, Signature, fused, ncnn, standard};
 use crate::error::Result;
 use crate::ir::{Dim, Graph, OpName, Tensor};
+use crate::kernels::pooling::tuned::Processor;
 
 /// What a declared operator computes.
 pub trait Meaning: Send + Sync {
@@ -38,6 +39,22 @@ pub trait Meaning: Send + Sync {
 /// Evaluates a declared operator.
 pub type Kernel = Arc<dyn Fn(&Call<Tensor>) -> Result<Vec<Tensor>> + Send + Sync>;
 
+/// A [`Kernel`] that may have a tuned form, which it uses if it is given a processor.
+type Runner = Arc<dyn Fn(&Call<Tensor>, Option<Processor>) -> Result<Vec<Tensor>> + Send + Sync>;
+
+fn runner(kernel: Kernel) -> Runner {
+    Arc::new(move |call, _| kernel(call))
+}
+
+fn built_in_runner(name: &OpName) -> Option<Runner> {
+    match (&*name.domain, &*name.name) {
+        ("fused", "GlobalAvgMaxPool") => Some(Arc::new(fused::planes)),
+        ("fused", "ChannelAvgMax") => Some(Arc::new(fused::channels)),
+        ("ncnn", "Pooling") => Some(Arc::new(ncnn::run)),
+        _ => None,
+    }
+}
+
 /// A standard or declared operator. Handles compare by name.
 #[derive(Clone)]
 pub struct Op(Arc<Parts>);
@@ -47,7 +64,7 @@ struct Parts {
     signature: Signature,
     definition: Definition,
     meaning: Option<Arc<dyn Meaning>>,
-    kernel: Option<Kernel>,
+    kernel: Option<Runner>,
 }
 
 struct Standard {
@@ -78,6 +95,20 @@ impl Op {
             })))
         };
         entry.op.get_or_init(read).clone()
+    }
+
+    /// A declared operator, with its built-in kernel if it has one.
+    pub(super) fn declared(
+        signature: Signature,
+        definition: Definition,
+        meaning: Arc<dyn Meaning>,
+    ) -> Self {
+        Self(Arc::new(Parts {
+            kernel: built_in_runner(&signature.name),
+            signature,
+            definition,
+            meaning: Some(meaning),
+        }))
     }
 
     pub fn name(&self) -> &OpName {
@@ -127,7 +158,7 @@ impl Op {
         &self.0.definition
     }
 
-    pub(super) fn kernel(&self) -> Option<&Kernel> {
+    pub(super) fn kernel(&self) -> Option<&Runner> {
         self.0.kernel.as_ref()
     }
 }
@@ -178,6 +209,15 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// The standard operators, and the built-in ones that no rule file declares.
+    pub(crate) fn built_in() -> Self {
+        let op = ncnn::pooling();
+        Self {
+            declared: [(op.name().clone(), op)].into(),
+            ..Self::default()
+        }
+    }
+
     /// The operator, unless it is a standard one that `opset` lacks or `opset` is not understood.
     pub fn get(&self, name: &OpName, opset: i64) -> Option<Op> {
         let is_understood = (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset);
@@ -208,13 +248,10 @@ impl Registry {
     /// Adds an operator, in place of any declared under the same name.
     pub fn declare(&mut self, signature: Signature, meaning: Arc<dyn Meaning>) -> Op {
         let name = signature.name.clone();
-        let kernel = self.kernels.get(&name).cloned();
-        let op = Op(Arc::new(Parts {
-            signature,
-            definition: Definition::opaque(""),
-            meaning: Some(meaning),
-            kernel: kernel.or_else(|| super::fused::kernel(&name)),
-        }));
+        let mut op = Op::declared(signature, Definition::opaque(""), meaning);
+        if let Some(kernel) = self.kernels.get(&name) {
+            Arc::make_mut(&mut op.0).kernel = Some(runner(kernel.clone()));
+        }
         self.declared.insert(name, op.clone());
         op
     }
@@ -222,7 +259,7 @@ impl Registry {
     /// Gives a declared operator a kernel, which handles obtained from now on use.
     pub fn set_kernel(&mut self, name: &OpName, kernel: Kernel) {
         if let Some(op) = self.declared.get_mut(name) {
-            Arc::make_mut(&mut op.0).kernel = Some(kernel.clone());
+            Arc::make_mut(&mut op.0).kernel = Some(runner(kernel.clone()));
         }
         self.kernels.insert(name.clone(), kernel);
     }

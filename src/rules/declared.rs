@@ -26,6 +26,7 @@ const ATTRIBUTE_KINDS: [(&str, SlotKind); 7] = [
 
 /// Declares the operators of every file, each after those that its body uses.
 pub fn declare_all(library: &Library) -> Result<Registry> {
+    let mut registry = Registry::built_in();
     let mut waiting: Vec<(usize, &ast::Operator)> = Vec::new();
     for (file, item) in library.items() {
         let Item::Operator(operator) = item else {
@@ -35,6 +36,9 @@ pub fn declare_all(library: &Library) -> Result<Registry> {
         if name.op.domain.is_empty() {
             let error = source.error(&name.span, "a declared operator needs a domain");
             return Err(error.with_help(format!("name it like `acme.{}`", name.op)));
+        }
+        if registry.find(&name.op).is_some() {
+            return Err(source.error(&name.span, format!("`{}` is built in", name.op)));
         }
         if let Some((other, _)) = waiting.iter().find(|(_, other)| other.name.op == name.op) {
             let message = format!(
@@ -46,7 +50,6 @@ pub fn declare_all(library: &Library) -> Result<Registry> {
         }
         waiting.push((file, operator));
     }
-    let mut registry = Registry::default();
     while let Some(&(file, first)) = waiting.first() {
         let is_waiting =
             |path: &ast::Path| waiting.iter().any(|(_, other)| other.name.op == path.op);

@@ -4,5 +4,6 @@ mod arrays;
 mod command;
 mod graph_text;
 mod onnx_files;
+mod pooling;
 mod protobuf;
 mod saving;

@@ -2,6 +2,7 @@
 //!
 //! The input is `planes` arrays, one after another, each with the extents of `axes`.
 
+use super::Windows;
 use crate::kernels::strided::coordinates;
 use crate::kernels::{Arithmetic, WindowAxis};
 
@@ -69,6 +70,29 @@ pub fn average_and_max(
         (sum / extent as f64, line.fold(f64::LEAST, f64::larger))
     };
     (0..outer * inner).map(reduce).unzip()
+}
+
+/// Calls `reduce` with the taps of each undilated window over two axes, and the number that count.
+pub(super) fn rectangles(
+    input: &[f64],
+    rows: &Windows,
+    columns: &Windows,
+    reduce: impl Fn(&mut dyn Iterator<Item = f64>, f64) -> f64,
+) -> Vec<f64> {
+    let mut output = Vec::new();
+    for plane in input.chunks(rows.input * columns.input) {
+        for row in &rows.each {
+            for column in &columns.each {
+                let lines = plane.chunks(columns.input).skip(row.first).take(row.count);
+                let taps = lines.flat_map(|line| &line[column.first..][..column.count]);
+                output.push(reduce(
+                    &mut taps.copied(),
+                    (row.counted * column.counted) as f64,
+                ));
+            }
+        }
+    }
+    output
 }
 
 /// Calls `reduce` with the start of each plane and each placement.

@@ -3,7 +3,8 @@
 use super::prelude::*;
 use super::window::{Padding, Window};
 use crate::kernels::WindowAxis;
-use crate::kernels::pooling::reference;
+use crate::kernels::pooling::tuned::{Processor, Reduction};
+use crate::kernels::pooling::{Windows, reference};
 use crate::ops::definition::Evaluate;
 
 const fn windowed(name: &'static str, kernel: Evaluate) -> Definition {
@@ -23,7 +24,11 @@ const fn global(name: &'static str, kernel: Evaluate) -> Definition {
 }
 
 pub(super) const FAMILY: &[Definition] = &[
-    windowed("MaxPool", max).optional_results(),
+    windowed("MaxPool", max)
+        .optional_results()
+        .tuned(|call, out, processor| {
+            tuned_windows(call, &max_axes(call, out)?, processor, Reduction::Max)
+        }),
     windowed("AveragePool", |call, out| {
         let count_pads = call.flag("count_include_pad")?;
         out.filled(reference::average(
@@ -32,6 +37,9 @@ pub(super) const FAMILY: &[Definition] = &[
             &slide(call, out)?,
             count_pads,
         ))
+    })
+    .tuned(|call, out, processor| {
+        tuned_windows(call, &slide(call, out)?, processor, Reduction::Average)
     }),
     windowed("LpPool", |call, out| {
         out.filled(reference::norm(
@@ -48,11 +56,13 @@ pub(super) const FAMILY: &[Definition] = &[
             &whole_plane(call)?,
             false,
         ))
-    }),
+    })
+    .tuned(|call, _, processor| tuned_planes(call, processor, Reduction::Average)),
     global("GlobalMaxPool", |call, out| {
         let peaks = reference::max(&call.load(0)?, planes(out), &whole_plane(call)?);
         out.filled(peaks.iter().map(|peak| peak.0).collect())
-    }),
+    })
+    .tuned(|call, _, processor| tuned_planes(call, processor, Reduction::Max)),
     global("GlobalLpPool", |call, out| {
         out.filled(reference::norm(
             &call.load(0)?,
@@ -114,7 +124,39 @@ fn whole_plane(call: &Call<Fact>) -> Attempt<[WindowAxis; 1]> {
     }])
 }
 
-fn max(call: &Call<Fact>, out: &Expected) -> Results {
+fn tuned_windows(
+    call: &Call<Fact>,
+    axes: &[WindowAxis],
+    processor: Processor,
+    reduction: Reduction,
+) -> Attempt<Vec<f32>> {
+    let count_pads = call.int_or("count_include_pad", 0)? != 0;
+    // The axes are pooled from the last to the first, so what lies between may outgrow both ends.
+    let most = axes.iter().map(|axis| axis.input.max(axis.output));
+    checked_size(
+        &call.extents(0)?[..2]
+            .iter()
+            .copied()
+            .chain(most)
+            .collect::<Vec<_>>(),
+    )?;
+    let windows: Vec<_> = axes
+        .iter()
+        .map(|axis| Windows::sliding(axis, count_pads))
+        .collect();
+    Ok(processor.pool(reduction, &call.tensor(0)?.values()?, &windows))
+}
+
+fn tuned_planes(
+    call: &Call<Fact>,
+    processor: Processor,
+    reduction: Reduction,
+) -> Attempt<Vec<f32>> {
+    let [plane] = whole_plane(call)?;
+    Ok(processor.global(reduction, &call.tensor(0)?.values()?, plane.input))
+}
+
+fn max_axes(call: &Call<Fact>, out: &Expected) -> Attempt<Vec<WindowAxis>> {
     let axes = slide(call, out)?;
     let misses =
         |axis: &WindowAxis| (0..axis.output).any(|window| axis.taps_on_input(window).is_empty());
@@ -122,7 +164,11 @@ fn max(call: &Call<Fact>, out: &Expected) -> Results {
         !axes.iter().any(misses),
         "the evaluator does not support a window that covers only padding, as runtimes differ"
     );
-    let peaks = reference::max(&call.load(0)?, planes(out), &axes);
+    Ok(axes)
+}
+
+fn max(call: &Call<Fact>, out: &Expected) -> Results {
+    let peaks = reference::max(&call.load(0)?, planes(out), &max_axes(call, out)?);
     let mut results = out.filled(peaks.iter().map(|peak| peak.0).collect())?;
     if call.results > 1 {
         let spatial = &call.extents(0)?[2..];

@@ -195,24 +195,21 @@ fn what_cannot_be_evaluated_is_refused() {
 
 #[test]
 fn the_fused_pools_give_the_mean_and_the_maximum() {
-    let cases: [(&str, [&[f64]; 2]); 2] = [
-        ("fused.GlobalAvgMaxPool", [&[2.5, 6.5], &[4.0, 8.0]]),
-        (
-            "fused.ChannelAvgMax",
-            [&[3.0, 4.0, 5.0, 6.0], &[5.0, 6.0, 7.0, 8.0]],
-        ),
-    ];
     let mut call = Call::new(Op::standard("Identity").unwrap(), NEWEST);
     call.put(0, Arg::One(counting(&[1, 2, 2, 2])));
-    for (name, expected) in cases {
-        let results = fused::kernel(&name.into()).unwrap()(&call).unwrap();
-        assert_eq!(
-            results
-                .iter()
-                .map(|r| r.to_f64s().unwrap())
-                .collect::<Vec<_>>(),
-            expected,
-            "{name}"
-        );
-    }
+    let numbers = |results: Result<Vec<Tensor>>| -> Vec<_> {
+        results
+            .unwrap()
+            .iter()
+            .map(|r| r.to_f64s().unwrap())
+            .collect()
+    };
+    assert_eq!(
+        numbers(fused::planes(&call, None)),
+        [[2.5, 6.5], [4.0, 8.0]]
+    );
+    assert_eq!(
+        numbers(fused::channels(&call, None)),
+        [[3.0, 4.0, 5.0, 6.0, 5.0, 6.0, 7.0, 8.0]]
+    );
 }

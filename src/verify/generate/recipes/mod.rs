@@ -24,6 +24,7 @@ pub fn fill(site: &mut Site) -> Result<()> {
     match &*op.name().name {
         _ if site.slot("group").is_some() => windows::convolution(site),
         _ if site.slot("kernel_shape").is_some() => windows::pool(site),
+        _ if site.slot("kernel_w").is_some() => windows::ncnn_pool(site),
         _ if op.meaning().is_some() && !is_variadic => Ok(()),
         "GlobalAveragePool" | "GlobalMaxPool" | "GlobalLpPool" | "LRN" => windows::planes(site),
         "Resize" => windows::resize(site),

@@ -90,6 +90,35 @@ fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
         .map(drop)
 }
 
+pub fn ncnn_pool(site: &mut Site) -> Result<()> {
+    let rank = site.dice().pick(&[4, 4, 4, 3]);
+    let shape = site.dice().list(rank, |dice, axis| {
+        1 + dice.below(if axis + 2 < rank { 2 } else { 8 })
+    });
+    site.operand(0, Want::loose(DType::F32, shape))?;
+    let choices: [(&[&str], &[i64]); _] = [
+        (&["pooling_type", "avgpool_count_include_pad"], &[0, 1]),
+        (&["global_pooling", "adaptive_pooling"], &[0, 0, 0, 1]),
+        (&["pad_mode"], &[0, 1, 2, 3]),
+        (
+            &["kernel_w", "kernel_h", "stride_w", "stride_h"],
+            &[1, 2, 2, 3],
+        ),
+        (
+            &["pad_left", "pad_top", "pad_right", "pad_bottom"],
+            &[0, 0, 0, 1, 2],
+        ),
+        (&["out_w", "out_h"], &[1, 2, 3, -233]),
+    ];
+    for (names, values) in choices {
+        for name in names {
+            let value = site.dice().pick(values);
+            site.int(name, value)?;
+        }
+    }
+    Ok(())
+}
+
 pub fn convolution(site: &mut Site) -> Result<()> {
     let (asked, channels) = (site.want.shape.get(1).copied(), site.extent().max(1));
     let x = image(site, Some(channels))?;

@@ -12,6 +12,7 @@ pub mod kernels;
 pub mod onnx;
 pub mod ops;
 pub mod optimizer;
+pub mod plan;
 pub mod report;
 pub mod rules;
 pub mod text;

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
+use super::sizes::Sizes;
 use super::streams;
 use crate::error::{Error, Result};
 use crate::eval::{Evaluator, Profile};
 use crate::files::npz;
-use crate::ops::Registry;
+use crate::plan::Plan;
+use crate::rules::RuleSet;
 use crate::{disk, eval, text};
 
 /// The stack of the thread that evaluates. Subgraphs and calls are run by recursion.
@@ -25,8 +27,10 @@ pub struct Eval {
     inputs: Option<PathBuf>,
     /// Where to write the outputs [default: print the start of each]
     #[arg(short, long, value_name = "OUT.npz")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(npz_path))]
+    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("npz")))]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    sizes: Sizes,
     /// Threads for the tuned kernels [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -38,19 +42,29 @@ pub struct Eval {
     profile: bool,
     /// Also write the times as JSON
     #[arg(long, value_name = "FILE.json", requires = "profile")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("json")))]
     report: Option<PathBuf>,
+    /// Run from the arena that `rewrite plan` lays out
+    #[arg(long, conflicts_with = "profile")]
+    plan: bool,
+    /// The target to plan for [default: the graph's, or onnx]
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
 }
 
 impl Eval {
-    pub fn run(self, registry: &Registry) -> Result<()> {
+    pub fn run(self, rules: &RuleSet) -> Result<()> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0).into());
         let pool = pool.stack_size(STACK).build();
         let pool = pool.map_err(|error| Error::new(format!("cannot start threads: {error}")))?;
-        pool.install(|| self.evaluate(registry, pool.current_num_threads()))
+        pool.install(|| self.evaluate(rules, pool.current_num_threads()))
     }
 
-    fn evaluate(&self, registry: &Registry, threads: usize) -> Result<()> {
-        let graph = streams::read_model(&self.input, registry)?;
+    fn evaluate(&self, rules: &RuleSet, threads: usize) -> Result<()> {
+        let (registry, target) = (rules.registry(), self.target.as_deref());
+        target.map(|name| rules.target(name)).transpose()?;
+        let mut graph = streams::read_model(&self.input, registry)?;
+        self.sizes.fix(&mut graph, rules)?;
         let inputs = match &self.inputs {
             Some(path) => npz::load(path)?,
             None => eval::random_inputs(&graph, 0)?,
@@ -66,7 +80,10 @@ impl Eval {
             true => Evaluator::new(registry),
             false => Evaluator::new(registry).tuned(threads),
         };
-        let outputs = evaluator.run(&graph, inputs)?;
+        let outputs = match self.plan {
+            true => Plan::new(&graph, rules, target)?.run(&graph, &mut evaluator, inputs)?,
+            false => evaluator.run(&graph, inputs)?,
+        };
         match &self.output {
             Some(path) => npz::save(&outputs, path),
             None => {
@@ -77,12 +94,4 @@ impl Eval {
             }
         }
     }
-}
-
-/// Keeps a slip such as `-o model.onnx` from replacing a model with arrays.
-fn npz_path(path: PathBuf) -> Result<PathBuf, &'static str> {
-    let is_npz = path
-        .extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("npz"));
-    is_npz.then_some(path).ok_or("the name must end in .npz")
 }

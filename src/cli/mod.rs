@@ -4,7 +4,9 @@ mod check;
 mod convert;
 mod eval;
 mod optimize;
+mod plan;
 mod rules;
+mod sizes;
 mod streams;
 mod test;
 
@@ -44,6 +46,7 @@ enum Command {
     Check(check::Check),
     Convert(convert::Convert),
     Eval(eval::Eval),
+    Plan(plan::Plan),
     Rules(rules::Rules),
     Test(test::Test),
 }
@@ -74,7 +77,8 @@ fn run(mut arguments: Arguments) -> Result<u8> {
         Some(Command::Check(command)) => return command.run(&rules),
         Some(Command::Test(command)) => return command.run(&rules),
         Some(Command::Convert(command)) => command.run(rules.registry())?,
-        Some(Command::Eval(command)) => command.run(rules.registry())?,
+        Some(Command::Eval(command)) => command.run(&rules)?,
+        Some(Command::Plan(command)) => command.run(&rules)?,
         Some(Command::Rules(command)) => command.run(&rules)?,
     }
     Ok(0)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::sizes::Sizes;
 use super::{FAILED, streams};
 use crate::disk;
 use crate::error::{Error, Result};
@@ -59,12 +60,8 @@ pub struct Options {
     /// Raise the model's opset first, so that newer operators can be used
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
-    /// Fix a dynamic dimension
-    #[arg(long, value_name = "NAME=N", value_parser = parse_dim)]
-    dim: Vec<(String, usize)>,
-    /// Fix the shape of an input
-    #[arg(long, value_name = "NAME=N,N,..", value_parser = parse_shape)]
-    input_shape: Vec<(String, Vec<usize>)>,
+    #[command(flatten)]
+    sizes: Sizes,
     /// Multiply the limits on saturation
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     effort: u16,
@@ -84,17 +81,7 @@ impl Options {
             .iter()
             .fold(optimizer, |optimizer, name| optimizer.skip(name));
         optimizer = self.opset.into_iter().fold(optimizer, Optimizer::opset);
-        optimizer = self
-            .dim
-            .iter()
-            .fold(optimizer, |optimizer, (name, extent)| {
-                optimizer.dim(name, *extent)
-            });
-        self.input_shape
-            .iter()
-            .fold(optimizer, |optimizer, (name, shape)| {
-                optimizer.input_shape(name, shape)
-            })
+        self.sizes.given_to(optimizer)
     }
 }
 
@@ -182,28 +169,4 @@ fn progress_bar(is_quiet: bool) -> ProgressBar {
         });
     }
     bar
-}
-
-fn parse_shape(text: &str) -> Result<(String, Vec<usize>), String> {
-    let (name, extents) = text
-        .rsplit_once('=')
-        .ok_or("expected a name, `=`, and sizes")?;
-    let extents = extents
-        .trim()
-        .trim_matches(['[', ']'])
-        .split_terminator(',')
-        .map(str::trim);
-    let extents = extents.map(|extent| {
-        extent
-            .parse()
-            .map_err(|_| format!("`{extent}` is not a size"))
-    });
-    Ok((name.trim().to_owned(), extents.collect::<Result<_, _>>()?))
-}
-
-fn parse_dim(text: &str) -> Result<(String, usize), String> {
-    match parse_shape(text)? {
-        (name, extents) if extents.len() == 1 => Ok((name, extents[0])),
-        _ => Err("expected one size".into()),
-    }
 }

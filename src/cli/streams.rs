@@ -36,6 +36,14 @@ pub fn model_path(path: PathBuf) -> Result<PathBuf, String> {
     }
 }
 
+/// Parses the name of a file to write. It keeps a slip such as `-o model.onnx` from replacing a model.
+pub fn ending_in(extension: &'static str) -> impl Fn(PathBuf) -> Result<PathBuf, String> + Clone {
+    move |path| match path.extension() {
+        Some(end) if end.eq_ignore_ascii_case(extension) => Ok(path),
+        _ => Err(format!("the name must end in .{extension}")),
+    }
+}
+
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();

@@ -94,6 +94,21 @@ impl<'a> Evaluator<'a> {
         self.block(&mut Frame::new(&body, opset), &body.main, operands)
     }
 
+    /// The results of one node of the main block, given the values that it reads.
+    pub(crate) fn run_node(
+        &mut self,
+        graph: &Graph,
+        node: &Node,
+        values: FxHashMap<ValueId, Tensor>,
+    ) -> Result<Vec<Tensor>> {
+        let mut frame = Frame {
+            values,
+            ..Frame::new(graph, graph.opset())
+        };
+        self.node(&mut frame, node)
+            .map_err(|error| error.within(graph.describe(node)))
+    }
+
     pub(super) fn block(
         &mut self,
         frame: &mut Frame,

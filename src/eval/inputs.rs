@@ -49,7 +49,7 @@ fn random_tensor(random: &mut fastrand::Rng, dtype: DType, shape: &[usize]) -> R
 }
 
 /// The inputs in the graph's order, with defaults filled in and types checked.
-pub(super) fn arrange(graph: &Graph, mut given: Tensors) -> Result<Vec<Tensor>> {
+pub(crate) fn arrange(graph: &Graph, mut given: Tensors) -> Result<Vec<Tensor>> {
     let values = || graph.main.inputs.iter().map(|&id| &graph[id]);
     let names: rustc_hash::FxHashSet<_> = values().map(|value| &value.name).collect();
     if let Some(name) = given.keys().find(|name| !names.contains(name)) {

@@ -6,6 +6,7 @@ mod inputs;
 mod profile;
 
 pub use evaluator::{Evaluator, Observer};
+pub(crate) use inputs::arrange;
 pub use inputs::random_inputs;
 pub use profile::Profile;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Tensor, Type};
+use super::{Storage, Tensor, Type};
 
 /// A model: a main block of nodes, with its values, local functions and metadata.
 ///
@@ -56,6 +56,7 @@ pub struct Value {
     pub constant: Option<Tensor>,
     /// What an input holds when the caller gives nothing. It is not a constant.
     pub default: Option<Tensor>,
+    pub(crate) storage: Option<Box<Storage>>,
     pub notes: Notes,
 }
 

@@ -142,6 +142,26 @@ pub fn copy(
     )
 }
 
+/// The reverse of [`copy`]: spreads a row-major array over `bytes`, at these strides.
+pub fn scatter(
+    array: &[u8],
+    bytes: &mut [u8],
+    width: usize,
+    shape: &[usize],
+    strides: &[isize],
+    start: usize,
+) {
+    let rows = Rows::new(shape, strides, &self::strides(shape));
+    let run = if rows.steps[0] == 1 { rows.length } else { 1 };
+    rows.for_each(start, &mut |to, from| {
+        let pieces = array[from * width..][..rows.length * width].chunks(run * width);
+        for (index, piece) in pieces.enumerate() {
+            let at = to.wrapping_add_signed(index as isize * rows.steps[0]);
+            bytes[at * width..][..piece.len()].copy_from_slice(piece);
+        }
+    });
+}
+
 /// Picks slices along an axis; `None` picks a slice filled with `fill`, which is one element.
 pub fn take(
     bytes: &[u8],

@@ -4,6 +4,7 @@ mod compile;
 mod declared;
 mod explain;
 mod files;
+mod layouts;
 pub mod program;
 mod rule;
 mod run;

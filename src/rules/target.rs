@@ -8,10 +8,12 @@ use rustc_hash::FxHashMap;
 
 use super::compile::Compiler;
 use super::files::Library;
+use super::layouts;
 use super::program::Program;
 use super::run::Run;
 use crate::egraph::{Costs, Group, Prices, View};
 use crate::error::Result;
+use crate::ir::{Layout, Stride};
 use crate::ops::{Op, Registry};
 use crate::syntax::rules::{self as ast, Item, TargetLine};
 
@@ -25,10 +27,34 @@ pub struct Target {
     costs: FxHashMap<Op, Vec<Arc<Program>>>,
     /// The `fuses` lines, by the last operator of their group.
     groups: FxHashMap<Op, Vec<Arc<Program>>>,
+    /// From the last `layout` line that names each operator.
+    layouts: FxHashMap<Op, Arc<[Layout]>>,
 }
 
 impl Target {
     pub const DEFAULT: &str = "onnx";
+
+    /// The layouts that an operator takes, the preferred first; none if no line names it.
+    pub(crate) fn layouts(&self, op: &Op) -> &[Layout] {
+        self.layouts.get(op).map_or(&[], |layouts| layouts)
+    }
+
+    /// The largest alignment that any operator asks for.
+    pub(crate) fn alignment(&self) -> usize {
+        let layouts = self.layouts.values().flat_map(|layouts| layouts.iter());
+        let strides = layouts.flat_map(|layout| {
+            layout
+                .named
+                .iter()
+                .map(|named| named.1)
+                .chain(layout.others)
+        });
+        let bytes = |stride| match stride {
+            Stride::Aligned(bytes) => bytes,
+            Stride::Any | Stride::Compact => 1,
+        };
+        strides.map(bytes).fold(1, usize::max)
+    }
 }
 
 impl Costs for Target {
@@ -148,6 +174,16 @@ fn compile(
                         ops.into_iter()
                             .map(|op| (op, matches!(line, TargetLine::Has(_)))),
                     );
+                }
+            }
+            TargetLine::Layout(paths, written) => {
+                let compile = |layout| layouts::compile(layout, &library.files[file].source);
+                let accepted: Arc<[_]> = written.iter().map(compile).collect::<Result<_>>()?;
+                for path in paths {
+                    let ops = library.operators(registry, file, path)?;
+                    target
+                        .layouts
+                        .extend(ops.into_iter().map(|op| (op, accepted.clone())));
                 }
             }
             TargetLine::Fuses(calls, clauses) => {

@@ -50,6 +50,8 @@ pub enum Parameter<'s> {
 pub struct Binding<'s> {
     pub name: Name<'s>,
     pub ty: Option<Spanned<Type>>,
+    /// The settings in braces after an input or an output.
+    pub storage: Vec<Argument<'s>>,
 }
 
 pub enum Statement<'s> {

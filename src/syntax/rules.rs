@@ -147,6 +147,35 @@ pub enum TargetLine {
     Lacks(Vec<Path>),
     Cost(Expr, Expr, Vec<Clause>),
     Fuses(Expr, Vec<Clause>),
+    Layout(Vec<Path>, Vec<Layout>),
+}
+
+/// `NCHW(H = aligned(16))`
+#[derive(Debug)]
+pub struct Layout {
+    pub order: Name,
+    pub strides: Vec<Stride>,
+}
+
+#[derive(Debug)]
+pub struct Stride {
+    pub dimension: Option<Name>,
+    pub kind: Name,
+    pub bytes: Option<Name>,
+}
+
+/// Refuses a line of a target that starts with any other name than `layout`.
+fn expect_layout(source: &Source, Name { text, span }: &Name) -> Result<()> {
+    if text == "layout" {
+        return Ok(());
+    }
+    let words = ["has", "lacks", "cost", "fuses", "layout"];
+    let error = source.error(span, format!("unexpected `{text}`"));
+    let error = error.with_help(format!(
+        "a line of a target starts with one of {}",
+        words.join(", ")
+    ));
+    Err(error.suggesting(text, words))
 }
 
 #[derive(Clone, Debug)]

@@ -5,6 +5,7 @@ mod check;
 mod literal;
 mod print;
 mod read;
+mod storage;
 mod weights;
 mod words;
 

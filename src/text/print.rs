@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::calls::kind_word;
 use super::check::{self, Checker};
-use super::literal;
 use super::words::{self, KINDS, joined};
+use super::{literal, storage};
 use crate::ir::{
     Attribute, Block, DType, Function, Graph, Homes, Names, Namespace, Node, Tensor, Type, ValueId,
 };
@@ -148,7 +148,13 @@ impl<'a> Printer<'a> {
         for node in &block.nodes {
             lines += &format!("{indent}{};\n", self.node(node, &indent));
         }
-        let outputs = block.outputs.iter().map(|&id| words::name(&self.names[id]));
+        let outputs = block.outputs.iter().map(|&id| {
+            let stated = graph[id]
+                .storage
+                .as_deref()
+                .filter(|_| std::ptr::eq(block, &graph.main) && !block.inputs.contains(&id));
+            words::name(&self.names[id]).into_owned() + &storage::print(stated)
+        });
         format!(
             "({}) -> ({}) {{\n{lines}{margin}}}",
             joined(parameters),
@@ -158,7 +164,7 @@ impl<'a> Printer<'a> {
 
     fn input(&mut self, id: ValueId) -> String {
         let value = &self.graph[id];
-        let binding = self.binding(id, &value.ty);
+        let binding = self.binding(id, &value.ty) + &storage::print(value.storage.as_deref());
         let name = self.names[id].to_owned();
         match &value.default {
             None => binding,

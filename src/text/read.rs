@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::check::{self, Checker};
 use super::literal::{self, Literal};
+use super::storage;
 use super::weights::{self, Weights};
 use crate::error::{Error, Result, Source, Span, bail, ensure};
 use crate::ir::{Block, DType, Function, Graph, Node, Scopes, Tensor, Type, ValueId};
@@ -33,10 +34,12 @@ pub fn parse(name: &str, text: &str, path: Option<&Path>, registry: &Registry) -
         filled: 0,
         literals: IndexMap::new(),
         declarations: FxHashMap::default(),
+        ports: Vec::new(),
     };
     reader.header(&items)?;
     let sites = reader.bodies(&items)?;
     reader.assign_types(&sites)?;
+    reader.assign_storage()?;
     Ok(reader.graph)
 }
 
@@ -57,6 +60,8 @@ pub struct Reader<'e> {
     pub literals: IndexMap<ValueId, (Literal<'e>, Span)>,
     /// Where each declared type is written.
     declarations: FxHashMap<ValueId, Span>,
+    /// The inputs and outputs of every block, and whether each is an input.
+    ports: Vec<(ValueId, &'e Binding<'e>, bool)>,
 }
 
 /// Where a node is written. Sites are listed in the order of [`Block::all_nodes`].
@@ -213,6 +218,7 @@ impl<'e> Reader<'e> {
                         self.graph[id].default = Some(self.contents_of(id, default)?);
                     }
                     block.inputs.push(id);
+                    self.ports.push((id, binding, true));
                 }
                 Parameter::Attribute(..) if of_function => {}
                 Parameter::Attribute(name, _) => {
@@ -262,6 +268,7 @@ impl<'e> Reader<'e> {
         self.scopes.leave(&mut self.graph, &mut block, outputs);
         sites.extend(vec![Site::default(); block.nodes.len() - order.len()]);
         for (&id, output) in block.outputs.iter().zip(&text.outputs) {
+            self.ports.push((id, output, false));
             let Some((ty, span)) = &output.ty else {
                 continue;
             };
@@ -274,7 +281,7 @@ impl<'e> Reader<'e> {
         Ok(block)
     }
 
-    fn define(&mut self, Binding { name, ty }: &Binding) -> Result<ValueId> {
+    fn define(&mut self, Binding { name, ty, .. }: &Binding) -> Result<ValueId> {
         let id = self.graph.add_value(&*name.text, Type::Unknown);
         if !self.scopes.define(&name.text, id) {
             return Err(self
@@ -447,6 +454,23 @@ impl<'e> Reader<'e> {
                 true => check::of_output(&value.ty, &fact.ty),
                 false => check::refined(&value.ty, &fact.ty),
             };
+        }
+        Ok(())
+    }
+
+    fn assign_storage(&mut self) -> Result<()> {
+        for &(id, binding, is_input) in self.ports.iter().filter(|port| !port.1.storage.is_empty())
+        {
+            let Block {
+                inputs, outputs, ..
+            } = &self.graph.main;
+            if !(if is_input { inputs } else { outputs }).contains(&id) {
+                let message = "only the main graph's inputs and outputs state how they are stored";
+                return Err(self.source.error(&binding.name.span, message));
+            }
+            let value = &mut self.graph[id];
+            let own = value.storage.get_or_insert_default();
+            storage::read(&binding.storage, &value.ty, is_input, own, self.source)?;
         }
         Ok(())
     }

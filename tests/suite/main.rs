@@ -4,6 +4,7 @@ mod arrays;
 mod command;
 mod graph_text;
 mod onnx_files;
+mod planning;
 mod pooling;
 mod protobuf;
 mod saving;

@@ -1,0 +1,47 @@
+//! `rewrite plan`
+
+use std::path::PathBuf;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
+use super::sizes::Sizes;
+use super::streams;
+use crate::disk;
+use crate::error::Result;
+use crate::rules::RuleSet;
+
+/// Plan a model's memory: layouts, strides, scale factors, offsets and copies
+#[derive(clap::Args)]
+pub struct Plan {
+    /// A .onnx or .graph file, or - for standard input
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The target, which decides the layouts that operators take [default: the graph's, or onnx]
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
+    #[command(flatten)]
+    sizes: Sizes,
+    /// Print JSON in place of the table
+    #[arg(long)]
+    json: bool,
+    /// Also draw the arena over time
+    #[arg(short, long, value_name = "ARENA.svg")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("svg")))]
+    output: Option<PathBuf>,
+}
+
+impl Plan {
+    pub fn run(self, rules: &RuleSet) -> Result<()> {
+        let mut graph = streams::read_model(&self.input, rules.registry())?;
+        self.sizes.fix(&mut graph, rules)?;
+        let plan = crate::plan::Plan::new(&graph, rules, self.target.as_deref())?;
+        if let Some(path) = &self.output {
+            disk::replace(path, &plan.to_svg().into_bytes().into())?;
+        }
+        streams::print(&if self.json {
+            streams::json(&plan)?
+        } else {
+            format!("{plan}\n")
+        })
+    }
+}

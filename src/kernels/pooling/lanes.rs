@@ -164,6 +164,17 @@ pub fn load_available<S: Simd>(floats: &[f32], at: usize) -> S::f32s {
     }
 }
 
+/// Hints that the float at `at`, which may lie outside `floats`, will soon be used.
+#[inline(always)]
+pub fn prefetch<T>(floats: &[T], at: usize) {
+    let _address = floats.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Writes a vector at `at`. `T` is `f32`, or the element of a [`Blank`].
 ///
 /// # Safety
@@ -182,6 +193,52 @@ pub unsafe fn store<S: Simd, T>(floats: &mut [T], at: usize, vector: S::f32s) {
     }
 }
 
+/// Writes as much of a vector at `at` as `floats` has room for.
+#[inline(always)]
+pub fn store_available<S: Simd>(floats: &mut Blank, at: usize, vector: S::f32s) {
+    #[cold]
+    fn partly(rest: &mut Blank, lanes: &[f32]) {
+        rest.write_copy_of_slice(&lanes[..rest.len()]);
+    }
+    match floats.get_mut(at..at + S::F32_LANES) {
+        // SAFETY: the slice is one vector long.
+        Some(lanes) => unsafe { store::<S, _>(lanes, 0, vector) },
+        None => partly(&mut floats[at..], as_floats::<S>(&{ vector })),
+    }
+}
+
+/// The `length` floats from `before` ahead of `start`. Where they overhang `floats`, they are a copy with zeros there.
+#[inline(always)]
+pub fn with_margins<'a>(
+    floats: &'a [f32],
+    start: usize,
+    before: usize,
+    length: usize,
+    spare: &'a mut Vec<f32>,
+) -> &'a [f32] {
+    #[cold]
+    fn copy<'a>(
+        present: &[f32],
+        missing: usize,
+        length: usize,
+        spare: &'a mut Vec<f32>,
+    ) -> &'a [f32] {
+        spare.clear();
+        spare.resize(missing, 0.0);
+        spare.extend_from_slice(&present[..present.len().min(length)]);
+        spare.resize(length, 0.0);
+        spare
+    }
+    let (rest, missing) = (
+        &floats[start.saturating_sub(before)..],
+        before.saturating_sub(start),
+    );
+    match rest.get(..length) {
+        Some(whole) if missing == 0 => whole,
+        _ => copy(rest, missing, length, spare),
+    }
+}
+
 /// Lets a kernel write to floats that already have values.
 pub fn as_blank(floats: &mut [f32]) -> &mut Blank {
     // SAFETY: the layouts are the same, and the kernels write nothing but floats.
@@ -197,6 +254,28 @@ pub fn as_floats<S: Simd>(vector: &S::f32s) -> &[f32] {
 #[inline(always)]
 pub fn first_lanes<S: Simd>(simd: S, count: usize) -> S::m32s {
     simd.mask_between_m32s(0, count as u32).mask()
+}
+
+/// A mask of the lanes whose `places` are among the `count` whole numbers from `first`.
+#[inline(always)]
+pub fn mask<S: Simd>(simd: S, places: &[f32], first: f32, count: usize) -> S::m32s {
+    let places = simd.sub_f32s(load_available::<S>(places, 0), simd.splat_f32s(first));
+    let is_reached = simd.greater_than_or_equal_f32s(places, simd.splat_f32s(0.0));
+    simd.and_m32s(
+        is_reached,
+        simd.less_than_f32s(places, simd.splat_f32s(count as f32)),
+    )
+}
+
+/// The vector that starts one lane into two vectors laid end to end.
+#[inline(always)]
+pub fn shifted<S: Simd>(pair: [S::f32s; 2]) -> S::f32s {
+    let (lanes, mut picked) = (bytemuck::cast_slice::<_, f32>(&pair), pair[0]);
+    let places: &mut [f32] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut picked));
+    for (lane, place) in places.iter_mut().enumerate() {
+        *place = lanes[lane + 1];
+    }
+    picked
 }
 
 /// Every other group of `group` lanes, from the group `first`, of two vectors laid end to end.

@@ -1,5 +1,7 @@
 //! Pooling: reference kernels for any type, and tuned ones for `f32`.
 
+mod flat;
+mod halving;
 mod lanes;
 pub mod ncnn;
 pub(crate) mod reference;

@@ -109,7 +109,15 @@ fn random_axis(
 
 #[test]
 fn windows_agree_with_the_reference() {
-    let common = [(2, 2, 0), (3, 2, 1), (3, 2, 0), (3, 1, 1), (5, 1, 2)];
+    let common = [
+        (2, 2, 0),
+        (3, 2, 1),
+        (3, 2, 0),
+        (3, 1, 1),
+        (5, 1, 2),
+        (7, 1, 3),
+        (2, 2, 1),
+    ];
     for seed in 0..600 {
         let random = &mut Rng::with_seed(seed);
         let common = common.get(random.usize(..2 * common.len())).copied();

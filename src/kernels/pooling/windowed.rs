@@ -1,4 +1,4 @@
-//! The tuned kernel for windows over two axes.
+//! The tuned kernel for any windows over two axes.
 //!
 //! A window is separable. For each row of output, the rows under the window are first reduced to
 //! one *line*, in a buffer that stays in the nearest cache and holds the padding. The windows
@@ -10,6 +10,8 @@ use std::marker::PhantomData;
 
 use pulp::{Simd, WithSimd};
 
+use super::flat::Flat;
+use super::halving::Halving;
 use super::lanes::{
     Blank, Processor, Reduce, WIDEST, alternate, as_blank, first_lanes, load, load_available,
     reduce, store,
@@ -32,19 +34,13 @@ pub struct Planes<'a> {
 impl Planes<'_> {
     /// Writes every float of each plane of `output`, and may write those between planes.
     pub fn pool<R: Reduce>(&self, processor: Processor, input: &[f32], output: &mut Blank) {
-        let kind = PhantomData::<R>;
-        if self.pack == 1
-            && self.rows.is_pairs()
-            && self.columns.is_pairs()
-            && self.columns.count() >= processor.lanes()
-        {
-            return processor.run(Quads {
-                planes: self,
-                input,
-                output,
-                kind,
-            });
+        if let Some(kernel) = Halving::<R>::new(self, input, output) {
+            return processor.run(kernel);
         }
+        if let Some(kernel) = Flat::<R>::new(self, input, output) {
+            return processor.run(kernel);
+        }
+        let kind = PhantomData::<R>;
         let line = Line::new(self, processor.lanes(), R::IS_SUM);
         let height = (BAND / line.pitch).clamp(1, self.rows.count());
         let mut buffer = vec![R::IDENTITY; height * line.pitch + WIDEST];
@@ -254,8 +250,6 @@ impl<R: Reduce> WithSimd for Across<'_, R> {
             (Walk::Dense { taps: 3 }, ..) => self.even(simd, 3, apart, None),
             (Walk::Dense { taps: 5 }, ..) => self.even(simd, 5, apart, None),
             (Walk::Dense { taps }, ..) => self.even(simd, taps, apart, None),
-            (Walk::Halving { taps: 2 }, 1, 1) => self.even(simd, 2, 1, Some(1)),
-            (Walk::Halving { taps: 3 }, 1, 1) => self.even(simd, 3, 1, Some(1)),
             (Walk::Halving { taps }, 1, _) => self.even(simd, taps, apart, Some(1)),
             (Walk::Halving { taps }, 4, _) if S::F32_LANES > 4 => {
                 self.even(simd, taps, apart, Some(4))
@@ -358,55 +352,5 @@ impl<R: Reduce> Across<'_, R> {
     fn check_room(&self) {
         assert!(self.rows.len() * self.line.length + WIDEST <= self.output.len());
         assert!(!R::IS_SUM || self.line.length + WIDEST <= self.line.reciprocals.len());
-    }
-}
-
-/// The commonest pool, 2x2 with stride 2, straight from input to output.
-struct Quads<'a, R> {
-    planes: &'a Planes<'a>,
-    input: &'a [f32],
-    output: &'a mut Blank,
-    kind: PhantomData<R>,
-}
-
-impl<R: Reduce> WithSimd for Quads<'_, R> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let Planes {
-            rows,
-            columns,
-            input_step,
-            output_step,
-            ..
-        } = *self.planes;
-        let (width, length) = (columns.input, columns.count());
-        assert!(S::F32_LANES <= length && 2 * length <= width);
-        for (plane, output) in self.output.chunks_mut(output_step).enumerate() {
-            let pairs = self.input[plane * input_step..][..2 * rows.count() * width]
-                .chunks_exact(2 * width);
-            for (pair, output) in pairs.zip(output.chunks_exact_mut(length)) {
-                let mut next = 0;
-                while next < length {
-                    let at = next.min(length - S::F32_LANES);
-                    // SAFETY: by the assertion, twice these columns lie within each of the rows.
-                    unsafe {
-                        let left = reduce::<R, S>(simd, pair, 2 * at, 2, width);
-                        let both = [
-                            left,
-                            reduce::<R, S>(simd, pair, 2 * at + S::F32_LANES, 2, width),
-                        ];
-                        let mut totals =
-                            R::lanes(simd, alternate::<S>(both, 1, 0), alternate::<S>(both, 1, 1));
-                        if R::IS_SUM {
-                            totals = simd.mul_f32s(totals, simd.splat_f32s(0.25));
-                        }
-                        store::<S, _>(output, at, totals);
-                    }
-                    next += S::F32_LANES;
-                }
-            }
-        }
     }
 }

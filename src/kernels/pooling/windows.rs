@@ -95,14 +95,6 @@ impl Windows {
         Self::sliding(&axis, false)
     }
 
-    /// Whether the windows are the first, second, third, .. pair of the input.
-    pub(super) fn is_pairs(&self) -> bool {
-        let is_pair = |(index, taps): (usize, &Taps)| {
-            (taps.first, taps.count, taps.counted) == (2 * index, 2, 2)
-        };
-        self.dilation == 1 && self.each.iter().enumerate().all(is_pair)
-    }
-
     /// Whether some window lies wholly on the padding.
     pub(super) fn has_empty(&self) -> bool {
         self.each.iter().any(|taps| taps.count == 0)

@@ -56,6 +56,11 @@ fn ncnn_pooling_becomes_a_standard_pool() {
             "count_include_pad = 1",
         ),
         (
+            "f32[1, 2, 5, 5]",
+            "pooling_type = 1, kernel_w = 3, pad_left = 1, pad_mode = 2",
+            "pads = [1, 1, 1, 1])",
+        ),
+        (
             "f32[2, 5, 5]",
             "kernel_w = 2, stride_w = 2, pad_left = 1",
             "Pad(",

@@ -123,12 +123,8 @@ impl<R: Reduce> Flat<'_, R> {
                 let tap =
                     |tap: usize| unsafe { load::<S>(input, vector * S::F32_LANES + tap * pack) };
                 let mut sum = simd.select_f32s(masks[0], tap(0), identity);
-                for index in 1..across {
-                    sum = R::lanes(
-                        simd,
-                        sum,
-                        simd.select_f32s(masks[index], tap(index), identity),
-                    );
+                for (index, &mask) in masks.iter().enumerate().skip(1) {
+                    sum = R::lanes(simd, sum, simd.select_f32s(mask, tap(index), identity));
                 }
                 *total = sum;
                 prefetch(self.output, plane * output_step + vector * S::F32_LANES);

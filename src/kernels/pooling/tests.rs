@@ -219,7 +219,7 @@ fn assert_pools(pooling: Pooling, planar: Image, input: &[f32], expected: &[f64]
     };
     let packs = [1, 4, 8, 16]
         .into_iter()
-        .filter(|pack| planar.channels % pack == 0);
+        .filter(|pack| planar.channels.is_multiple_of(*pack));
     let packed =
         packs.map(|pack| Image::packed(planar.channels, planar.height, planar.width, pack));
     for image in packed.chain([planar]) {

@@ -3,13 +3,13 @@
 use std::cell::{Cell, OnceCell, RefCell};
 
 use egg::{DidMerge, Id};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::saturate::{Application, Proposal};
+use super::proposal::{Application, Proposal};
 use super::shapes::Shapes;
 use super::{ENode, View};
-use crate::ir::Tensor;
+use crate::ir::{Dim, Tensor};
 use crate::ops::{Fact, Known};
 
 pub type EGraph = egg::EGraph<ENode, Analysis>;
@@ -27,6 +27,8 @@ pub struct Class {
     pub members: SmallVec<[Id; 2]>,
     /// The time at which rules last searched the class.
     pub searched: u32,
+    /// Whether the block reads it more than once.
+    pub is_shared: bool,
 }
 
 /// The notes on one node.
@@ -42,6 +44,8 @@ pub struct Notes {
     pub forbidden_by: Option<u32>,
     /// The rule that made a shorter form of it, and so need not look into it again.
     pub shortened_by: Option<u32>,
+    /// One call that is no dearer does its work and that of its operand.
+    pub is_absorbed: Cell<bool>,
     /// It equals a value that it is computed from, or repeats what an older node computes.
     pub is_redundant: bool,
     /// It means something else in the newest opset, for which rules are written.
@@ -50,6 +54,7 @@ pub struct Notes {
     pub touched: Cell<u32>,
     /// One bit a slot: whether leaving the slot out would mean the same.
     pub defaults: OnceCell<u64>,
+    pub cost: OnceCell<u64>,
 }
 
 #[derive(Default)]
@@ -60,6 +65,8 @@ pub struct Analysis {
     pub(super) notes: Vec<Notes>,
     pub(super) constants: FxHashMap<Tensor, Id>,
     pub(super) shapes: Shapes,
+    /// The first extents of the block's inputs.
+    pub(super) batches: FxHashSet<Dim>,
     /// The class of the node that is being added, which has been inferred already.
     pub(super) next: Class,
     pub(super) clock: u32,
@@ -121,11 +128,12 @@ impl egg::Analysis<ENode> for Analysis {
         }
         kept.stored_bytes = kept.stored_bytes.or(other.stored_bytes);
         kept.searched = kept.searched.max(other.searched);
+        kept.is_shared |= other.is_shared;
         kept.members.extend(other.members);
         DidMerge(false, false)
     }
 
-    /// Keeps the list of members sorted, short and free of repeats.
+    /// Keeps the list of members sorted, short and free of repeats, and merges what they show equal.
     fn modify(egraph: &mut EGraph, class: Id) {
         if egraph[class].data.members.len() < 2 {
             return;
@@ -158,5 +166,8 @@ impl egg::Analysis<ENode> for Analysis {
             );
         }
         egraph[class].data.members = kept;
+        while let Some((a, b)) = View(egraph).equal_sources(class) {
+            egraph.union(a, b);
+        }
     }
 }

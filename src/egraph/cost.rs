@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Head, Lowered, View, fold};
-use crate::ir::{Block, Dim};
+use crate::ir::Dim;
 use crate::ops::{self, Fact, Op};
 
 /// What it costs to start any operator.
@@ -41,31 +41,17 @@ pub trait Costs {
 pub struct Prices<'a> {
     pub view: View<'a>,
     pub target: &'a dyn Costs,
-    batches: FxHashSet<Dim>,
 }
 
 impl<'a> Prices<'a> {
-    pub fn new(lowered: &'a Lowered, block: &Block, target: &'a dyn Costs) -> Self {
-        let view = View(&lowered.egraph);
-        let shapes = block
-            .inputs
-            .iter()
-            .filter_map(|input| view.fact(lowered.classes[input]).ty.shape());
-        let batches = shapes
-            .filter(|shape| shape.len() > 1)
-            .map(|shape| shape[0].clone())
-            .collect();
-        Self {
-            view,
-            target,
-            batches,
-        }
+    pub fn new(view: View<'a>, target: &'a dyn Costs) -> Self {
+        Self { view, target }
     }
 
     /// The number that stands in for an extent.
     pub fn nominal(&self, extent: &Dim) -> f64 {
         extent.estimate(&|symbol| {
-            if self.batches.contains(symbol) {
+            if self.view.0.analysis.batches.contains(symbol) {
                 NOMINAL_BATCH
             } else {
                 NOMINAL_EXTENT
@@ -73,7 +59,12 @@ impl<'a> Prices<'a> {
         })
     }
 
+    /// The cost of a node, as it was when first asked for.
     pub fn of(&self, node: Id) -> u64 {
+        *self.view.notes(node).cost.get_or_init(|| self.compute(node))
+    }
+
+    fn compute(&self, node: Id) -> u64 {
         let view = self.view;
         let cost = match view.node(node).head {
             Head::Call { .. } => self

@@ -143,6 +143,21 @@ fn add(egraph: &mut EGraph, mut node: ENode, class: Class) -> Id {
     node.children
         .iter_mut()
         .for_each(|child| *child = View(egraph).find(*child));
+    if let Some(swapped) = swapped(&node).filter(|swapped| egraph.lookup(swapped.clone()).is_some()) {
+        node = swapped;
+    }
     egraph.analysis.next = class;
     egraph.add_uncanonical(node)
+}
+
+/// The same call with its operands in the other order, if that means the same.
+fn swapped(node: &ENode) -> Option<ENode> {
+    let Head::Call { op, .. } = &node.head else {
+        return None;
+    };
+    (op.is_commutative() && op.signature().operand_count() == 2).then(|| {
+        let mut swapped = node.clone();
+        swapped.children.swap(0, 1);
+        swapped
+    })
 }

@@ -2,7 +2,7 @@
 
 use egg::Id;
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::fold::{self, Folding};
 use super::insert::insert_result;
@@ -51,11 +51,15 @@ pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Low
     let mut lowering = Lowering {
         graph,
         scope,
-        read: FxHashSet::default(),
+        reads: FxHashMap::default(),
         lowered,
     };
     for &input in &block.inputs {
-        lowering.class(input);
+        let class = lowering.class(input);
+        let ty = lowering.view().fact(class).ty.clone();
+        if let Some([batch, _, ..]) = ty.shape() {
+            lowering.lowered.egraph.analysis.batches.insert(batch.clone());
+        }
     }
     lowering.block(block);
     for &output in &block.outputs {
@@ -63,6 +67,9 @@ pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Low
         lowering.lowered.roots.push(class);
     }
     let mut lowered = lowering.lowered;
+    for (value, &class) in &lowered.classes {
+        lowered.egraph[class].data.is_shared |= lowering.reads.get(value) > Some(&1);
+    }
     if scope.folds {
         shapes::offer_shortcuts(&mut lowered.egraph);
     }
@@ -72,8 +79,8 @@ pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Low
 struct Lowering<'a, 'r> {
     graph: &'a Graph,
     scope: &'a mut Scope<'r>,
-    /// The values that something reads.
-    read: FxHashSet<ValueId>,
+    /// How often each value is read, if at all.
+    reads: FxHashMap<ValueId, usize>,
     lowered: Lowered,
 }
 
@@ -83,13 +90,10 @@ impl Lowering<'_, '_> {
     }
 
     fn block(&mut self, block: &Block) {
-        self.read.extend(
-            block
-                .nodes
-                .iter()
-                .flat_map(Node::reads)
-                .chain(block.outputs.iter().copied()),
-        );
+        let operands = block.nodes.iter().flat_map(Node::reads);
+        for value in operands.chain(block.outputs.iter().copied()) {
+            *self.reads.entry(value).or_default() += 1;
+        }
         for node in &block.nodes {
             if let Some(branch) = self.known_branch(node) {
                 self.block(branch);
@@ -161,7 +165,7 @@ impl Lowering<'_, '_> {
         )
         .ok()?;
         let is_read =
-            |result: &Option<ValueId>| result.is_some_and(|value| self.read.contains(&value));
+            |result: &Option<ValueId>| result.is_some_and(|value| self.reads.contains_key(&value));
         if op.has_optional_results() && !node.results.iter().skip(1).any(is_read) {
             call.results = 1;
         }
@@ -205,7 +209,7 @@ impl Lowering<'_, '_> {
             egraph.analysis.shapes.see_reshape(facts, &asked, shape);
         }
         for (position, value) in node.results.iter().take(staged.results.len()).enumerate() {
-            if let Some(value) = value.filter(|value| self.read.contains(value)) {
+            if let Some(value) = value.filter(|value| self.reads.contains_key(value)) {
                 let class = insert_result(&mut self.lowered.egraph, &staged, Some(id), position);
                 self.define(value, class);
             }

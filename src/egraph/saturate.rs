@@ -5,13 +5,13 @@
 //! match at once, so a transpose crosses any number of operators in one sweep, and later sweeps
 //! revisit only what lies near a change. Limits are counts, so results repeat exactly.
 
-use egg::{Id, PatternAst, Rewrite, SearchMatches, Subst, Symbol, Var};
+use egg::{Id, Rewrite};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::analysis::MOST_MEMBERS;
-use super::{Analysis, EGraph, ENode, Head, Insert, Term, View};
-use crate::ops::Op;
+use super::{Analysis, Costs, EGraph, ENode, Head, Prices, Proposal, Term, View, pruning};
+use crate::ops::{Op, OpSet};
 
 /// The most matches of one rule that one visit to a class takes.
 const MOST_MATCHES: usize = 16;
@@ -23,7 +23,11 @@ pub struct Rule {
     pub id: u32,
     /// The operators that its first root can match.
     pub roots: Vec<Op>,
+    /// One of these must compute an operand of that root, unless there are none.
+    pub below: OpSet,
     pub reach: Reach,
+    /// The operator at the top of its right side, if that is always the same.
+    pub made: Option<Op>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,128 +69,13 @@ pub struct Tally {
     pub was_stopped: bool,
 }
 
-/// A match whose right side is ready to be added.
-pub struct Proposal {
-    pub rule: u32,
-    /// The calls that the left side matched, its first root first.
-    pub matched: SmallVec<[Id; 4]>,
-    /// Each root's class and call, and what replaces it.
-    pub replacements: Vec<(Id, Id, Term)>,
-    /// Whether the roots may not remain.
-    pub is_forced: bool,
-    /// Whether it makes several operators one that the same rule could match again.
-    pub shortens: bool,
-}
-
-/// What is remembered of a proposal once it has been added.
-pub struct Application {
-    pub rule: u32,
-    pub matched: SmallVec<[Id; 4]>,
-    /// The first node that it added, and the one after its last.
-    pub added: std::ops::Range<usize>,
-    /// Whether it showed that two classes which both existed are equal.
-    pub is_merge: bool,
-}
-
-impl Proposal {
-    /// Hands proposals to [`AddProposal`]. A `Subst` can hold only e-classes, while a match binds
-    /// lists and attributes too, so the proposals wait in the analysis and each `Subst` has a number.
-    pub fn park<'a>(
-        egraph: &EGraph,
-        class: Id,
-        proposals: Vec<Self>,
-    ) -> Option<SearchMatches<'a, ENode>> {
-        let mut parked = egraph.analysis.proposals.borrow_mut();
-        let ticket = |number: usize| {
-            let mut subst = Subst::default();
-            subst.insert(Self::variable(), number.into());
-            subst
-        };
-        let substs: Vec<_> = (0..proposals.len()).map(ticket).collect();
-        *parked = proposals.into_iter().map(Some).collect();
-        (!substs.is_empty()).then_some(SearchMatches {
-            eclass: class,
-            substs,
-            ast: None,
-        })
-    }
-
-    pub fn variable() -> Var {
-        Var::from_u32(0)
-    }
-}
-
-/// Adds a proposal's right side, and merges each result with the root that it replaces.
-pub struct AddProposal;
-
-impl egg::Applier<ENode, Analysis> for AddProposal {
-    fn apply_one(
-        &self,
-        egraph: &mut EGraph,
-        _: Id,
-        subst: &Subst,
-        _: Option<&PatternAst<ENode>>,
-        _: Symbol,
-    ) -> Vec<Id> {
-        let number = usize::from(subst[Proposal::variable()]);
-        let Some(proposal) = egraph.analysis.proposals.get_mut()[number].take() else {
-            return Vec::new();
-        };
-        let generation = View(egraph).notes(proposal.matched[0]).generation + 1;
-        let (first_new, application) = (
-            egraph.nodes().len(),
-            egraph.analysis.applications.len() as u32,
-        );
-        let (mut changed, mut is_merge) = (Vec::new(), false);
-        for (class, root, term) in &proposal.replacements {
-            let replacement = egraph.insert(term);
-            let is_operand = matches!(term, Term::Class(_));
-            let tuple = View(egraph)
-                .node(replacement)
-                .children
-                .first()
-                .filter(|_| matches!(View(egraph).node(replacement).head, Head::Result(_)));
-            let is_itself = !is_operand
-                && View(egraph).are_congruent(*root, tuple.copied().unwrap_or(replacement));
-            let notes = egraph.analysis.notes_mut(*root);
-            notes.is_redundant |= is_operand && proposal.replacements.len() == 1;
-            notes.forbidden_by = notes
-                .forbidden_by
-                .or((proposal.is_forced && !is_itself).then_some(proposal.rule));
-            notes.shortened_by = notes
-                .shortened_by
-                .or((proposal.shortens && !is_itself).then_some(proposal.rule));
-            if egraph.union(*class, replacement) {
-                changed.push(*class);
-                is_merge |= usize::from(replacement) < first_new;
-            }
-        }
-        for notes in &mut egraph.analysis.notes[first_new..] {
-            (notes.made_by, notes.generation) = (Some(application), generation);
-        }
-        if !changed.is_empty() || egraph.nodes().len() > first_new {
-            let Proposal { rule, matched, .. } = proposal;
-            let added = first_new..egraph.nodes().len();
-            egraph.analysis.applications.push(Application {
-                rule,
-                matched,
-                added,
-                is_merge,
-            });
-        }
-        changed
-    }
-
-    fn vars(&self) -> Vec<Var> {
-        vec![Proposal::variable()]
-    }
-}
-
 /// Grows the e-graph, adding what each rule did to `tallies[rule.id]`.
-pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], limits: Limits, tallies: &mut [Tally]) {
+pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], target: &dyn Costs, limits: Limits, tallies: &mut [Tally]) {
     let (mut local, mut joint) = (ByOp::default(), ByOp::default());
     let mut depth = 1;
-    for &rule in rules {
+    let opset = egraph.analysis.opset;
+    let is_writable = |rule: &&&Rule| rule.made.as_ref().is_none_or(|op| op.is_in(opset));
+    for &rule in rules.iter().filter(is_writable) {
         let index = match rule.reach {
             Reach::Depth(own) => {
                 depth = depth.max(own);
@@ -200,6 +89,7 @@ pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], limits: Limits, tallies: &
     }
     let allowance = limits.growth.saturating_mul(egraph.nodes().len() + 500);
     let mut sweep = Sweep {
+        target,
         limits,
         allowances: vec![allowance; tallies.len()],
         tallies,
@@ -234,6 +124,7 @@ pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], limits: Limits, tallies: &
 type ByOp<'r> = FxHashMap<&'r Op, Vec<&'r Rule>>;
 
 struct Sweep<'t> {
+    target: &'t dyn Costs,
     limits: Limits,
     /// The nodes that each rule may still add. Each has its own, so none starves another.
     allowances: Vec<usize>,
@@ -266,60 +157,63 @@ impl Sweep<'_> {
         if view.is_constant(class) && egraph.analysis.folds {
             return false;
         }
-        let ops = view
-            .producers(class)
-            .filter_map(|(call, _)| rules.get(view.op(call)?.0));
-        let mut rules: SmallVec<[&Rule; 32]> = ops.flatten().copied().collect();
-        // The rules lie in one list, so their addresses give that list's order.
-        rules.sort_unstable_by_key(|rule| std::ptr::from_ref(*rule));
-        rules.dedup_by_key(|rule| std::ptr::from_ref(*rule));
-        let mut changed = false;
-        for rule in rules {
-            let class = egraph.find(class);
-            let Some(mut found) =
-                rule.rewrite
-                    .searcher
-                    .search_eclass_with_limit(egraph, class, MOST_MATCHES)
-            else {
-                continue;
-            };
-            let (tally, allowance) = (
-                &mut self.tallies[rule.id as usize],
-                &mut self.allowances[rule.id as usize],
-            );
-            let matches = found.substs.len();
-            let has_room = *allowance > 0 && View(egraph).members(class).len() < MOST_MEMBERS;
-            let mut parked = std::mem::take(egraph.analysis.proposals.get_mut());
-            for proposal in &mut parked {
-                proposal.take_if(|proposal| {
-                    let adds_nothing = proposal
-                        .replacements
-                        .iter()
-                        .all(|(.., term)| !matches!(term, Term::Result(..)));
-                    let generation = View(egraph).notes(proposal.matched[0]).generation;
-                    let is_stopped =
-                        !adds_nothing && (!has_room || generation >= self.limits.generations);
-                    if is_stopped && proposal.is_forced {
-                        egraph.analysis.notes_mut(proposal.matched[0]).forbidden_by = Some(rule.id);
-                    }
-                    is_stopped
-                });
+        let mut offered = SmallVec::<[&Rule; 32]>::new();
+        for (call, _) in view.producers(class) {
+            if let Some(rules) = view.op(call).and_then(|(op, _)| rules.get(op)) {
+                let below = view.ops_below(call);
+                let may_match = |rule: &&&Rule| rule.below.is_empty() || rule.below.may_meet(below);
+                offered.extend(rules.iter().filter(may_match).copied());
             }
-            found
-                .substs
-                .retain(|subst| parked[usize::from(subst[Proposal::variable()])].is_some());
-            *egraph.analysis.proposals.get_mut() = parked;
-            tally.matches += matches;
-            tally.was_stopped |= found.substs.len() < matches;
-
-            let first_new = egraph.nodes().len();
-            changed |= !rule.rewrite.apply(egraph, &[found]).is_empty();
-            let added = &egraph.nodes()[first_new..];
-            tally.nodes += added.len();
-            *allowance = allowance
-                .saturating_sub(added.iter().map(|node| 1 + node.children.len() / 16).sum());
+        }
+        // The rules lie in one list, so their addresses give that list's order.
+        offered.sort_unstable_by_key(|rule| std::ptr::from_ref(*rule));
+        offered.dedup_by_key(|rule| std::ptr::from_ref(*rule));
+        let mut changed = false;
+        for rule in offered {
+            changed |= self.apply(egraph, rule, egraph.find(class));
         }
         changed
+    }
+
+    /// Adds the matches of one rule at one class, as far as the limits allow.
+    fn apply(&mut self, egraph: &mut EGraph, rule: &Rule, class: Id) -> bool {
+        let searcher = &rule.rewrite.searcher;
+        let Some(mut found) = searcher.search_eclass_with_limit(egraph, class, MOST_MATCHES) else {
+            return false;
+        };
+        let (id, matches) = (rule.id as usize, found.substs.len());
+        let has_room = self.allowances[id] > 0 && View(egraph).members(class).len() < MOST_MEMBERS;
+        let parked = std::mem::take(egraph.analysis.proposals.get_mut());
+        found.substs.retain(|subst| {
+            let proposal = parked[Proposal::number(subst)].as_ref();
+            proposal.is_some_and(|proposal| self.admits(egraph, proposal, has_room))
+        });
+        *egraph.analysis.proposals.get_mut() = parked;
+        self.tallies[id].matches += matches;
+        self.tallies[id].was_stopped |= found.substs.len() < matches;
+
+        let (first_node, first_application) = (egraph.nodes().len(), egraph.analysis.applications.len());
+        let changed = !rule.rewrite.apply(egraph, &[found]).is_empty();
+        for application in &egraph.analysis.applications[first_application..] {
+            pruning::note_if_absorbed(&Prices::new(View(egraph), self.target), application);
+        }
+        let added = &egraph.nodes()[first_node..];
+        let weight = added.iter().map(|node| 1 + node.children.len() / 16).sum();
+        self.tallies[id].nodes += added.len();
+        self.allowances[id] = self.allowances[id].saturating_sub(weight);
+        changed
+    }
+
+    /// Whether a proposal is within the limits. The root of a forced one may not remain either way.
+    fn admits(&self, egraph: &mut EGraph, proposal: &Proposal, has_room: bool) -> bool {
+        let adds = |(.., term): &(Id, Id, Term)| matches!(term, Term::Result(..));
+        let root = egraph.analysis.notes_mut(proposal.matched[0]);
+        let is_within = has_room && root.generation < self.limits.generations
+            || !proposal.replacements.iter().any(adds);
+        if !is_within && proposal.is_forced {
+            root.forbidden_by = Some(proposal.rule);
+        }
+        is_within
     }
 }
 

@@ -4,7 +4,7 @@ use egg::Id;
 
 use super::analysis::Notes;
 use super::{EGraph, ENode, Head};
-use crate::ops::{self, Arg, Call, Fact, Op};
+use crate::ops::{self, Arg, Call, Fact, Op, OpSet};
 
 /// An e-graph in the middle of saturation. Any id of a class will do, canonical or not.
 #[derive(Clone, Copy)]
@@ -70,6 +70,17 @@ impl<'g> View<'g> {
                 }
                 _ => None,
             })
+    }
+
+    /// The operators that compute the operands of a call.
+    pub fn ops_below(self, call: Id) -> OpSet {
+        let members = |child: &'g Id| match self.node(*child).head {
+            Head::List => self.list(*child),
+            _ => std::slice::from_ref(child),
+        };
+        let operands = self.list(call).iter().flat_map(members);
+        let producers = operands.flat_map(|&operand| self.producers(operand));
+        producers.filter_map(|(call, _)| Some(self.op(call)?.0)).collect()
     }
 
     /// The class of one result of a node, if anything has asked for that result.

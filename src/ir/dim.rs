@@ -96,11 +96,23 @@ impl Dim {
     }
 
     pub(crate) fn equals(&self, other: &Self) -> Option<bool> {
-        match (self - other).bounds() {
+        let difference = match (&self.0, &other.0) {
+            (Form::Fixed(a), Form::Fixed(b)) => return Some(a == b),
+            _ if self.same(other) => return Some(true),
+            (_, Form::Fixed(number)) => self.bounds_less(*number),
+            (Form::Fixed(number), _) => other.bounds_less(*number),
+            _ => (self - other).bounds(),
+        };
+        match difference {
             (0, 0) => Some(true),
             (low, high) if low > 0 || high < 0 => Some(false),
             _ => None,
         }
+    }
+
+    fn bounds_less(&self, number: i64) -> (i128, i128) {
+        let (low, high) = self.bounds();
+        (low.saturating_sub(number.into()), high.saturating_sub(number.into()))
     }
 
     pub(crate) fn at_most(&self, other: &Self) -> Option<bool> {

@@ -66,6 +66,11 @@ impl Type {
         self.shape().map_or(Dim::UNKNOWN, Dim::product)
     }
 
+    /// Whether both are tensors of provably one element type and shape.
+    pub(crate) fn is_provably(&self, other: &Self) -> bool {
+        self == other && self.shape().is_some_and(|shape| !shape.iter().any(Dim::is_unknown))
+    }
+
     /// The same type with `change` applied to each dimension of a tensor.
     pub(crate) fn map_dims(&self, change: impl FnMut(&Dim) -> Dim) -> Self {
         match self {

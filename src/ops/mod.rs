@@ -34,7 +34,7 @@ pub use graph_inference::{
 pub use inference::{infer, work};
 pub use normal_form::{is_default, is_portable, is_random, normalize};
 pub use numbers::cast;
-pub use registry::{Kernel, Meaning, Op, Registry};
+pub use registry::{Kernel, Meaning, Op, OpSet, Registry};
 pub use signature::{Arity, Signature, Slot, SlotKind};
 pub use spelling::{bind, spell, unspell, writable};
 pub use table::{NEWEST_OPSET, OLDEST_OPSET};

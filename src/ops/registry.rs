@@ -1,10 +1,11 @@
 //! Handles to operators, and the set of operators that a graph may use.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 use super::definition::Definition;
 use super::table::{self, NEWEST_OPSET, OLDEST_OPSET};
@@ -61,6 +62,8 @@ pub struct Op(Arc<Parts>);
 
 #[derive(Clone)]
 struct Parts {
+    /// A hash of the name, which spares comparing most names.
+    key: u64,
     signature: Signature,
     definition: Definition,
     meaning: Option<Arc<dyn Meaning>>,
@@ -87,8 +90,10 @@ impl Op {
     pub fn standard(name: &str) -> Option<Self> {
         let entry = &STANDARD[STANDARD.binary_search_by(|e| e.name.cmp(name)).ok()?];
         let read = || {
+            let signature = table::signature(name, &entry.lines)?;
             Some(Self(Arc::new(Parts {
-                signature: table::signature(name, &entry.lines)?,
+                key: FxBuildHasher.hash_one(&signature.name),
+                signature,
                 definition: standard::definition(entry.name),
                 meaning: None,
                 kernel: None,
@@ -104,6 +109,7 @@ impl Op {
         meaning: Arc<dyn Meaning>,
     ) -> Self {
         Self(Arc::new(Parts {
+            key: FxBuildHasher.hash_one(&signature.name),
             kernel: built_in_runner(&signature.name),
             signature,
             definition,
@@ -122,6 +128,12 @@ impl Op {
     /// The meaning of a declared operator; `None` for a standard one.
     pub fn meaning(&self) -> Option<&Arc<dyn Meaning>> {
         self.0.meaning.as_ref()
+    }
+
+    /// Whether it is declared, or `opset` is understood and has it.
+    pub fn is_in(&self, opset: i64) -> bool {
+        let is_understood = (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset);
+        self.meaning().is_some() || is_understood && self.signature().version(opset).is_some()
     }
 
     /// Whether its first two operands may be swapped.
@@ -165,7 +177,7 @@ impl Op {
 
 impl PartialEq for Op {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.name() == other.name()
+        Arc::ptr_eq(&self.0, &other.0) || self.0.key == other.0.key && self.name() == other.name()
     }
 }
 
@@ -179,13 +191,16 @@ impl PartialOrd for Op {
 
 impl Ord for Op {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        if self == other {
+            return std::cmp::Ordering::Equal;
+        }
         self.name().cmp(other.name())
     }
 }
 
 impl Hash for Op {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name().name.hash(state);
+        self.0.key.hash(state);
     }
 }
 
@@ -198,6 +213,27 @@ impl fmt::Display for Op {
 impl fmt::Debug for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// A Bloom filter of operators.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OpSet(u128);
+
+impl OpSet {
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// False only if no operator is in both.
+    pub fn may_meet(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl<'a> FromIterator<&'a Op> for OpSet {
+    fn from_iter<I: IntoIterator<Item = &'a Op>>(ops: I) -> Self {
+        Self(ops.into_iter().fold(0, |bits, op| bits | 1 << (op.0.key % 128)))
     }
 }
 
@@ -220,10 +256,7 @@ impl Registry {
 
     /// The operator, unless it is a standard one that `opset` lacks or `opset` is not understood.
     pub fn get(&self, name: &OpName, opset: i64) -> Option<Op> {
-        let is_understood = (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset);
-        self.find(name).filter(|op| {
-            op.meaning().is_some() || is_understood && op.signature().version(opset).is_some()
-        })
+        self.find(name).filter(|op| op.is_in(opset))
     }
 
     /// The operator, from whichever opset has it.

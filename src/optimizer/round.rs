@@ -5,7 +5,7 @@
 
 use super::record::Record;
 use super::{FOLD, Optimizer, branches};
-use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Selection, View};
+use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Searched, Selection, View};
 use crate::error::{Error, Result};
 use crate::ir::{Block, Graph, Type};
 use crate::ops::{self, Fact};
@@ -23,6 +23,7 @@ pub struct Rounds<'a, 'r> {
     record: &'r mut Record<'a>,
     scope: Scope<'a>,
     limits: Limits,
+    searched: Searched,
     /// Whether a round has removed the nodes whose results nothing reads.
     is_live: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
@@ -44,6 +45,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             record,
             scope,
             limits: LIMITS.times(optimizer.effort),
+            searched: Searched::default(),
             is_live: false,
             remaining: None,
         }
@@ -106,14 +108,16 @@ impl<'a, 'r> Rounds<'a, 'r> {
     ) -> Result<()> {
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         self.record
-            .add_cost(Prices::new(&lowered, block, self.target).of_block(&lowered));
+            .add_cost(Prices::new(View(&lowered.egraph), self.target).of_block(&lowered));
+        self.searched.skip_known(&mut lowered);
         egraph::saturate(
             &mut lowered.egraph,
             rules,
+            self.target,
             self.limits,
             self.record.tallies(),
         );
-        let prices = Prices::new(&lowered, block, self.target);
+        let prices = Prices::new(View(&lowered.egraph), self.target);
         let selection = egraph::extract(&prices, &lowered.roots);
         let order = egraph::raise(graph, block, &lowered, &selection, &mut self.scope)?;
 

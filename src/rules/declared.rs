@@ -499,7 +499,7 @@ impl Meaning for Declared {
             lowered.roots.push(class);
         }
         let selection = egraph::extract(
-            &Prices::new(lowered, block, &super::Target::default()),
+            &Prices::new(View(&lowered.egraph), &super::Target::default()),
             &lowered.roots,
         );
         egraph::raise(graph, block, lowered, &selection, scope)?;

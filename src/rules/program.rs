@@ -194,6 +194,16 @@ pub enum Item {
     Mapped(Expr, Vec<Var>),
 }
 
+impl Program {
+    /// The operator at the top of the right side, if it is always the same.
+    pub fn made(&self) -> Option<&Op> {
+        match &self.right.first()?.expr().form {
+            Form::Call(call) if call.family.is_none() => Some(&call.members.first()?.op),
+            _ => None,
+        }
+    }
+}
+
 impl Item {
     pub fn expr(&self) -> &Expr {
         let (Self::One(expr) | Self::Optional(expr) | Self::Spliced(expr) | Self::Mapped(expr, _)) =
@@ -237,6 +247,17 @@ impl Pattern {
             .flatten()
             .flat_map(|call| &call.members);
         members.map(|member| member.op.clone()).collect()
+    }
+
+    /// Operators of which one must compute an operand of the root; `None` if none need.
+    pub fn ops_below(&self) -> Option<Vec<&Op>> {
+        let mut ops = Vec::new();
+        for call in self.top_calls()? {
+            let mut operands = call.arguments.iter().map(Element::pattern);
+            let members = operands.find_map(Self::top_calls)?.into_iter().flat_map(|call| &call.members);
+            ops.extend(members.map(|member| &member.op));
+        }
+        Some(ops)
     }
 
     /// How deep its operators nest.

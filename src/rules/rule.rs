@@ -46,28 +46,35 @@ impl Rule {
 
     /// The egg rewrite for each direction. With `is_forced`, what they match may not remain.
     pub fn rewrites(&self, id: u32, is_forced: bool) -> Result<Vec<egraph::Rule>> {
-        let sight = Sight {
-            rule: Some(id),
-            skips_redundant: self.is_built_in,
-            skips_old_matches: true,
-        };
         let rewrite = |program: &Arc<Program>| {
+            let patterns = program.left.patterns();
+            let reach = match &program.left {
+                Left::Siblings(..) => Reach::Siblings,
+                _ if patterns.len() > 1 => Reach::Roots,
+                _ => Reach::Depth(patterns[0].depth()),
+            };
+            let sight = Sight {
+                rule: Some(id),
+                skips_redundant: self.is_built_in,
+                skips_old_matches: true,
+                pruned_at: match reach {
+                    Reach::Depth(depth) if self.is_built_in => Some(depth),
+                    _ => None,
+                },
+            };
             let searcher = Search {
                 program: program.clone(),
                 sight,
                 is_forced,
             };
-            let patterns = program.left.patterns();
             Ok(egraph::Rule {
                 rewrite: Rewrite::new(self.name.as_str(), searcher, AddProposal)
                     .map_err(Error::new)?,
                 id,
                 roots: patterns[0].top_ops(),
-                reach: match &program.left {
-                    Left::Siblings(..) => Reach::Siblings,
-                    _ if patterns.len() > 1 => Reach::Roots,
-                    _ => Reach::Depth(patterns[0].depth()),
-                },
+                below: patterns[0].ops_below().into_iter().flatten().collect(),
+                reach,
+                made: program.made().cloned(),
             })
         };
         self.directions.iter().map(rewrite).collect()

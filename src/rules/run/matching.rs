@@ -196,7 +196,13 @@ impl<'a> Run<'a> {
                 .is_some_and(|slot| slot.arity == Arity::Variadic)
         };
         let is_shortened = notes.shortened_by.is_some() && notes.shortened_by == self.sight.rule;
+        let is_pruned = |depth| {
+            let made = self.program.made().filter(|_| self.matched.is_empty());
+            self.view.is_superseded(node, depth)
+                || made.is_some_and(|made| self.view.is_detour(node, made, depth))
+        };
         !(notes.is_hidden
+            || self.sight.pruned_at.is_some_and(is_pruned)
             || notes.is_redundant && self.sight.skips_redundant
             || is_shortened && (!self.matched.is_empty() || is_variadic()))
     }

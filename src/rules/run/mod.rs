@@ -51,6 +51,8 @@ pub struct Sight {
     /// Built-in rules are written for the forms that remain once no-ops are gone.
     pub skips_redundant: bool,
     pub skips_old_matches: bool,
+    /// The depth of a pattern that passes over superseded nodes and detours.
+    pub pruned_at: Option<usize>,
 }
 
 /// Why an attempt failed.

@@ -7,7 +7,6 @@ use egg::Id;
 use super::matching::{Flow, Then};
 use super::{Obstacle, Run, Value};
 use crate::egraph::{Group, Head, Proposal, Term};
-use crate::ir::Type;
 use crate::ops::Arity;
 use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var};
 
@@ -396,7 +395,7 @@ impl<'a> Run<'a> {
             let Some(class) = class else { continue };
             let wanted = &view.fact(class).ty;
             match self.term(value, wanted.dtype()) {
-                Ok(term) if is_provably(&term.fact(view).ty, wanted) => {
+                Ok(term) if term.fact(view).ty.is_provably(wanted) => {
                     replacements.push((class, node, term))
                 }
                 built => {
@@ -442,10 +441,4 @@ impl<'a> Run<'a> {
             .and_then(|(op, _)| op.signature().slots.first());
         first.is_some_and(|slot| slot.arity == Arity::Variadic)
     }
-}
-
-fn is_provably(a: &Type, b: &Type) -> bool {
-    a == b
-        && a.shape()
-            .is_some_and(|shape| shape.iter().all(|extent| !extent.is_unknown()))
 }

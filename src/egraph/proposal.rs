@@ -1,0 +1,137 @@
+//! A match whose right side has been built, and how it joins the e-graph.
+
+use egg::{Id, PatternAst, SearchMatches, Subst, Symbol, Var};
+use smallvec::SmallVec;
+
+use super::{Analysis, EGraph, ENode, Head, Insert, Term, View};
+
+/// A match whose right side is ready to be added.
+pub struct Proposal {
+    pub rule: u32,
+    /// The calls that the left side matched, its first root first.
+    pub matched: SmallVec<[Id; 4]>,
+    /// Each root's class and call, and what replaces it.
+    pub replacements: Vec<(Id, Id, Term)>,
+    /// Whether the roots may not remain.
+    pub is_forced: bool,
+    /// Whether it makes several operators one that the same rule could match again.
+    pub shortens: bool,
+}
+
+/// What is remembered of a proposal once it has been added.
+pub struct Application {
+    pub rule: u32,
+    pub matched: SmallVec<[Id; 4]>,
+    /// The first node that it added, and the one after its last.
+    pub added: std::ops::Range<usize>,
+    /// Whether it showed that two classes which both existed are equal.
+    pub is_merge: bool,
+    /// The one call that it made of several.
+    pub shorter: Option<Id>,
+    /// The call that it put in its first root's place.
+    pub top: Option<Id>,
+}
+
+impl Proposal {
+    /// Hands proposals to [`AddProposal`]. A `Subst` can hold only e-classes, while a match binds
+    /// lists and attributes too, so the proposals wait in the analysis and each `Subst` has a number.
+    pub fn park<'a>(
+        egraph: &EGraph,
+        class: Id,
+        proposals: Vec<Self>,
+    ) -> Option<SearchMatches<'a, ENode>> {
+        let mut parked = egraph.analysis.proposals.borrow_mut();
+        let ticket = |number: usize| {
+            let mut subst = Subst::default();
+            subst.insert(Self::variable(), number.into());
+            subst
+        };
+        let substs: Vec<_> = (0..proposals.len()).map(ticket).collect();
+        *parked = proposals.into_iter().map(Some).collect();
+        (!substs.is_empty()).then_some(SearchMatches {
+            eclass: class,
+            substs,
+            ast: None,
+        })
+    }
+
+    pub fn variable() -> Var {
+        Var::from_u32(0)
+    }
+
+    /// Where the proposal behind a `Subst` is parked.
+    pub(super) fn number(subst: &Subst) -> usize {
+        subst[Self::variable()].into()
+    }
+}
+
+/// Adds a proposal's right side, and merges each result with the root that it replaces.
+pub struct AddProposal;
+
+impl egg::Applier<ENode, Analysis> for AddProposal {
+    fn apply_one(
+        &self,
+        egraph: &mut EGraph,
+        _: Id,
+        subst: &Subst,
+        _: Option<&PatternAst<ENode>>,
+        _: Symbol,
+    ) -> Vec<Id> {
+        let number = Proposal::number(subst);
+        let Some(proposal) = egraph.analysis.proposals.get_mut()[number].take() else {
+            return Vec::new();
+        };
+        let generation = View(egraph).notes(proposal.matched[0]).generation + 1;
+        let (first_new, application) = (
+            egraph.nodes().len(),
+            egraph.analysis.applications.len() as u32,
+        );
+        let (mut changed, mut is_merge, mut top) = (Vec::new(), false, None);
+        for (class, root, term) in &proposal.replacements {
+            let replacement = egraph.insert(term);
+            let is_operand = matches!(term, Term::Class(_));
+            let tuple = View(egraph)
+                .node(replacement)
+                .children
+                .first()
+                .filter(|_| matches!(View(egraph).node(replacement).head, Head::Result(_)));
+            let is_itself = !is_operand
+                && View(egraph).are_congruent(*root, tuple.copied().unwrap_or(replacement));
+            if matches!(term, Term::Result(..)) && !is_itself {
+                top = top.or(Some(tuple.copied().unwrap_or(replacement)));
+            }
+            let notes = egraph.analysis.notes_mut(*root);
+            notes.is_redundant |= is_operand && proposal.replacements.len() == 1;
+            notes.forbidden_by = notes
+                .forbidden_by
+                .or((proposal.is_forced && !is_itself).then_some(proposal.rule));
+            notes.shortened_by = notes
+                .shortened_by
+                .or((proposal.shortens && !is_itself).then_some(proposal.rule));
+            if egraph.union(*class, replacement) {
+                changed.push(*class);
+                is_merge |= usize::from(replacement) < first_new;
+            }
+        }
+        for notes in &mut egraph.analysis.notes[first_new..] {
+            (notes.made_by, notes.generation) = (Some(application), generation);
+        }
+        if !changed.is_empty() || egraph.nodes().len() > first_new {
+            let Proposal { rule, matched, .. } = proposal;
+            let added = first_new..egraph.nodes().len();
+            egraph.analysis.applications.push(Application {
+                rule,
+                matched,
+                added,
+                is_merge,
+                shorter: top.filter(|_| proposal.shortens),
+                top,
+            });
+        }
+        changed
+    }
+
+    fn vars(&self) -> Vec<Var> {
+        vec![Proposal::variable()]
+    }
+}

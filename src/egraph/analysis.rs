@@ -44,6 +44,8 @@ pub struct Notes {
     pub forbidden_by: Option<u32>,
     /// The rule that made a shorter form of it, and so need not look into it again.
     pub shortened_by: Option<u32>,
+    /// It is the block's, and in a group that the target runs as one.
+    pub is_fused: Cell<bool>,
     /// One call that is no dearer does its work and that of its operand.
     pub is_absorbed: Cell<bool>,
     /// It equals a value that it is computed from, or repeats what an older node computes.
@@ -52,8 +54,8 @@ pub struct Notes {
     pub is_hidden: bool,
     /// The time at which it last became visible to a pattern in a new way.
     pub touched: Cell<u32>,
-    /// One bit a slot: whether leaving the slot out would mean the same.
-    pub defaults: OnceCell<u64>,
+    /// One bit a slot: whether it has been asked, and whether leaving it out would mean the same.
+    pub defaults: Cell<(u64, u64)>,
     pub cost: OnceCell<u64>,
 }
 

@@ -61,7 +61,11 @@ impl<'a> Prices<'a> {
 
     /// The cost of a node, as it was when first asked for.
     pub fn of(&self, node: Id) -> u64 {
-        *self.view.notes(node).cost.get_or_init(|| self.compute(node))
+        *self
+            .view
+            .notes(node)
+            .cost
+            .get_or_init(|| self.compute(node))
     }
 
     fn compute(&self, node: Id) -> u64 {
@@ -88,7 +92,7 @@ impl<'a> Prices<'a> {
         cost as u64
     }
 
-    /// The cost of the lowered block as it stands, its constants included.
+    /// The cost of the lowered block as it stands, its constants included. Notes its fused nodes.
     pub fn of_block(&self, lowered: &Lowered) -> u64 {
         let is_stored = |&node: &Id| matches!(self.view.node(node).head, Head::Constant(_));
         let constants: FxHashSet<_> = lowered
@@ -100,6 +104,11 @@ impl<'a> Prices<'a> {
         let calls = || lowered.nodes.iter().map(|(_, node)| *node);
         let fused: FxHashSet<_> = calls()
             .flat_map(|call| self.target.groups(self.view, call))
+            .inspect(|group| {
+                group
+                    .iter()
+                    .for_each(|&call| self.view.notes(call).is_fused.set(true))
+            })
             .flat_map(|group| Self::absorbed(group, |call| self.of(call)))
             .collect();
         let cost = |node| match self.of(node) {

@@ -143,7 +143,8 @@ fn add(egraph: &mut EGraph, mut node: ENode, class: Class) -> Id {
     node.children
         .iter_mut()
         .for_each(|child| *child = View(egraph).find(*child));
-    if let Some(swapped) = swapped(&node).filter(|swapped| egraph.lookup(swapped.clone()).is_some()) {
+    if let Some(swapped) = swapped(&node).filter(|swapped| egraph.lookup(swapped.clone()).is_some())
+    {
         node = swapped;
     }
     egraph.analysis.next = class;

@@ -58,7 +58,12 @@ pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Low
         let class = lowering.class(input);
         let ty = lowering.view().fact(class).ty.clone();
         if let Some([batch, _, ..]) = ty.shape() {
-            lowering.lowered.egraph.analysis.batches.insert(batch.clone());
+            lowering
+                .lowered
+                .egraph
+                .analysis
+                .batches
+                .insert(batch.clone());
         }
     }
     lowering.block(block);

@@ -40,6 +40,9 @@ impl Proposal {
         class: Id,
         proposals: Vec<Self>,
     ) -> Option<SearchMatches<'a, ENode>> {
+        if proposals.is_empty() {
+            return None;
+        }
         let mut parked = egraph.analysis.proposals.borrow_mut();
         let ticket = |number: usize| {
             let mut subst = Subst::default();
@@ -48,7 +51,7 @@ impl Proposal {
         };
         let substs: Vec<_> = (0..proposals.len()).map(ticket).collect();
         *parked = proposals.into_iter().map(Some).collect();
-        (!substs.is_empty()).then_some(SearchMatches {
+        Some(SearchMatches {
             eclass: class,
             substs,
             ast: None,

@@ -15,11 +15,14 @@ const SHALLOW: usize = 2;
 
 /// Notes a root that has become part of a neighbour, if that is no dearer whatever else is chosen.
 pub(super) fn note_if_absorbed(prices: &Prices, application: &Application) {
-    let (Some(shorter), [root, inner @ ..]) = (application.shorter, &application.matched[..]) else {
+    let (Some(shorter), [root, inner @ ..]) = (application.shorter, &application.matched[..])
+    else {
         return;
     };
     let view = prices.view;
-    let freed = inner.iter().take_while(|&&node| !view.0[node].data.is_shared);
+    let freed = inner
+        .iter()
+        .take_while(|&&node| !view.0[node].data.is_shared);
     let saved = freed.chain([root]).map(|&node| prices.of(node));
     if view.op(shorter).is_some()
         && inner.iter().all(|&node| view.has_no_rival(node))
@@ -46,8 +49,17 @@ impl View<'_> {
         let members = self.members(class).iter().copied();
         let views = members.filter(|&node| self.op(node).is_some_and(|(op, _)| op.is_view()));
         views.clone().enumerate().find_map(|(position, a)| {
-            let is_twin = |&b: &Id| source(a) != source(b) && self.fact(source(a)).ty.is_provably(&self.fact(source(b)).ty);
-            Some((source(a), source(views.clone().take(position).find(is_twin)?)))
+            let is_twin = |&b: &Id| {
+                source(a) != source(b)
+                    && self
+                        .fact(source(a))
+                        .ty
+                        .is_provably(&self.fact(source(b)).ty)
+            };
+            Some((
+                source(a),
+                source(views.clone().take(position).find(is_twin)?),
+            ))
         })
     }
 

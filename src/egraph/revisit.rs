@@ -22,7 +22,12 @@ impl Searched {
         for (node, id) in &lowered.nodes {
             let (class, fact) = (&view.0[*id], view.fact(*id));
             let known = (fact.ty.without_fresh_symbols(), class.parents().len());
-            if self.0.insert(FxBuildHasher.hash_one((&node.op, &node.operands, &node.results, known))) {
+            if self.0.insert(FxBuildHasher.hash_one((
+                &node.op,
+                &node.operands,
+                &node.results,
+                known,
+            ))) {
                 changed.push(*id);
             }
         }
@@ -35,7 +40,10 @@ impl Searched {
             view.notes(node).touched.set(1);
         }
         lowered.egraph.analysis.clock = 1;
-        lowered.egraph.classes_mut().for_each(|class| class.data.searched = 1);
+        lowered
+            .egraph
+            .classes_mut()
+            .for_each(|class| class.data.searched = 1);
     }
 }
 
@@ -49,7 +57,12 @@ fn near(view: View, start: &[Id], next: impl Fn(Id) -> Vec<Id>) -> FxHashSet<Id>
                 for neighbour in next(node) {
                     // Lists and results are no operators, and so add no distance.
                     let is_operator = view.op(neighbour).is_some();
-                    if is_operator { &mut further } else { &mut level }.push(neighbour);
+                    if is_operator {
+                        &mut further
+                    } else {
+                        &mut level
+                    }
+                    .push(neighbour);
                 }
             }
         }

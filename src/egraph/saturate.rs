@@ -70,7 +70,13 @@ pub struct Tally {
 }
 
 /// Grows the e-graph, adding what each rule did to `tallies[rule.id]`.
-pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], target: &dyn Costs, limits: Limits, tallies: &mut [Tally]) {
+pub fn saturate(
+    egraph: &mut EGraph,
+    rules: &[&Rule],
+    target: &dyn Costs,
+    limits: Limits,
+    tallies: &mut [Tally],
+) {
     let (mut local, mut joint) = (ByOp::default(), ByOp::default());
     let mut depth = 1;
     let opset = egraph.analysis.opset;
@@ -101,7 +107,7 @@ pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], target: &dyn Costs, limits
         for class in classes {
             sweep.settle(egraph, &local, class);
         }
-        egraph.rebuild();
+        rebuild(egraph);
         egraph.analysis.clock += 1;
         egraph.analysis.since = std::mem::replace(&mut joint_since, egraph.analysis.clock);
         if !joint.is_empty() {
@@ -112,7 +118,7 @@ pub fn saturate(egraph: &mut EGraph, rules: &[&Rule], target: &dyn Costs, limits
             }
         }
         if !egraph.clean {
-            egraph.rebuild();
+            rebuild(egraph);
         }
         classes = stale_classes(egraph, depth);
         if classes.is_empty() {
@@ -192,7 +198,8 @@ impl Sweep<'_> {
         self.tallies[id].matches += matches;
         self.tallies[id].was_stopped |= found.substs.len() < matches;
 
-        let (first_node, first_application) = (egraph.nodes().len(), egraph.analysis.applications.len());
+        let (first_node, first_application) =
+            (egraph.nodes().len(), egraph.analysis.applications.len());
         let changed = !rule.rewrite.apply(egraph, &[found]).is_empty();
         for application in &egraph.analysis.applications[first_application..] {
             pruning::note_if_absorbed(&Prices::new(View(egraph), self.target), application);
@@ -215,6 +222,11 @@ impl Sweep<'_> {
         }
         is_within
     }
+}
+
+/// Egg times each rebuild for its log, by a clock whose calibration spins for up to 200 ms.
+fn rebuild(egraph: &mut EGraph) {
+    quanta::with_clock(&quanta::Clock::mock().0, || egraph.rebuild());
 }
 
 /// The classes, in order, that have not been searched since a change within `depth` below them.

@@ -4,7 +4,7 @@ use egg::Id;
 
 use super::analysis::Notes;
 use super::{EGraph, ENode, Head};
-use crate::ops::{self, Arg, Call, Fact, Op, OpSet};
+use crate::ops::{self, Arg, Arity, Call, Fact, Op, OpSet};
 
 /// An e-graph in the middle of saturation. Any id of a class will do, canonical or not.
 #[derive(Clone, Copy)]
@@ -80,7 +80,9 @@ impl<'g> View<'g> {
         };
         let operands = self.list(call).iter().flat_map(members);
         let producers = operands.flat_map(|&operand| self.producers(operand));
-        producers.filter_map(|(call, _)| Some(self.op(call)?.0)).collect()
+        producers
+            .filter_map(|(call, _)| Some(self.op(call)?.0))
+            .collect()
     }
 
     /// The class of one result of a node, if anything has asked for that result.
@@ -154,15 +156,20 @@ impl<'g> View<'g> {
         if let Some(default) = op.signature().default(slot, self.opset()) {
             return default == value;
         }
-        let all_slots = || {
-            let Some(call) = self.call(node).map(|call| self.facts(&call)) else {
-                return 0;
-            };
-            (0..call.args.len().min(64))
-                .map(|slot| u64::from(ops::is_default(&call, slot)) << slot)
-                .sum()
-        };
-        slot < 64 && self.notes(node).defaults.get_or_init(all_slots) >> slot & 1 == 1
+        let (bit, cache) = (1u64.unbounded_shl(slot as u32), &self.notes(node).defaults);
+        let (asked, answers) = cache.get();
+        if asked & bit != 0 {
+            return answers & bit != 0;
+        }
+        let is_default = op.signature().slots[slot].arity == Arity::Optional
+            && self
+                .call(node)
+                .is_some_and(|call| ops::is_default(&self.facts(&call), slot));
+        cache.set((
+            asked | bit,
+            if is_default { answers | bit } else { answers },
+        ));
+        is_default
     }
 
     /// The nodes that a rule added for a match, if it was applied there.

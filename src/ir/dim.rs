@@ -7,6 +7,8 @@ use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 /// No extent is larger, which lets `min(n, i64::MAX)` be `n`.
 const LARGEST_EXTENT: i128 = 1 << 48;
 /// An expression with more atoms than this is given up as unknown.
@@ -28,7 +30,7 @@ enum Form {
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Term {
-    atoms: Vec<Atom>,
+    atoms: SmallVec<[Atom; 2]>,
     factor: i64,
 }
 
@@ -112,7 +114,10 @@ impl Dim {
 
     fn bounds_less(&self, number: i64) -> (i128, i128) {
         let (low, high) = self.bounds();
-        (low.saturating_sub(number.into()), high.saturating_sub(number.into()))
+        (
+            low.saturating_sub(number.into()),
+            high.saturating_sub(number.into()),
+        )
     }
 
     pub(crate) fn at_most(&self, other: &Self) -> Option<bool> {
@@ -138,8 +143,17 @@ impl Dim {
     }
 
     pub(crate) fn product<'a>(dims: impl IntoIterator<Item = &'a Self>) -> Self {
-        dims.into_iter()
-            .fold(1.into(), |product, dim| &product * dim)
+        // Numbers are multiplied apart, which is far quicker.
+        let (mut numbers, mut others) = (Self::from(1), Self::from(1));
+        for dim in dims {
+            let product = if dim.as_i64().is_some() {
+                &mut numbers
+            } else {
+                &mut others
+            };
+            *product = &*product * dim;
+        }
+        &numbers * &others
     }
 
     pub(crate) fn sum<'a>(dims: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -148,6 +162,11 @@ impl Dim {
 
     /// The quotient, if the division provably leaves no remainder.
     pub(crate) fn div_exact(&self, divisor: &Self) -> Option<Self> {
+        match (self.as_i64(), divisor.as_i64()) {
+            (Some(a), Some(b)) => return (a.checked_rem(b)? == 0).then(|| (a / b).into()),
+            (_, Some(1)) if !self.is_unknown() => return Some(self.clone()),
+            _ => {}
+        }
         let lead = divisor.terms()?.into_iter().next()?;
         let (mut rest, mut quotient) = (self.clone(), Self::from(0));
         for _ in 0..HEAVIEST {
@@ -171,6 +190,11 @@ impl Dim {
 
     /// Division that rounds down.
     pub(crate) fn div_floor(&self, divisor: &Self) -> Self {
+        match (self.as_i64(), divisor.as_i64()) {
+            (Some(a), Some(by @ 1..)) => return a.div_euclid(by).into(),
+            (_, Some(1)) => return self.clone(),
+            _ => {}
+        }
         match (self.terms(), divisor.as_i64()) {
             (None, _) | (_, Some(0 | i64::MIN)) => Self::UNKNOWN,
             (_, Some(..0)) => (-self).div_floor(&-divisor),
@@ -299,6 +323,15 @@ impl Dim {
         })
     }
 
+    pub(crate) fn has_fresh_symbols(&self) -> bool {
+        let is_fresh = |atom: &Atom| match atom {
+            Atom::Named(_) => false,
+            Atom::Fresh(_) => true,
+            Atom::Binary(_, a, b) => a.has_fresh_symbols() || b.has_fresh_symbols(),
+        };
+        matches!(&self.0, Form::Sum(terms) if terms.iter().flat_map(|term| &term.atoms).any(is_fresh))
+    }
+
     /// The value that the expression takes when each symbol has the size given, but at least 1.
     pub(crate) fn estimate(&self, size: &dyn Fn(&Self) -> f64) -> f64 {
         let of_atom = |atom: &Atom| match atom {
@@ -389,10 +422,15 @@ impl Dim {
     }
 
     fn atom(atom: Atom) -> Self {
-        Self::from_terms(vec![Term {
-            atoms: vec![atom],
+        let sum = Self(Form::Sum(Arc::new([Term {
+            atoms: smallvec![atom],
             factor: 1,
-        }])
+        }])));
+        if sum.weight() <= HEAVIEST {
+            sum
+        } else {
+            Self::UNKNOWN
+        }
     }
 
     fn as_atom(&self) -> Option<&Atom> {
@@ -426,7 +464,7 @@ impl Dim {
         match &self.0 {
             Form::Fixed(0) => Some(Vec::new()),
             Form::Fixed(factor) => Some(vec![Term {
-                atoms: Vec::new(),
+                atoms: SmallVec::new(),
                 factor: *factor,
             }]),
             Form::Sum(terms) => Some(terms.to_vec()),
@@ -479,7 +517,8 @@ impl Term {
     }
 
     fn times(&self, other: &Self) -> Option<Self> {
-        let mut atoms = [&self.atoms[..], &other.atoms].concat();
+        let mut atoms = self.atoms.clone();
+        atoms.extend(other.atoms.iter().cloned());
         atoms.sort();
         Some(Self {
             atoms,
@@ -514,7 +553,10 @@ impl Add for &Dim {
             (Form::Fixed(0), _) => other.clone(),
             (_, Form::Fixed(0)) => self.clone(),
             _ => match self.terms().zip(other.terms()) {
-                Some((a, b)) => Dim::from_terms([a, b].concat()),
+                Some((mut a, b)) => {
+                    a.extend(b);
+                    Dim::from_terms(a)
+                }
                 None => Dim::UNKNOWN,
             },
         }
@@ -529,6 +571,19 @@ impl Mul for &Dim {
             (Form::Fixed(a), Form::Fixed(b)) => a.checked_mul(*b).map_or(Dim::UNKNOWN, Dim::from),
             (Form::Fixed(0), _) | (_, Form::Fixed(1)) => self.clone(),
             (_, Form::Fixed(0)) | (Form::Fixed(1), _) => other.clone(),
+            (Form::Sum(terms), Form::Fixed(by)) | (Form::Fixed(by), Form::Sum(terms)) => {
+                if terms
+                    .iter()
+                    .any(|term| term.factor.checked_mul(*by).is_none())
+                {
+                    return Dim::UNKNOWN;
+                }
+                let scaled = |term: &Term| Term {
+                    factor: term.factor * by,
+                    ..term.clone()
+                };
+                Dim(Form::Sum(terms.iter().map(scaled).collect()))
+            }
             _ => self
                 .terms()
                 .zip(other.terms())

@@ -242,8 +242,8 @@ impl Tensor {
     /// The elements of any numeric or boolean type that Rust can hold, converted as by `as`.
     fn converted<T: Copy + 'static>(
         &self,
-        float: fn(f64) -> T,
-        integer: fn(i128) -> T,
+        float: impl Fn(f64) -> T,
+        integer: impl Fn(i128) -> T,
     ) -> Result<Vec<T>> {
         macro_rules! each {
             ($rust:ty, $convert:ident) => {

@@ -68,7 +68,10 @@ impl Type {
 
     /// Whether both are tensors of provably one element type and shape.
     pub(crate) fn is_provably(&self, other: &Self) -> bool {
-        self == other && self.shape().is_some_and(|shape| !shape.iter().any(Dim::is_unknown))
+        self == other
+            && self
+                .shape()
+                .is_some_and(|shape| !shape.iter().any(Dim::is_unknown))
     }
 
     /// The same type with `change` applied to each dimension of a tensor.
@@ -81,11 +84,19 @@ impl Type {
 
     /// The same type with nameless symbols unknown. They mean nothing outside one optimization.
     pub(crate) fn without_fresh_symbols(&self) -> Self {
-        let is_plain = |dim: &Dim| dim.as_i64().is_some() || dim.name().is_some();
-        if self.shape().is_none_or(|shape| shape.iter().all(is_plain)) {
+        if self
+            .shape()
+            .is_none_or(|shape| !shape.iter().any(Dim::has_fresh_symbols))
+        {
             return self.clone();
         }
-        self.map_dims(|dim| dim.substitute(&|name| name.is_none().then_some(Dim::UNKNOWN)))
+        self.map_dims(|dim| {
+            if dim.has_fresh_symbols() {
+                Dim::UNKNOWN
+            } else {
+                dim.clone()
+            }
+        })
     }
 
     /// What holds for a value that has one of the two types.

@@ -36,9 +36,11 @@ pub fn is_default(call: &Call<Fact>, slot: usize) -> bool {
     }
     let (mut with, mut without) = (call.clone(), call.clone());
     without.put(slot, Arg::Absent);
-    normalize(&mut with);
     normalize(&mut without);
-    with == without
+    with == without || {
+        normalize(&mut with);
+        with == without
+    }
 }
 
 /// Whether two runs of the call may differ.

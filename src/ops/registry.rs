@@ -233,7 +233,10 @@ impl OpSet {
 
 impl<'a> FromIterator<&'a Op> for OpSet {
     fn from_iter<I: IntoIterator<Item = &'a Op>>(ops: I) -> Self {
-        Self(ops.into_iter().fold(0, |bits, op| bits | 1 << (op.0.key % 128)))
+        Self(
+            ops.into_iter()
+                .fold(0, |bits, op| bits | 1 << (op.0.key % 128)),
+        )
     }
 }
 

@@ -254,7 +254,10 @@ impl Pattern {
         let mut ops = Vec::new();
         for call in self.top_calls()? {
             let mut operands = call.arguments.iter().map(Element::pattern);
-            let members = operands.find_map(Self::top_calls)?.into_iter().flat_map(|call| &call.members);
+            let members = operands
+                .find_map(Self::top_calls)?
+                .into_iter()
+                .flat_map(|call| &call.members);
             ops.extend(members.map(|member| &member.op));
         }
         Some(ops)

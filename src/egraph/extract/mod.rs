@@ -3,6 +3,7 @@
 //! Egg's `Extractor` sums the costs of trees, so each residual block doubles the total and sharing
 //! is invisible. This one counts each node once.
 
+mod failures;
 mod ledger;
 mod problem;
 mod search;

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
+use super::failures::Failures;
 use super::ledger::Ledger;
 use super::problem::{Cost, Problem};
 
@@ -26,11 +27,13 @@ const DEEPEST_EVICTION: usize = 4;
 pub fn solve(problem: &Problem) -> Vec<Option<usize>> {
     let mut search = Search::new(problem);
     search.pass(Search::switch_if_cheaper);
+    search.failures = Failures::new(problem);
     for _ in 0..MOST_PASSES {
         if !search.pass(Search::trial) && !search.evictions() {
             break;
         }
     }
+    search.failures = Failures::new(problem);
     search.pass(Search::restore_input_on_tie);
     let chosen = |class| search.is_used(class).then(|| search.choice[class]);
     (0..problem.classes.len()).map(chosen).collect()
@@ -43,6 +46,17 @@ enum Step {
     Released(usize),
     Added(usize),
     Removed(usize),
+}
+
+impl Step {
+    fn class(&self) -> Option<usize> {
+        match *self {
+            Self::Chose { class, .. } | Self::Acquired { class, .. } | Self::Released(class) => {
+                Some(class)
+            }
+            Self::Added(_) | Self::Removed(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +82,7 @@ struct Search<'p> {
     tied: Vec<u64>,
     clock: u64,
     stack: Vec<usize>,
+    failures: Failures,
 }
 
 impl<'p> Search<'p> {
@@ -90,6 +105,7 @@ impl<'p> Search<'p> {
             tied: vec![0; count],
             clock: 0,
             stack: Vec::new(),
+            failures: Failures::new(problem),
         };
         search.acquire(&problem.roots);
         search
@@ -101,26 +117,34 @@ impl<'p> Search<'p> {
 
     /// Offers each candidate of each class in use to `attempt`, outputs first.
     fn pass(&mut self, attempt: fn(&mut Self, usize) -> bool) -> bool {
-        let problem = self.problem;
+        let (problem, before) = (self.problem, self.choice.clone());
         problem.choose_unused(
             &self.readers,
             |class| self.uses[class] > 0,
             &mut self.choice,
         );
+        let moved = (0..before.len()).filter(|&class| before[class] != self.choice[class]);
+        self.failures.note_change(moved);
         let mut pool = POOLED_STEPS_PER_CLASS * (problem.classes.len() + 500);
         let mut improved = false;
         for (class, candidates) in problem.classes.iter().enumerate().rev() {
             for &candidate in candidates {
-                if !self.is_used(class) || self.choice[class] == candidate {
+                if !self.is_used(class)
+                    || self.choice[class] == candidate
+                    || self.failures.would_repeat(candidate)
+                {
                     continue;
                 }
+                self.failures.begin(class);
                 self.journal.clear();
                 self.fuel = pool + STEPS_PER_TRIAL;
                 let start = self.mark();
                 if attempt(self, candidate) {
+                    self.keep();
                     improved = true;
                 } else {
                     self.undo(start);
+                    self.failures.note_failure(candidate);
                     pool = pool.min(self.fuel);
                 }
             }
@@ -183,7 +207,9 @@ impl<'p> Search<'p> {
                 self.journal.clear();
                 self.fuel = 4 * STEPS_PER_TRIAL;
                 let start = self.mark();
+                self.failures.begin(class);
                 if self.evict(&mut vec![class]) && self.ledger.total < start.total {
+                    self.keep();
                     improved = true;
                 } else {
                     self.undo(start);
@@ -383,8 +409,17 @@ impl<'p> Search<'p> {
         }
     }
 
+    /// Accepts the steps in the journal.
+    fn keep(&mut self) {
+        self.failures
+            .note_change(self.journal.iter().filter_map(Step::class));
+    }
+
     fn undo(&mut self, mark: Mark) {
         for step in self.journal.drain(mark.steps..).rev() {
+            step.class()
+                .into_iter()
+                .for_each(|class| self.failures.meet(class));
             match step {
                 Step::Chose { class, before } => self.choice[class] = before,
                 Step::Acquired { class, .. } => self.uses[class] -= 1,

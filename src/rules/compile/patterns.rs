@@ -77,13 +77,14 @@ impl<'a> Compiler<'a> {
                 .find(|argument| argument.0 == name)
             {
                 Some(&(_, argument, var)) => self.argument(argument, var, place)?,
-                None => Shape::Var(self.binder(expr, place)?),
+                None => Shape::Var(self.variable(name, &expr.span, place, false)?),
             },
-            Form::Member(_) => Shape::Var(self.binder(expr, place)?),
-            Form::Bind(name, inner) => Shape::Bind(
-                self.binder(name, place)?,
-                self.pattern(inner, place)?.into(),
-            ),
+            Form::Member(name) => {
+                let var = self.variable(name, &expr.span, place, true)?;
+                self.mention(var, name, &expr.span)?;
+                Shape::Var(var)
+            }
+            Form::Bind(name, inner) => self.binding(name, inner, place)?,
             Form::Optional(inner) => {
                 let (inner, mut found) = (self.pattern(inner, place)?, Vec::new());
                 inner.variables(0, &mut found);
@@ -187,17 +188,28 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// The variable that `x` or `xs[]` binds.
-    fn binder(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Var> {
-        match &*expr.form {
-            Form::Variable(name) => self.variable(name, &expr.span, place, false),
-            Form::Member(name) => {
-                let var = self.variable(name, &expr.span, place, true)?;
-                self.mention(var, name, &expr.span)?;
-                Ok(var)
-            }
-            _ => Err(self.error(&expr.span, "only a variable can stand before `@`")),
+    /// `name @ inner`. A named pattern's parameter there names its argument too.
+    fn binding(
+        &mut self,
+        name: &'a ast::Expr,
+        inner: &'a ast::Expr,
+        place: Place,
+    ) -> Result<Shape> {
+        fn around(names: Pattern, inner: Pattern) -> Option<Pattern> {
+            let shape = match names.shape {
+                Shape::Any => inner.shape,
+                Shape::Var(var) => Shape::Bind(var, inner.into()),
+                Shape::Bind(var, more) => Shape::Bind(var, around(*more, inner)?.into()),
+                _ => return None,
+            };
+            Some(Pattern {
+                shape,
+                span: names.span,
+            })
         }
+        let bound = around(self.pattern(name, place)?, self.pattern(inner, place)?);
+        let misplaced = || self.error(&name.span, "only a variable can stand before `@`");
+        Ok(bound.ok_or_else(misplaced)?.shape)
     }
 
     fn variable(

@@ -1,5 +1,7 @@
 //! Evaluating expressions.
 
+use smallvec::SmallVec;
+
 use super::value::{LONGEST_LIST, all, any};
 use super::{Run, Value};
 use crate::egraph::Term;
@@ -26,11 +28,11 @@ impl Run<'_> {
                 .comprehension(item, *var, list, filter.as_deref())
                 .into(),
             Form::Function(function, arguments) => {
-                let arguments: Vec<_> = arguments
+                let arguments: SmallVec<[_; 3]> = arguments
                     .iter()
                     .map(|argument| self.evaluate(argument))
                     .collect();
-                function.call(self, &arguments)
+                function.call(self, arguments)
             }
             Form::Inlined(arguments, body) => {
                 for (var, argument) in arguments {
@@ -65,8 +67,10 @@ impl Run<'_> {
 
     /// Evaluates, taking a constant tensor as its value.
     pub fn value(&mut self, expr: &Expr) -> Value {
-        let value = self.evaluate(expr);
-        self.read(&value)
+        match self.evaluate(expr) {
+            value if value.holds_tensor() => self.read(&value),
+            value => value,
+        }
     }
 
     /// The same value with each tensor in it replaced by its elements.
@@ -78,7 +82,7 @@ impl Run<'_> {
                 .ok()
                 .map(|term| self.read(&Value::Tensor(term)))
                 .into(),
-            Value::List(items) if items.iter().any(|item| item.dim().is_none()) => {
+            Value::List(items) if value.holds_tensor() => {
                 items.iter().map(|item| self.read(item)).collect()
             }
             other => other.clone(),
@@ -87,7 +91,11 @@ impl Run<'_> {
 
     pub(super) fn type_of(&self, value: &Value) -> Option<Type> {
         let ty = self.term(value, None).ok()?.fact(self.view).ty.clone();
-        Some(match self.prices {
+        let is_dynamic = || {
+            ty.shape()
+                .is_some_and(|shape| shape.iter().any(|extent| extent.as_i64().is_none()))
+        };
+        Some(match self.prices.filter(|_| is_dynamic()) {
             Some(prices) => ty.map_dims(|extent| Dim::from(prices.nominal(extent) as i64)),
             None => ty,
         })
@@ -104,12 +112,13 @@ impl Run<'_> {
             (Value::List(a), Value::List(b)) if a.len() == b.len() => {
                 all(a.iter().zip(b.iter()).map(|(a, b)| self.equal(a, b)))
             }
+            (Value::Int(a), Value::Int(b)) => a.equals(b),
             (Value::Tensor(term), number @ (Value::Int(_) | Value::Float(..)))
             | (number @ (Value::Int(_) | Value::Float(..)), Value::Tensor(term))
                 if term
                     .fact(self.view)
                     .tensor()
-                    .is_some_and(|tensor| tensor.size() > 64) =>
+                    .is_some_and(|tensor| tensor.size() > 16) =>
             {
                 // A weight is seldom filled with one number, and that shows without decoding it.
                 let filling = filling(term.fact(self.view).tensor()?)?;
@@ -219,7 +228,7 @@ impl Run<'_> {
                     .list()
                     .zip(b.list())
                     .filter(|(a, b)| a.len() + b.len() <= LONGEST_LIST);
-                both.map(|(a, b)| Value::List([a, b].concat().into()))
+                both.map(|(a, b)| a.iter().chain(b).cloned().collect::<Value>())
                     .into()
             }
             _ => match (sign, self.value(a)) {

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use egg::Id;
+use smallvec::SmallVec;
+
 use super::value::{LONGEST_LIST, any};
 use super::{Run, Value};
 use crate::egraph::Term;
@@ -148,6 +151,8 @@ static FUNCTIONS: &[Function] = {
             OfOperand(|_, operand| Some(matches!(operand, Value::Absent).into())),
         ),
         function("is_const", 1..=1, Any, OfOperand(is_const)),
+        function("is_fused", 1..=1, Any, OfOperand(is_fused)),
+        function("magnitudes", 1..=1, List, OfOperand(magnitudes)),
         function("work", 1..=1, Number, OfOperand(work)),
     ]
 };
@@ -157,17 +162,16 @@ impl Function {
         FUNCTIONS
     }
 
-    pub(super) fn call(&self, run: &mut Run, arguments: &[Value]) -> Value {
+    pub(super) fn call(&self, run: &mut Run, mut arguments: SmallVec<[Value; 3]>) -> Value {
         match self.body {
             Body::OfValues(body) => {
-                let values: Vec<_> = arguments
-                    .iter()
-                    .map(|argument| match (self.name, argument) {
-                        ("len", Value::List(_)) => argument.clone(),
-                        _ => run.read(argument),
-                    })
-                    .collect();
-                body(&values).into()
+                for argument in &mut arguments {
+                    let is_counted = self.name == "len" && argument.list().is_some();
+                    if !is_counted && argument.holds_tensor() {
+                        *argument = run.read(argument);
+                    }
+                }
+                body(&arguments).into()
             }
             Body::OfType(body) => run.type_of(&arguments[0]).and_then(|ty| body(&ty)).into(),
             Body::OfOperand(body) => body(run, &arguments[0]).into(),
@@ -244,10 +248,14 @@ fn range(arguments: &[Value]) -> Option<Value> {
         [start, end, step] if step != 0 => (start, end, step),
         _ => return None,
     };
-    let all = std::iter::successors(Some(start), |item| item.checked_add(step));
-    let within = all.take_while(|&item| if step > 0 { item < end } else { item > end });
-    let list: Value = within.take(LONGEST_LIST + 1).map(Dim::from).collect();
-    (list.list()?.len() <= LONGEST_LIST).then_some(list)
+    let is_empty = (end > start) != (step > 0);
+    let count = if is_empty {
+        0
+    } else {
+        end.abs_diff(start).div_ceil(step.unsigned_abs())
+    };
+    let item = |position: i64| Dim::from(start.wrapping_add(position.wrapping_mul(step)));
+    (count <= LONGEST_LIST as u64).then(|| (0..count as i64).map(item).collect())
 }
 
 fn sorted(list: &[Value]) -> Option<Value> {
@@ -285,14 +293,51 @@ fn is_const(run: &Run, operand: &Value) -> Option<Value> {
     }
 }
 
-/// In a cost line, the flops of the matched call that computes the operand.
+/// The least and the greatest absolute value in a constant that has no NaN.
+fn magnitudes(run: &Run, operand: &Value) -> Option<Value> {
+    let term = run.term(operand, None).ok()?;
+    let tensor = term.fact(run.view).tensor()?;
+    let mut numbers = Some(tensor)
+        .filter(|tensor| tensor.size() <= LONGEST_LIST)?
+        .to_f64s()
+        .ok()?
+        .into_iter();
+    let (least, greatest) =
+        numbers.try_fold((f64::INFINITY, 0f64), |(least, greatest), number| {
+            (!number.is_nan()).then(|| (least.min(number.abs()), greatest.max(number.abs())))
+        })?;
+    Some(
+        [least, greatest]
+            .into_iter()
+            .map(|number| Value::Float(number, None))
+            .collect(),
+    )
+}
+
+/// Whether the input has the matched call in a group that the target runs as one.
+fn is_fused(run: &Run, operand: &Value) -> Option<Value> {
+    Some(
+        run.view
+            .notes(matched_call(run, operand)?)
+            .is_fused
+            .get()
+            .into(),
+    )
+}
+
+/// In a cost line, the flops of the matched call.
 fn work(run: &Run, operand: &Value) -> Option<Value> {
+    Some(Value::Float(
+        run.prices?.work(matched_call(run, operand)?),
+        None,
+    ))
+}
+
+/// The call of the match that computes an operand.
+fn matched_call(run: &Run, operand: &Value) -> Option<Id> {
     let Value::Tensor(Term::Class(class)) = operand else {
         return None;
     };
-    let (call, _) = run
-        .view
-        .producers(*class)
-        .find(|(call, _)| run.matched.contains(call))?;
-    Some(Value::Float(run.prices?.work(call), None))
+    let mut calls = run.view.producers(*class).map(|(call, _)| call);
+    calls.find(|call| run.matched.contains(call))
 }

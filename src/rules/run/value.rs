@@ -88,25 +88,30 @@ impl<T: Into<Self>> FromIterator<T> for Value {
 impl Value {
     /// The elements of a tensor as nested lists, if they are known.
     pub fn of_fact(fact: &Fact) -> Option<Self> {
-        let shape = fact
-            .ty
-            .fixed_shape()
-            .filter(|shape| shape.iter().all(|&extent| extent <= LONGEST_LIST))?;
-        let mut items: Vec<Self> = match &fact.value {
+        let items: Rc<[Self]> = match &fact.value {
             Known::Constant(tensor) if tensor.size() <= LONGEST_LIST => elements(tensor)?,
             Known::Symbolic(dims) => dims.iter().cloned().map(Self::from).collect(),
             _ => return None,
         };
-        if items.is_empty() {
-            return Some(Self::List(Rc::new([])));
+        match fact.ty.shape()? {
+            [] => items.first().cloned(),
+            [_, inner @ ..] if !items.is_empty() => {
+                let nest = |items: Rc<[Self]>, extent: &Dim| {
+                    let rows = items.chunks(extent.as_usize()?);
+                    Some(rows.map(|row| Self::List(row.into())).collect())
+                };
+                inner.iter().rev().try_fold(items, nest).map(Self::List)
+            }
+            _ => Some(Self::List(items)),
         }
-        for &extent in shape.iter().rev() {
-            items = items
-                .chunks(extent)
-                .map(|row| Self::List(row.into()))
-                .collect();
+    }
+
+    /// Whether it is a tensor, or a list with one inside.
+    pub fn holds_tensor(&self) -> bool {
+        match self {
+            Self::List(items) => items.iter().any(Self::holds_tensor),
+            other => matches!(other, Self::Tensor(_) | Self::Pending(_)),
         }
-        items.pop()
     }
 
     pub fn list(&self) -> Option<&[Self]> {
@@ -149,6 +154,9 @@ impl Value {
     /// The elements of nested lists, or the value itself.
     pub fn flattened(&self) -> Vec<&Self> {
         match self {
+            Self::List(items) if items.iter().all(|item| item.list().is_none()) => {
+                items.iter().collect()
+            }
             Self::List(items) => items.iter().flat_map(Self::flattened).collect(),
             other => vec![other],
         }
@@ -171,6 +179,7 @@ impl Value {
                 first.filter(|_| items.iter().all(|item| item.equals(one) == first))
             }
             (Self::Text(a), Self::Text(b)) => Some(a == b),
+            (Self::Int(a), Self::Int(b)) => a.equals(b),
             (Self::Absent, Self::Absent) => Some(true),
             (Self::Op(a), Self::Op(b)) => Some(a == b),
             (Self::Float(..), _) | (_, Self::Float(..)) => self.floats(other).map(|(a, b)| a == b),
@@ -252,7 +261,7 @@ impl Value {
     }
 }
 
-fn elements(tensor: &Tensor) -> Option<Vec<Value>> {
+fn elements(tensor: &Tensor) -> Option<Rc<[Value]>> {
     let dtype = tensor.dtype();
     let integer = |value: i64| match dtype {
         DType::Bool => Value::Bool(value != 0),

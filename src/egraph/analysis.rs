@@ -143,18 +143,23 @@ impl egg::Analysis<ENode> for Analysis {
         let mut members = std::mem::take(&mut egraph[class].data.members);
         members.sort_unstable();
         let mut kept = SmallVec::<[Id; 2]>::new();
+        let mut firsts = SmallVec::<[Option<Id>; 8]>::new();
         for member in members {
             let view = View(egraph);
             let forbidden_by = view.notes(member).forbidden_by;
-            match kept
-                .iter()
-                .find(|&&older| view.are_congruent(older, member))
-            {
-                Some(&older) => {
+            // Comparing first operands tells most nodes apart.
+            let first = view.list(member).first().map(|&operand| view.find(operand));
+            let is_repeated =
+                |&(&older, own): &(&Id, _)| own == &first && view.are_congruent(older, member);
+            match kept.iter().zip(&firsts).find(is_repeated) {
+                Some((&older, _)) => {
                     let notes = egraph.analysis.notes_mut(older);
                     notes.forbidden_by = notes.forbidden_by.or(forbidden_by);
                 }
-                None => kept.push(member),
+                None => {
+                    kept.push(member);
+                    firsts.push(first);
+                }
             }
         }
         while kept.len() > MOST_MEMBERS {

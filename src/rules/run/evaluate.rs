@@ -189,19 +189,20 @@ impl Run<'_> {
             }
         }
         self.values[var.0] = None;
-        Some(Value::List(items.into()))
+        Some(items.into_iter().collect())
     }
 
     fn slice(&mut self, list: &Expr, from: Option<&Expr>, to: Option<&Expr>) -> Option<Value> {
-        let list = self.list(list);
-        let items = list.list()?;
+        let Value::List(items) = self.list(list) else {
+            return None;
+        };
         let length = items.len() as i64;
         let mut bound = |expr: Option<&Expr>, open: i64| {
             let index = expr.map_or(Some(open), |expr| self.value(expr).integer())?;
             Some((if index < 0 { index + length } else { index }).clamp(0, length) as usize)
         };
         let (from, to) = (bound(from, 0)?, bound(to, length)?);
-        Some(Value::List(items[from..to.max(from)].into()))
+        Some(Value::List(items.part(from..to.max(from))))
     }
 
     fn binary(&mut self, sign: Binary, a: &Expr, b: &Expr) -> Value {

@@ -4,6 +4,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use egg::Id;
 
+use super::value::Items;
 use super::{Obstacle, Run, Value};
 use crate::egraph::{Head, Term};
 use crate::error::Span;
@@ -82,18 +83,9 @@ impl<'a> Run<'a> {
                     self.mismatch(span, value)
                 }
             }
-            (Shape::List(elements), value) => match self.read(value).list() {
-                Some(items) => {
-                    let items: Vec<_> = items
-                        .iter()
-                        .map(|item| Subject {
-                            value: item.clone(),
-                            ..*subject
-                        })
-                        .collect();
-                    self.sequence(elements, &items, span, then)
-                }
-                None => self.mismatch(span, value),
+            (Shape::List(elements), value) => match self.read(value) {
+                Value::List(items) => self.sequence(elements, &items, subject.rank, span, then),
+                _ => self.mismatch(span, value),
             },
             (Shape::Call(call), value) => {
                 let view = self.view;
@@ -263,8 +255,10 @@ impl<'a> Run<'a> {
                     classes.reverse();
                 }
                 self.fuel += 8 * classes.len();
-                let subjects: Vec<_> = classes.into_iter().map(Subject::from).collect();
-                self.sequence(elements, &subjects, &first.span, &mut rest)
+                let operands = classes
+                    .into_iter()
+                    .map(|class| Value::Tensor(Term::Class(class)));
+                self.sequence(elements, &operands.collect(), None, &first.span, &mut rest)
             }
         }
     }
@@ -282,42 +276,49 @@ impl<'a> Run<'a> {
         Some(view.fact(counted).ty.rank()? as i64)
     }
 
+    /// Matches operands or a list's elements. `rank` is as in a [`Subject`].
     fn sequence(
         &mut self,
         elements: &'a [Element],
-        subjects: &[Subject],
+        items: &Items,
+        rank: Option<i64>,
         span: &'a Span,
         then: Then<'_, 'a>,
     ) -> Flow {
         let wrong_count = |_: &Self| "the number of elements differs".to_owned();
         let Some((element, later)) = elements.split_first() else {
-            return if subjects.is_empty() {
+            return if items.is_empty() {
                 then(self)
             } else {
                 self.fail(span, wrong_count)
             };
         };
-        match (element, subjects.first()) {
-            (Element::One(pattern), Some(first)) => self.pattern(pattern, first, &mut |run| {
-                run.sequence(later, &subjects[1..], span, then)
+        let subject = |value: &Value| Subject {
+            value: value.clone(),
+            rank,
+        };
+        let after = |count: usize| items.part(count..items.len());
+        match (element, items.first().map(subject)) {
+            (Element::One(pattern), Some(first)) => self.pattern(pattern, &first, &mut |run| {
+                run.sequence(later, &after(1), rank, span, then)
             }),
             (Element::Results(pattern), Some(first)) => {
                 let (view, calls_before) = (self.view, self.matched.len());
-                self.pattern(pattern, first, &mut |run| {
+                self.pattern(pattern, &first, &mut |run| {
                     let node = run.matched[calls_before];
                     let count = view.op(node).map_or(0, |(_, count)| count);
-                    let is_result = |(result, subject): (usize, &Subject)| {
-                        subject.class().is_some_and(|class| {
+                    let is_result = |result: usize| {
+                        let class = items.get(result).and_then(|item| subject(item).class());
+                        class.is_some_and(|class| {
                             view.result(node, result) == Some(view.find(class))
                         })
                     };
-                    match subjects.split_at_checked(count) {
-                        Some((own, others)) if own.iter().enumerate().all(is_result) => {
-                            run.sequence(later, others, span, then)
-                        }
-                        _ => run.fail(&pattern.span, |_| {
+                    if (0..count).all(is_result) {
+                        run.sequence(later, &after(count), rank, span, then)
+                    } else {
+                        run.fail(&pattern.span, |_| {
                             "these are not all its results, in order".to_owned()
-                        }),
+                        })
                     }
                 })
             }
@@ -326,20 +327,19 @@ impl<'a> Run<'a> {
                     .iter()
                     .filter(|element| matches!(element, Element::One(_)))
                     .count();
-                let most = subjects.len().saturating_sub(singles);
+                let most = items.len().saturating_sub(singles);
                 let is_plain = matches!(pattern.shape, Shape::Var(_) | Shape::Any);
                 let least =
                     if singles == later.len() { most } else { 0 }.max(usize::from(!is_plain));
-                for (own, others) in (least..=most).map(|count| subjects.split_at(count)) {
+                for count in least..=most {
                     if is_plain {
-                        // Making the list only once the rest has matched keeps a wide operator linear.
-                        let list = || own.iter().map(|subject| subject.value.clone()).collect();
-                        self.sequence(later, others, span, &mut |run| {
-                            run.bind_all(collected, &list(), span, then)
+                        self.sequence(later, &after(count), rank, span, &mut |run| {
+                            run.bind_all(collected, &Value::List(items.part(0..count)), span, then)
                         })?;
                     } else {
-                        self.each(pattern, collected, own, &mut |run| {
-                            run.sequence(later, others, span, then)
+                        let own: Vec<_> = items[..count].iter().map(subject).collect();
+                        self.each(pattern, collected, &own, &mut |run| {
+                            run.sequence(later, &after(count), rank, span, then)
                         })?;
                     }
                 }

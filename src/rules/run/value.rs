@@ -1,6 +1,7 @@
 //! The values of conditions, and arithmetic and comparison in which "not provable" is a value.
 
 use std::fmt;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ pub enum Value {
     Float(f64, Option<DType>),
     Text(Arc<str>),
     ElementType(DType),
-    List(Rc<[Value]>),
+    List(Items),
     Tensor(Term),
     /// A call over literals, whose element type its position will decide.
     Pending(Rc<Pending>),
@@ -37,6 +38,36 @@ pub enum Value {
     Slots(Rc<[(String, Term)]>),
     /// The member that a family stands for.
     Op(Op),
+}
+
+/// The elements of a list. Taking a part of it copies nothing, which keeps wide operators linear.
+#[derive(Clone, Debug)]
+pub struct Items(Rc<[Value]>, Range<u32>);
+
+impl Items {
+    pub fn part(&self, range: Range<usize>) -> Self {
+        let start = self.1.start;
+        Self(
+            self.0.clone(),
+            start + range.start as u32..start + range.end as u32,
+        )
+    }
+}
+
+impl Deref for Items {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0[self.1.start as usize..self.1.end as usize]
+    }
+}
+
+impl FromIterator<Value> for Items {
+    fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Self {
+        let all: Rc<[Value]> = items.into_iter().collect();
+        let range = 0..all.len() as u32;
+        Self(all, range)
+    }
 }
 
 impl From<&Literal> for Value {
@@ -88,7 +119,7 @@ impl<T: Into<Self>> FromIterator<T> for Value {
 impl Value {
     /// The elements of a tensor as nested lists, if they are known.
     pub fn of_fact(fact: &Fact) -> Option<Self> {
-        let items: Rc<[Self]> = match &fact.value {
+        let items: Items = match &fact.value {
             Known::Constant(tensor) if tensor.size() <= LONGEST_LIST => elements(tensor)?,
             Known::Symbolic(dims) => dims.iter().cloned().map(Self::from).collect(),
             _ => return None,
@@ -96,9 +127,10 @@ impl Value {
         match fact.ty.shape()? {
             [] => items.first().cloned(),
             [_, inner @ ..] if !items.is_empty() => {
-                let nest = |items: Rc<[Self]>, extent: &Dim| {
-                    let rows = items.chunks(extent.as_usize()?);
-                    Some(rows.map(|row| Self::List(row.into())).collect())
+                let nest = |items: Items, extent: &Dim| {
+                    let width = extent.as_usize()?;
+                    let row = |row: usize| Self::List(items.part(row * width..(row + 1) * width));
+                    Some((0..items.len() / width).map(row).collect())
                 };
                 inner.iter().rev().try_fold(items, nest).map(Self::List)
             }
@@ -261,7 +293,7 @@ impl Value {
     }
 }
 
-fn elements(tensor: &Tensor) -> Option<Rc<[Value]>> {
+fn elements(tensor: &Tensor) -> Option<Items> {
     let dtype = tensor.dtype();
     let integer = |value: i64| match dtype {
         DType::Bool => Value::Bool(value != 0),

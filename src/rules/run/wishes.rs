@@ -294,8 +294,8 @@ impl<'a> Wisher<'a, '_> {
                 let length = self.run.value(a).list().map_or(0, <[_]>::len);
                 let halves = wanted.list().and_then(|all| all.split_at_checked(length));
                 halves.is_some_and(|(front, back)| {
-                    self.equal(a, &Value::List(front.into()))
-                        | self.equal(b, &Value::List(back.into()))
+                    self.equal(a, &Value::from_iter(front.iter().cloned()))
+                        | self.equal(b, &Value::from_iter(back.iter().cloned()))
                 })
             }
             Form::Binary(
@@ -383,7 +383,7 @@ impl<'a> Wisher<'a, '_> {
             let new = positions.list().map_or(wanted, |_| element(wanted, nth));
             items[at.rem_euclid(length) as usize] = new.clone();
         }
-        self.equal(list, &Value::List(items.into()))
+        self.equal(list, &Value::from_iter(items.iter().cloned()))
     }
 
     /// Wishes something of the variable that an expression comes down to.

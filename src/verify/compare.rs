@@ -88,7 +88,7 @@ pub fn compare(
 /// A number with no more digits than it needs.
 fn short(number: f64) -> String {
     match number as f32 {
-        _ if number.fract() == 0.0 && number.abs() < 1e15 => format!("{number}"),
+        _ if number.fract() == 0.0 && number.abs() < 1e15 => format!("{}", number + 0.0),
         narrow if f64::from(narrow) == number => format!("{narrow:?}"),
         _ => format!("{number:?}"),
     }
@@ -99,6 +99,10 @@ impl fmt::Display for Difference {
         match self {
             Self::Type { expected, found } => write!(f, "{expected} became {found}"),
             Self::Contents => f.write_str("its contents changed"),
+            Self::Elements {
+                count: (_, 1),
+                worst: (_, a, b),
+            } => write!(f, "{} became {}", short(*a), short(*b)),
             Self::Elements {
                 count: (wrong, all),
                 worst: (index, a, b),

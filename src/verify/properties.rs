@@ -42,6 +42,8 @@ fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
     let read: Vec<_> = main.nodes.iter().flat_map(Node::reads).collect();
     main.outputs
         .retain(|id| !read.contains(id) || random.u8(..8) == 0);
+    // An operator may have raised the opset past the spelling of an earlier one.
+    through_onnx(&instance.graph, rules.registry()).ok()?;
     Some(instance)
 }
 
@@ -124,6 +126,10 @@ fn steep_outputs(graph: &Graph) -> Vec<&str> {
     outputs.map(|&id| graph[id].name.as_str()).collect()
 }
 
+fn through_onnx(graph: &Graph, registry: &Registry) -> Result<Graph> {
+    onnx::decode(onnx::encode(&*onnx::with_functions(graph, registry)?)?.into())
+}
+
 /// Optimizes a graph, and runs the result as it reads back from ONNX. Says whether a rule was used.
 fn check(
     optimizer: &Optimizer,
@@ -133,8 +139,7 @@ fn check(
 ) -> Result<bool> {
     let registry = optimizer.rules().registry();
     let (optimized, report) = optimizer.clone().exact(is_exact).optimize(graph.clone())?;
-    let written =
-        onnx::decode(onnx::encode(&*onnx::with_functions(&optimized, registry)?)?.into())?;
+    let written = through_onnx(&optimized, registry)?;
     let (steep, finest) = (steep_outputs(graph), super::model::tolerance(graph));
     let tolerance = |output: &str| match is_exact {
         true => 0.0,

@@ -24,8 +24,8 @@ use crate::rules::{Rule, RuleSet};
 
 /// How many graphs may be generated for each instance that is wanted.
 const ATTEMPTS_PER_INSTANCE: usize = 12;
-/// How many may be generated before a rule counts as untested.
-const MOST_FRUITLESS_ATTEMPTS: usize = 20_000;
+/// The same, while no match has been found.
+const FRUITLESS_ATTEMPTS_PER_INSTANCE: usize = 100;
 /// How many instances are taken from around one random start.
 const NEIGHBOURS: usize = 6;
 /// How many of one rule's matches are tested in each graph that is given.
@@ -171,7 +171,10 @@ impl<'a> Checker<'a> {
         let mut known: Vec<Attempt> = Vec::new();
         for turn in 0.. {
             let most = match known.is_empty() {
-                true => MOST_FRUITLESS_ATTEMPTS,
+                true => self
+                    .instances
+                    .max(20)
+                    .saturating_mul(FRUITLESS_ATTEMPTS_PER_INSTANCE),
                 false => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
             };
             if turn >= members && (tally.instances >= wanted || search.spent >= most) {

@@ -160,6 +160,12 @@ impl<'s, 'w> Site<'s, 'w> {
         self.args.get(slot)?.as_ref()?.as_slice().first()
     }
 
+    /// The string in a slot that is decided.
+    pub fn text(&self, name: &str) -> Option<String> {
+        let strings = self.get(self.slot(name)?)?.fact.tensor()?.strings();
+        Some(String::from_utf8_lossy(strings.first()?).into_owned())
+    }
+
     /// The integers that the pattern will put in a slot, whatever the recipe suggests.
     pub fn foreseen(&self, name: &str) -> Option<Vec<i64>> {
         let value = self

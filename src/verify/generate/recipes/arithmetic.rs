@@ -171,6 +171,7 @@ pub fn reduction(site: &mut Site) -> Result<()> {
 }
 
 pub fn product(site: &mut Site) -> Result<()> {
+    let second = second_factor(site);
     let result = site.shape_of_rank(1, 4);
     let (inner, columns) = (site.extent(), result[result.len() - 1]);
     let batch = &result[..result.len().saturating_sub(2)];
@@ -182,10 +183,10 @@ pub fn product(site: &mut Site) -> Result<()> {
         4 => [batch, &[inner, columns]].concat(),
         _ => vec![inner, columns],
     };
-    if site.by_freedom([0, 1])[0] == 1 {
+    if site.by_freedom([0, second])[0] == second {
         let want = Want::loose(dtype, right_of(site, batch, inner));
         let b = site.operand(
-            1,
+            second,
             Want {
                 is_firm: site.want.is_firm,
                 ..want
@@ -210,8 +211,32 @@ pub fn product(site: &mut Site) -> Result<()> {
     )?;
     let inner = a.shape.last().copied().unwrap_or(1);
     let right = right_of(site, &a.shape[..a.shape.len().saturating_sub(2)], inner);
-    site.operand(1, Want::weight(a.dtype, right))?;
-    (2..4).try_for_each(|slot| site.optional(slot, Want::weight(a.dtype, vec![])).map(drop))
+    site.operand(second, Want::weight(a.dtype, right))?;
+    quantization_parameters(site, a.dtype)
+}
+
+/// The slot of a product's or a convolution's second factor.
+pub fn second_factor(site: &Site) -> usize {
+    if site.op().name().name.starts_with("QLinear") {
+        3
+    } else {
+        1
+    }
+}
+
+/// One scale and one zero point for each tensor of an integer product that takes them.
+pub fn quantization_parameters(site: &mut Site, integer: DType) -> Result<()> {
+    for (slot, own) in site.op().signature().slots.iter().enumerate() {
+        if own.name.ends_with("_scale") {
+            site.operand(
+                slot,
+                Want::weight(DType::F32, vec![]).holding(Content::Positive),
+            )?;
+        } else if own.name.ends_with("_zero_point") {
+            site.optional(slot, Want::weight(integer, vec![]))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn gemm(site: &mut Site) -> Result<()> {
@@ -243,10 +268,10 @@ pub fn einsum(site: &mut Site) -> Result<()> {
     ];
     let suggested = Tensor::string(site.dice().pick(&EQUATIONS));
     site.suggest("equation", suggested, false)?;
-    let given = site
-        .slot("equation")
-        .and_then(|slot| site.get(slot)?.fact.tensor()?.strings().first().cloned());
-    let equation = String::from_utf8_lossy(&given.unwrap_or_default()).replace("...", "z");
+    let equation = site
+        .text("equation")
+        .unwrap_or_default()
+        .replace("...", "z");
     let terms: Vec<_> = equation
         .split("->")
         .take(1)
@@ -262,28 +287,6 @@ pub fn einsum(site: &mut Site) -> Result<()> {
         let shape = letters.map(|letter| extents[usize::from(letter % 32) - 1]);
         Ok(Want::firm(site.want.dtype, shape.collect()))
     })
-}
-
-pub fn attention(site: &mut Site) -> Result<()> {
-    let shape = site.shape_of_rank(4, 4);
-    let q = site.operand(0, Want::firm(site.want.dtype, shape))?;
-    ensure!(
-        q.shape.len() == 4,
-        "only heads that are split are generated"
-    );
-    let mut keys = q.shape.clone();
-    keys[2] = site.extent();
-    (1..3).try_for_each(|slot| {
-        site.operand(slot, Want::firm(q.dtype, keys.clone()))
-            .map(drop)
-    })?;
-    site.optional(3, Want::firm(q.dtype, vec![q.shape[2], keys[2]]))?;
-    for slot in &site.op().signature().slots[4..] {
-        if !["scale", "is_causal"].contains(&&*slot.name) {
-            site.omit(&slot.name);
-        }
-    }
-    Ok(())
 }
 
 pub fn per_channel(site: &mut Site) -> Result<()> {

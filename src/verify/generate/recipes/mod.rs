@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod indexing;
+mod sequences;
 mod shapes;
 mod windows;
 
@@ -46,15 +47,20 @@ pub fn fill(site: &mut Site) -> Result<()> {
         "Slice" => indexing::slice(site),
         "Pad" => indexing::pad(site),
         "Gather" => indexing::gather(site),
-        "GatherElements" | "ScatterElements" => indexing::elements(site),
+        "GatherElements" | "Scatter" | "ScatterElements" => indexing::elements(site),
         "GatherND" | "ScatterND" => indexing::tuples(site),
         "OneHot" => indexing::one_hot(site),
         "TopK" | "CumSum" | "CumProd" | "Trilu" => indexing::with_integer(site),
 
-        "MatMul" | "MatMulInteger" => arithmetic::product(site),
+        "RNN" => sequences::recurrent(site, 1),
+        "GRU" => sequences::recurrent(site, 3),
+        "LSTM" => sequences::recurrent(site, 4),
+        "Attention" => sequences::attention(site),
+        "RotaryEmbedding" => sequences::rotary_embedding(site),
+
+        "MatMul" | "MatMulInteger" | "QLinearMatMul" => arithmetic::product(site),
         "Gemm" => arithmetic::gemm(site),
         "Einsum" => arithmetic::einsum(site),
-        "Attention" => arithmetic::attention(site),
         "BatchNormalization" | "InstanceNormalization" | "GroupNormalization" => {
             arithmetic::per_channel(site)
         }

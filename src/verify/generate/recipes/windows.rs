@@ -1,5 +1,6 @@
 //! Operators over the planes of an image.
 
+use super::arithmetic::{quantization_parameters, second_factor};
 use super::{Site, Want, signed};
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Tensor};
@@ -145,7 +146,7 @@ pub fn convolution(site: &mut Site) -> Result<()> {
         false => [filters, channels / group],
     };
     let shape = [&front[..], &kernel(site, &x.shape[2..])].concat();
-    let w = site.operand(1, Want::weight(x.dtype, shape))?;
+    let w = site.operand(second_factor(site), Want::weight(x.dtype, shape))?;
     ensure!(
         w.shape.len() == x.shape.len(),
         "the weights have another rank"
@@ -155,10 +156,14 @@ pub fn convolution(site: &mut Site) -> Result<()> {
     } else {
         w.shape[0]
     };
-    if site.op().name().is("ConvInteger") {
-        (2..4).try_for_each(|slot| site.optional(slot, Want::weight(x.dtype, vec![])).map(drop))?;
-    } else if site.op().signature().operand_count() > 2 {
-        site.optional(2, Want::weight(x.dtype, vec![filters]))?;
+    quantization_parameters(site, x.dtype)?;
+    if let Some(last) = site.op().signature().operand_count().checked_sub(1) {
+        let dtype = if x.dtype.is_float() {
+            x.dtype
+        } else {
+            DType::I32
+        };
+        site.optional(last, Want::weight(dtype, vec![filters]))?;
     }
     site.suggest("kernel_shape", Tensor::vector(signed(&w.shape[2..])), true)?;
     window(site, &x.shape[2..], &w.shape[2..])?;

@@ -39,6 +39,7 @@ pub struct Optimize {
     explain: Option<Option<String>>,
     /// Also write the summary, the changes and any explanation as JSON
     #[arg(long, value_name = "FILE.json")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("json")))]
     report: Option<PathBuf>,
     /// Print no summary
     #[arg(short, long)]
@@ -133,9 +134,7 @@ impl Optimize {
 
     fn tell(&self, report: &Report) -> Result<()> {
         if let Some(path) = &self.report {
-            let json =
-                serde_json::to_vec_pretty(report).map_err(|error| Error::new(error.to_string()))?;
-            disk::replace(path, &json.into())?;
+            disk::replace(path, &streams::json(report)?.into_bytes().into())?;
         }
         if self.explain == Some(None) {
             report

@@ -180,9 +180,14 @@ impl Graph {
         }
     }
 
-    /// How messages refer to a node.
+    /// How messages refer to a node: by its name, or else by its first result's or operand's.
     pub(crate) fn describe(&self, node: &Node) -> String {
-        format!("{} `{}`", node.op, self.name_of(node))
+        let mut operands = node.operands.iter().flatten().map(|&id| &self[id].name);
+        match (self.name_of(node), operands.find(|name| !name.is_empty())) {
+            ("", Some(operand)) => format!("{} of `{operand}`", node.op),
+            ("", None) => format!("an unnamed {}", node.op),
+            (name, _) => format!("{} `{name}`", node.op),
+        }
     }
 }
 

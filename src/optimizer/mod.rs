@@ -177,6 +177,10 @@ impl Optimizer {
 
     fn active_rules(&self, target: &Target) -> Result<Vec<egraph::Rule>> {
         let rules = self.rules.rules();
+        if self.explained.as_deref() == Some(FOLD) {
+            let error = Error::new("`fold` is not a rule, and has no pattern to explain");
+            return Err(error.with_help("`--explain` alone shows what was folded"));
+        }
         let mut named = self
             .skipped
             .iter()

@@ -9,9 +9,12 @@ use crate::egraph::{self, Cause, Lowered, Prices, Selection, Tally};
 use crate::ir::{Graph, Node, ValueId};
 use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
 use crate::rules::{Rule, Target};
+use crate::text;
 
 /// How many nodes `--explain RULE` shows.
 const CLOSEST_CANDIDATES: usize = 5;
+/// A larger constant that has no name is shown as its type.
+const SHOWN_ELEMENTS: usize = 8;
 
 pub struct Record<'a> {
     optimizer: &'a Optimizer,
@@ -21,8 +24,8 @@ pub struct Record<'a> {
     costs: Vec<u64>,
     tallies: Vec<Tally>,
     changes: Vec<egraph::Change>,
-    /// The closest that the explained rule came at each node, by the node's description.
-    candidates: IndexMap<String, ((usize, usize, usize), Candidate)>,
+    /// The closest that the explained rule came at each node, by the node's results.
+    candidates: IndexMap<Vec<Option<ValueId>>, ((usize, usize, usize), Candidate)>,
 }
 
 impl<'a> Record<'a> {
@@ -82,14 +85,14 @@ impl<'a> Record<'a> {
                     .any(|result| replaced.contains(result))
             };
             for found in rule.explain(id, lowered, prices, selection, &was_replaced) {
-                let node = graph.describe(found.node);
+                let node = found.node.results.to_vec();
                 if self
                     .candidates
                     .get(&node)
                     .is_none_or(|(progress, _)| *progress < found.progress)
                 {
                     let candidate = Candidate::new(
-                        node.clone(),
+                        graph.describe(found.node),
                         found.verdict,
                         found.reason,
                         &rule.source,
@@ -193,7 +196,10 @@ impl<'a> Record<'a> {
 
     fn change(&self, graph: &Graph, change: &egraph::Change) -> Change {
         let name = |&value: &ValueId| match (&graph[value].name[..], &graph[value].constant) {
-            ("", Some(_)) => graph[value].ty.to_string(),
+            ("", Some(tensor)) => (tensor.size() <= SHOWN_ELEMENTS)
+                .then(|| text::literal(tensor))
+                .flatten()
+                .unwrap_or_else(|| graph[value].ty.to_string()),
             ("", None) => format!("%{}", value.index()),
             (name, _) => name.to_owned(),
         };
@@ -233,6 +239,10 @@ impl<'a> Record<'a> {
         let summary = match (roots.is_empty(), total) {
             (true, _) => "it is left out by `--skip` or `--exact`".to_owned(),
             (_, 0) => format!("the model has no {}", Vec::from_iter(roots).join(" or ")),
+            (_, 1) if applied == 1 => {
+                "it applied at the one node that could be its root".to_owned()
+            }
+            (_, 1) => "it did not apply at the one node that could be its root".to_owned(),
             _ => format!("it applied at {applied} of the {total} nodes that could be its root"),
         };
         let candidates = candidates

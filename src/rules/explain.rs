@@ -139,84 +139,79 @@ fn why_not_chosen(
     prices: &Prices,
     selection: &Selection,
 ) -> (Verdict, String) {
-    let view = prices.view;
-    let terms: Vec<_> = proposal
-        .replacements
-        .iter()
-        .map(|(.., term)| term.clone())
-        .collect();
-    let calls = Term::calls(&terms);
-    if let Some(staged) = calls
-        .iter()
-        .find(|staged| prices.target.lacks(&staged.call.op))
-    {
-        return (
-            Verdict::Target,
-            format!("the target lacks {}", staged.call.op),
-        );
+    let (view, replacements) = (prices.view, || proposal.replacements.iter());
+    let terms: Vec<_> = replacements().map(|(.., term)| term.clone()).collect();
+    let mut ops = Term::calls(&terms)
+        .into_iter()
+        .map(|staged| staged.call.op.clone());
+    if let Some(op) = ops.find(|op| prices.target.lacks(op)) {
+        return (Verdict::Target, format!("the target lacks {op}"));
     }
-    let is_root = |node: &Id| {
+    let reason = match view.added_by(proposal.rule, proposal.matched[0]) {
+        _ if replacements().all(|(class, ..)| view.is_constant(*class)) => {
+            "the node is a constant, and is folded".into()
+        }
+        Some(right) => compare_costs(
+            proposal,
+            total(right.map(|node| prices.of(node))),
+            prices,
+            selection,
+        ),
+        None => {
+            "the right side was there already, or a limit that `--effort` raises kept it out".into()
+        }
+    };
+    (Verdict::Cost, reason)
+}
+
+/// The cost of each side, and what else counted against the right one.
+fn compare_costs(
+    proposal: &Proposal,
+    right: u64,
+    prices: &Prices,
+    selection: &Selection,
+) -> String {
+    let (view, matched) = (prices.view, || proposal.matched.iter().copied());
+    let is_chosen = |node: Id| selection.chosen(view, node) == Some(node);
+    let is_root = |node: Id| {
         proposal
             .replacements
             .iter()
-            .any(|(_, root, _)| root == node)
+            .any(|(_, root, _)| *root == node)
     };
-    if proposal
-        .replacements
-        .iter()
-        .all(|(class, ..)| view.is_constant(*class))
-    {
-        return (
-            Verdict::Cost,
-            "the node is a constant, and is folded".into(),
-        );
-    }
-    let is_read_elsewhere = |node: &&Id| {
-        let is_outsider = |reader: Id| {
-            !proposal.matched.contains(&reader)
-                && view.op(reader).is_some()
-                && selection.chosen(view, reader) == Some(reader)
-        };
-        !is_root(node) && view.readers(**node).any(is_outsider)
+    let is_outsider = |reader: Id| {
+        !proposal.matched.contains(&reader) && view.op(reader).is_some() && is_chosen(reader)
     };
-    let left: u64 = proposal
-        .matched
-        .iter()
-        .map(|&node| prices.of(node))
-        .fold(0, u64::saturating_add);
-    let right = view.added_by(proposal.rule, proposal.matched[0]);
-    let mut reason =
-        match right {
-            Some(nodes) => format!(
-                "the left side costs {left} and the right side {}",
-                nodes
-                    .map(|node| prices.of(node))
-                    .fold(0, u64::saturating_add)
-            ),
-            None => return (
-                Verdict::Cost,
-                "the right side was there already, or a limit that `--effort` raises kept it out"
-                    .into(),
-            ),
-        };
-    match proposal
-        .matched
-        .iter()
-        .find(is_read_elsewhere)
-        .and_then(|&node| view.op(node))
-    {
+    let shared = matched().find(|&node| !is_root(node) && view.readers(node).any(is_outsider));
+
+    let paid = |node| {
+        if is_chosen(node) {
+            selection.cost_of(node)
+        } else {
+            prices.of(node)
+        }
+    };
+    let (left, apart) = (
+        total(matched().map(paid)),
+        total(matched().map(|node| prices.of(node))),
+    );
+    let fused = if left < apart {
+        ", as the target fuses it,"
+    } else {
+        ""
+    };
+    let costs = format!("the left side costs {left}{fused} and the right side {right}");
+    match shared.and_then(|node| view.op(node)) {
         Some((op, _)) => {
-            reason += &format!(", but the matched {op} has another reader and would remain")
+            format!("{costs}, but the matched {op} has another reader and would remain")
         }
-        None if proposal
-            .matched
-            .iter()
-            .filter(|node| is_root(node))
-            .any(|&node| selection.chosen(view, node) != Some(node)) =>
-        {
-            reason += ", but another rewrite was as cheap";
+        None if matched().any(|node| is_root(node) && !is_chosen(node)) => {
+            format!("{costs}, but another rewrite was as cheap")
         }
-        None => {}
+        None => costs,
     }
-    (Verdict::Cost, reason)
+}
+
+fn total(costs: impl Iterator<Item = u64>) -> u64 {
+    costs.fold(0, u64::saturating_add)
 }

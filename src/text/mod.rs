@@ -13,6 +13,7 @@ use std::fmt;
 use std::path::Path;
 
 pub use read::parse;
+pub(crate) use words::literal;
 pub use words::preview;
 
 use crate::disk::{self, Stream};

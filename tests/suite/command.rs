@@ -51,12 +51,25 @@ impl Folder {
         String::from_utf8(done.get_output().stdout.clone()).unwrap()
     }
 
+    /// The standard output and then the standard error of a run that must exit with `status`.
+    #[track_caller]
+    pub fn transcript(&self, status: i32, arguments: &[&str]) -> String {
+        let done = self.command(arguments).assert().code(status);
+        let output = done.get_output();
+        String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap()
+    }
+
     /// The standard error of a run that must exit with status 2.
     #[track_caller]
     pub fn refusal(&self, arguments: &[&str]) -> String {
         let done = self.command(arguments).assert().code(2);
         String::from_utf8(done.get_output().stderr.clone()).unwrap()
     }
+}
+
+/// The path of a file in the repository.
+pub fn repository(name: &str) -> String {
+    format!("{}/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// Compares `text` with `snapshots/NAME.snap`.

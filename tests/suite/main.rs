@@ -1,10 +1,15 @@
 //! Tests of the `rewrite` command, in one binary so that they link once.
 
 mod arrays;
+mod cases;
+mod checking;
 mod command;
+mod explaining;
 mod graph_text;
 mod onnx_files;
 mod planning;
 mod pooling;
 mod protobuf;
 mod saving;
+mod tutorial;
+mod verifying;

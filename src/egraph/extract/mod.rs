@@ -38,7 +38,7 @@ impl Selection {
         self.chosen.get(&view.find(class)).copied()
     }
 
-    pub(super) fn cost_of(&self, node: Id) -> u64 {
+    pub fn cost_of(&self, node: Id) -> u64 {
         self.costs[usize::from(node)]
     }
 }

@@ -127,6 +127,11 @@ fn steep_outputs(graph: &Graph) -> Vec<&str> {
 }
 
 fn through_onnx(graph: &Graph, registry: &Registry) -> Result<Graph> {
+    // ONNX cannot hold this operator.
+    let remains = |node: &crate::ir::Node| node.op == "ncnn.Pooling".into();
+    if graph.main.nodes.iter().any(remains) {
+        return Ok(graph.clone());
+    }
     onnx::decode(onnx::encode(&*onnx::with_functions(graph, registry)?)?.into())
 }
 

@@ -29,6 +29,8 @@ pub struct Class {
     pub searched: u32,
     /// Whether the block reads it more than once.
     pub is_shared: bool,
+    /// Whether a result depends on its last bit.
+    pub is_sensitive: bool,
 }
 
 /// The notes on one node.
@@ -57,6 +59,7 @@ pub struct Notes {
     /// One bit a slot: whether it has been asked, and whether leaving it out would mean the same.
     pub defaults: Cell<(u64, u64)>,
     pub cost: OnceCell<u64>,
+    pub work: OnceCell<f64>,
 }
 
 #[derive(Default)]
@@ -130,6 +133,7 @@ impl egg::Analysis<ENode> for Analysis {
         }
         kept.stored_bytes = kept.stored_bytes.or(other.stored_bytes);
         kept.searched = kept.searched.max(other.searched);
+        kept.is_sensitive |= other.is_sensitive;
         kept.is_shared |= other.is_shared;
         kept.members.extend(other.members);
         DidMerge(false, false)

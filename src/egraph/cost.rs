@@ -23,7 +23,7 @@ const FREE_BYTES: usize = 1024;
 const NOMINAL_BATCH: f64 = 2.0;
 const NOMINAL_EXTENT: f64 = 128.0;
 
-/// Calls that a target runs as one, at the cost of the dearest, if all of them are chosen.
+/// Calls that a target runs as one, at the cost of the one with most arithmetic, if all of them are chosen.
 pub type Group = SmallVec<[Id; 4]>;
 
 /// What a target says about calls.
@@ -109,7 +109,7 @@ impl<'a> Prices<'a> {
                     .iter()
                     .for_each(|&call| self.view.notes(call).is_fused.set(true))
             })
-            .flat_map(|group| Self::absorbed(group, |call| self.of(call)))
+            .flat_map(|group| self.passengers(group))
             .collect();
         let cost = |node| match self.of(node) {
             cost if fused.contains(&node) => cost - Self::saving(cost),
@@ -121,9 +121,9 @@ impl<'a> Prices<'a> {
             .fold(0, u64::saturating_add)
     }
 
-    /// The calls of a group but the dearest.
-    pub fn absorbed(mut group: Group, cost: impl Fn(Id) -> u64) -> Group {
-        group.sort_by_cached_key(|&call| cost(call));
+    /// The calls of a group but the one with most arithmetic, into which a runtime fuses them.
+    pub fn passengers(&self, mut group: Group) -> Group {
+        group.sort_by_cached_key(|&call| (self.work(call) as u64, self.of(call)));
         group.pop();
         group
     }
@@ -135,6 +135,14 @@ impl<'a> Prices<'a> {
 
     /// The arithmetic of a call, in flops.
     pub fn work(&self, node: Id) -> f64 {
+        *self
+            .view
+            .notes(node)
+            .work
+            .get_or_init(|| self.count_work(node))
+    }
+
+    fn count_work(&self, node: Id) -> f64 {
         let Some(call) = self.view.call(node) else {
             return 0.0;
         };

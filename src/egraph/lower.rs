@@ -35,6 +35,15 @@ pub struct Lowered {
     pub inlined: Vec<Node>,
 }
 
+impl Lowered {
+    /// Keeps `approx` rules away from these values.
+    pub fn keep_bits(&mut self, is_sensitive: impl Fn(&ValueId) -> bool) {
+        for (_, &class) in self.classes.iter().filter(|(value, _)| is_sensitive(value)) {
+            self.egraph[class].data.is_sensitive = true;
+        }
+    }
+}
+
 pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Lowered {
     let egraph = EGraph::new(Analysis {
         opset,

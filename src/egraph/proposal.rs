@@ -58,6 +58,13 @@ impl Proposal {
         })
     }
 
+    /// Whether a result depends on the last bit of a value that it replaces.
+    pub fn is_sensitive(&self, view: View) -> bool {
+        self.replacements
+            .iter()
+            .any(|(class, ..)| view.0[*class].data.is_sensitive)
+    }
+
     pub fn variable() -> Var {
         Var::from_u32(0)
     }
@@ -114,6 +121,11 @@ impl egg::Applier<ENode, Analysis> for AddProposal {
             if egraph.union(*class, replacement) {
                 changed.push(*class);
                 is_merge |= usize::from(replacement) < first_new;
+            }
+        }
+        if proposal.is_sensitive(View(egraph)) {
+            for node in (first_new..egraph.nodes().len()).map(Id::from) {
+                egraph[node].data.is_sensitive = true;
             }
         }
         for notes in &mut egraph.analysis.notes[first_new..] {

@@ -5,6 +5,7 @@
 //! from a user's rules, or from deep patterns, which look for an operator that is spelled out.
 
 use egg::Id;
+use smallvec::SmallVec;
 
 use super::proposal::Application;
 use super::{Prices, View};
@@ -13,35 +14,48 @@ use crate::ops::Op;
 /// The deepest pattern from which nodes are hidden.
 const SHALLOW: usize = 2;
 
-/// Notes a root that has become part of a neighbour, if that is no dearer whatever else is chosen.
-pub(super) fn note_if_absorbed(prices: &Prices, application: &Application) {
-    let (Some(shorter), [root, inner @ ..]) = (application.shorter, &application.matched[..])
-    else {
-        return;
-    };
+/// Notes each root that these applications of one rule have made part of a neighbour, whichever
+/// form that neighbour takes.
+pub(super) fn note_absorbed(prices: &Prices, applications: &[Application]) {
     let view = prices.view;
-    let freed = inner
+    let paying = applications
         .iter()
-        .take_while(|&&node| !view.0[node].data.is_shared);
-    let saved = freed.chain([root]).map(|&node| prices.of(node));
-    if view.op(shorter).is_some()
-        && inner.iter().all(|&node| view.has_no_rival(node))
-        && prices.of(shorter) <= saved.fold(0, u64::saturating_add)
-    {
-        view.notes(*root).is_absorbed.set(true);
+        .filter(|application| pays(prices, application));
+    let paying: SmallVec<[_; 8]> = paying.map(|application| &application.matched).collect();
+    for matches in paying.chunk_by(|a, b| a[0] == b[0]) {
+        let inner = || matches.iter().flat_map(|matched| &matched[1..]).copied();
+        let source = |&made: &Id| Some(view.application(made)?.matched[0]);
+        let is_covered = |&form: &Id| {
+            let comes_from_form =
+                |node| std::iter::successors(Some(node), source).any(|one| one == form);
+            view.notes(form).is_absorbed.get() || inner().any(comes_from_form)
+        };
+        if inner().all(|node| view.members(node).iter().all(is_covered)) {
+            view.notes(matches[0][0]).is_absorbed.set(true);
+        }
     }
 }
 
-impl View<'_> {
-    /// Whether each other node of its class is absorbed, or is one that it was made from.
-    fn has_no_rival(self, node: Id) -> bool {
-        let source = |&made: &Id| Some(self.application(made)?.matched[0]);
-        self.members(node).iter().all(|&member| {
-            self.notes(member).is_absorbed.get()
-                || std::iter::successors(Some(node), source).any(|source| source == member)
-        })
-    }
+/// Whether it made one call of several that is no dearer, whatever else is chosen.
+fn pays(prices: &Prices, application: &Application) -> bool {
+    let (Some(shorter), [root, inner @ ..]) = (application.shorter, &application.matched[..])
+    else {
+        return false;
+    };
+    let view = prices.view;
+    let is_freed = |&&node: &&Id| !view.0[node].data.is_shared;
+    let saved = inner
+        .iter()
+        .take_while(is_freed)
+        .chain([root])
+        .map(|&node| prices.of(node));
+    let breaks_group = view.notes(inner[0]).is_fused.get() && view.op(inner[0]) != view.op(shorter);
+    !breaks_group
+        && view.op(shorter).is_some()
+        && prices.of(shorter) <= saved.fold(0, u64::saturating_add)
+}
 
+impl View<'_> {
     /// Two classes of one shape from which the same rearrangement gives this class. They are equal,
     /// and merging them keeps one copy of a computation for each shape that it can be done in.
     pub(super) fn equal_sources(self, class: Id) -> Option<(Id, Id)> {

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::{Lowered, View};
 
 /// How many operators before and after a change are searched again.
-const NEAR: usize = 4;
+const NEAR: usize = 2;
 
 /// The nodes that earlier rounds searched, each by a hash of its surroundings.
 #[derive(Default)]

@@ -160,7 +160,7 @@ impl Sweep<'_> {
     /// Applies the rules that match at a class, and says whether any changed the e-graph.
     fn visit(&mut self, egraph: &mut EGraph, rules: &ByOp, class: Id) -> bool {
         let view = View(egraph);
-        if view.is_constant(class) && egraph.analysis.folds {
+        if view.is_storable(class) && egraph.analysis.folds {
             return false;
         }
         let mut offered = SmallVec::<[&Rule; 32]>::new();
@@ -201,9 +201,8 @@ impl Sweep<'_> {
         let (first_node, first_application) =
             (egraph.nodes().len(), egraph.analysis.applications.len());
         let changed = !rule.rewrite.apply(egraph, &[found]).is_empty();
-        for application in &egraph.analysis.applications[first_application..] {
-            pruning::note_if_absorbed(&Prices::new(View(egraph), self.target), application);
-        }
+        let applications = &egraph.analysis.applications[first_application..];
+        pruning::note_absorbed(&Prices::new(View(egraph), self.target), applications);
         let added = &egraph.nodes()[first_node..];
         let weight = added.iter().map(|node| 1 + node.children.len() / 16).sum();
         self.tallies[id].nodes += added.len();

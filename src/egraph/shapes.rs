@@ -124,6 +124,9 @@ impl<'g> View<'g> {
     /// The operand that makes `Reshape` turn the shape `from` into `to`, with `0` and `-1` for
     /// dynamic extents where they are exact.
     pub fn reshape_operand(self, from: &[Dim], to: &[Dim]) -> Option<Term> {
+        if (0..to.len()).any(|axis| to[axis].is(0) && from.get(axis) != Some(&to[axis])) {
+            return None;
+        }
         let is_dynamic = |extent: &Dim| extent.as_i64().is_none();
         let copy = |(axis, extent): (usize, &Dim)| match from.get(axis) {
             Some(own) if own.same(extent) && (is_dynamic(extent) || extent.is(0)) => 0.into(),

@@ -2,8 +2,8 @@
 
 use egg::Id;
 
-use super::analysis::Notes;
-use super::{EGraph, ENode, Head};
+use super::analysis::{Class, Notes};
+use super::{EGraph, ENode, Head, fold};
 use crate::ops::{self, Arg, Arity, Call, Fact, Op, OpSet};
 
 /// An e-graph in the middle of saturation. Any id of a class will do, canonical or not.
@@ -26,6 +26,15 @@ impl<'g> View<'g> {
     /// Whether the class is a constant, be its value computed yet or not.
     pub fn is_constant(self, class: Id) -> bool {
         self.0[class].data.stored_bytes.is_some()
+    }
+
+    /// Whether the class is a constant that may be written to the file.
+    pub fn is_storable(self, class: Id) -> bool {
+        let Class {
+            fact, stored_bytes, ..
+        } = &self.0[class].data;
+        stored_bytes
+            .is_some_and(|bytes| fact.tensor().is_some() || fold::is_worth_storing(fact, bytes))
     }
 
     pub fn members(self, class: Id) -> &'g [Id] {

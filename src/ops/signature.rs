@@ -176,7 +176,7 @@ impl Signature {
             .find_map(&dtype_of);
         let takes_floats = parameter.allows(DType::F32);
         sibling.or(parameter.only()).or_else(|| match takes_floats {
-            true => dtype_of(0).filter(|&first| parameter.allows(first)),
+            true => dtype_of(0).filter(|&first| first.is_float() && parameter.allows(first)),
             false => parameter.allows(DType::I64).then_some(DType::I64),
         })
     }

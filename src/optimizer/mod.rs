@@ -4,6 +4,7 @@ mod branches;
 mod opset;
 mod record;
 mod round;
+mod sensitive;
 mod sizes;
 mod trust;
 

@@ -3,11 +3,13 @@
 //! Each round starts from the last one's result, so what a limit or an order of events kept from
 //! one round is found by the next, in an e-graph that is small again.
 
+use rustc_hash::FxHashSet;
+
 use super::record::Record;
-use super::{FOLD, Optimizer, branches};
+use super::{FOLD, Optimizer, branches, sensitive};
 use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Searched, Selection, View};
 use crate::error::{Error, Result};
-use crate::ir::{Block, Graph, Type};
+use crate::ir::{Block, Graph, Type, ValueId};
 use crate::ops::{self, Fact};
 use crate::rules::Target;
 
@@ -24,6 +26,7 @@ pub struct Rounds<'a, 'r> {
     scope: Scope<'a>,
     limits: Limits,
     searched: Searched,
+    sensitive: FxHashSet<ValueId>,
     /// Whether a round has removed the nodes whose results nothing reads.
     is_live: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
@@ -46,6 +49,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             scope,
             limits: LIMITS.times(optimizer.effort),
             searched: Searched::default(),
+            sensitive: FxHashSet::default(),
             is_live: false,
             remaining: None,
         }
@@ -76,6 +80,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             branches::settle(graph, &mut self.scope.facts, self.scope.registry);
         }
         self.is_live = true;
+        self.sensitive = sensitive::values(graph);
 
         let mut main = std::mem::take(&mut graph.main);
         self.block(graph, &mut main, graph.opset(), rules)?;
@@ -109,6 +114,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         self.record
             .add_cost(Prices::new(View(&lowered.egraph), self.target).of_block(&lowered));
+        lowered.keep_bits(|value| self.sensitive.contains(value));
         self.searched.skip_known(&mut lowered);
         egraph::saturate(
             &mut lowered.egraph,

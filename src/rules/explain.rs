@@ -82,6 +82,16 @@ impl Rule {
                         right,
                         (usize::MAX, 1, 0),
                     ),
+                    (Some(proposal), _) if self.is_approx && proposal.is_sensitive(view) => {
+                        let reason =
+                            "it may round, and the value is later compared or made a whole number";
+                        outcome(
+                            Verdict::Condition,
+                            reason.into(),
+                            &root.span,
+                            (usize::MAX, 0, 0),
+                        )
+                    }
                     (Some(proposal), _) => {
                         let (verdict, reason) = why_not_chosen(
                             &Proposal {

@@ -66,6 +66,7 @@ impl Rule {
                 program: program.clone(),
                 sight,
                 is_forced,
+                may_round: self.is_approx && !is_forced,
             };
             Ok(egraph::Rule {
                 rewrite: Rewrite::new(self.name.as_str(), searcher, AddProposal)
@@ -86,6 +87,7 @@ struct Search {
     program: Arc<Program>,
     sight: Sight,
     is_forced: bool,
+    may_round: bool,
 }
 
 impl Searcher<ENode, Analysis> for Search {
@@ -98,6 +100,7 @@ impl Searcher<ENode, Analysis> for Search {
         let mut run = Run::new(View(egraph), &self.program);
         run.sight = self.sight;
         let mut proposals = run.proposals(class, limit);
+        proposals.retain(|proposal| !(self.may_round && proposal.is_sensitive(View(egraph))));
         proposals
             .iter_mut()
             .for_each(|proposal| proposal.is_forced = self.is_forced);

@@ -10,6 +10,7 @@ mod onnx_files;
 mod planning;
 mod pooling;
 mod protobuf;
+mod rewrites;
 mod saving;
 mod tutorial;
 mod verifying;

@@ -37,6 +37,15 @@ impl<'p> Ledger<'p> {
         self.claims[candidate] > 0
     }
 
+    /// The members of the discounts that a candidate is in, and that are nearly complete.
+    pub fn partners(&self, candidate: usize) -> impl Iterator<Item = usize> {
+        let discounts = self.memberships[candidate]
+            .iter()
+            .map(|&index| index as usize);
+        let near = discounts.filter(|&discount| (1..=2).contains(&self.missing[discount]));
+        near.flat_map(|discount| self.problem.discounts[discount].members.iter().copied())
+    }
+
     pub fn add(&mut self, candidate: usize) {
         self.total += self.problem.candidates[candidate].cost;
         for discount in self.memberships[candidate].iter().map(|&i| i as usize) {

@@ -155,7 +155,8 @@ fn discounts(prices: &Prices, nodes: &[Id], costs: &[u64]) -> Vec<Discount> {
                 .copied()
                 .map(candidate)
                 .collect::<Option<_>>()?,
-            savings: Prices::absorbed(group, cost)
+            savings: prices
+                .passengers(group)
                 .into_iter()
                 .filter_map(saving)
                 .collect(),

@@ -20,7 +20,7 @@ pub struct Candidate {
 #[derive(Clone, Debug)]
 pub struct Discount {
     pub members: SmallVec<[usize; 4]>,
-    /// What each member but the dearest saves. It does so once, however many discounts it is in.
+    /// What each member but one saves. It does so once, however many discounts it is in.
     pub savings: SmallVec<[(usize, Cost); 3]>,
 }
 

@@ -80,6 +80,8 @@ struct Search<'p> {
     /// When the search for a cycle last met each class, and when a trial last moved it on a tie.
     visited: Vec<u64>,
     tied: Vec<u64>,
+    /// The state of a trial in which each candidate was last tried.
+    tried: Vec<u64>,
     clock: u64,
     stack: Vec<usize>,
     failures: Failures,
@@ -103,6 +105,7 @@ impl<'p> Search<'p> {
             fuel: usize::MAX,
             visited: vec![0; count],
             tied: vec![0; count],
+            tried: vec![0; problem.candidates.len()],
             clock: 0,
             stack: Vec::new(),
             failures: Failures::new(problem),
@@ -174,13 +177,14 @@ impl<'p> Search<'p> {
             return false;
         }
         let mut moves = VecDeque::new();
-        let mut followed = start.steps;
+        let (mut followed, mut state) = (start.steps, trial);
         while self.ledger.total >= start.total && self.fuel > 0 {
             self.follow_up(followed, &mut moves);
             followed = self.journal.len();
             let Some(next) = moves.pop_front() else { break };
             let moved = self.problem.candidates[next].class;
-            if moved == class || !self.is_used(moved) || self.choice[moved] == next {
+            let is_moot = moved == class || !self.is_used(moved) || self.choice[moved] == next;
+            if is_moot || std::mem::replace(&mut self.tried[next], state) == state {
                 continue;
             }
             let before = self.mark();
@@ -188,6 +192,8 @@ impl<'p> Search<'p> {
             let is_first_tie = self.ledger.total == before.total && self.tied[moved] != trial;
             if switched && (self.ledger.total < before.total || is_first_tie) {
                 self.tied[moved] = trial;
+                self.clock += 1;
+                state = self.clock;
             } else {
                 self.undo(before);
             }
@@ -266,6 +272,7 @@ impl<'p> Search<'p> {
                     moves.extend(&self.problem.classes[class]);
                     self.offer_to_readers(class, 3, moves);
                 }
+                Step::Added(candidate) => moves.extend(self.ledger.partners(candidate)),
                 // The class could go if its remaining readers did without it.
                 Step::Released(class) if self.is_used(class) => {
                     for (reader, owner) in self.few_readers(class) {

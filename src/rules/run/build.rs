@@ -260,7 +260,8 @@ impl Run<'_> {
             .unwrap_or_default();
         let to: Option<Vec<_>> = shape.iter().map(|extent| self.read(extent).dim()).collect();
         let to = to.ok_or_else(|| unprovable("an extent is unknown".into()))?;
-        let is_plain = |extent: &Dim| !extent.is_unknown() && extent.as_i64().is_none_or(|n| n > 0);
+        let is_plain =
+            |extent: &Dim| !extent.is_unknown() && extent.as_i64().is_none_or(|n| n >= 0);
         let literally = || {
             *allows_zero = to.iter().all(is_plain);
             allows_zero.then(|| self.view.vector(&to))?

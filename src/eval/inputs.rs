@@ -7,14 +7,21 @@ use crate::error::{Error, Result, bail, ensure};
 use crate::ir::{DType, Dim, Graph, Tensor, Type};
 use crate::ops;
 
+/// The height and width of an image whose size is dynamic. A network's strides must leave some of it.
+const IMAGE_SIDE: usize = 64;
+
 /// Seeded random inputs. Inputs that have defaults are left out.
 ///
 /// Floats lie in -1..1 and integers are 0 or 1, which suits masks and indices alike. Each named
-/// dimension gets a small extent of its own, and each unknown one the extent 2.
+/// dimension gets a small extent of its own, and each unknown one the extent 2, unless it is
+/// the side of an image.
 pub fn random_inputs(graph: &Graph, seed: u64) -> Result<Tensors> {
     let mut random = fastrand::Rng::with_seed(seed);
     let values = || graph.main.inputs.iter().map(|&id| &graph[id]);
     let mut extents: FxHashMap<&str, usize> = FxHashMap::default();
+    let images = values().filter_map(|value| value.ty.shape().filter(|dims| is_image(dims)));
+    let sides = images.flat_map(|dims| &dims[2..]).filter_map(Dim::name);
+    extents.extend(sides.map(|name| (name, IMAGE_SIDE)));
     let declared = values().flat_map(|value| value.ty.shape().unwrap_or_default());
     for name in declared.filter_map(Dim::name) {
         let next = 2 + extents.len() % 4;
@@ -29,13 +36,23 @@ pub fn random_inputs(graph: &Graph, seed: u64) -> Result<Tensors> {
         let Type::Tensor(dtype, Some(dims)) = &value.ty else {
             bail!("cannot make up input `{}` of type {}", value.name, value.ty);
         };
-        let shape: Vec<_> = dims.iter().map(extent).collect();
+        let mut shape: Vec<_> = dims.iter().map(extent).collect();
+        if is_image(dims) {
+            shape[2..].fill(IMAGE_SIDE);
+        }
         let tensor = random_tensor(&mut random, *dtype, &shape);
         let tensor =
             tensor.map_err(|error| error.within(format_args!("input `{}`", value.name)))?;
         inputs.insert(value.name.clone(), tensor);
     }
     Ok(inputs)
+}
+
+/// Whether a shape is that of grey or colour images of any size.
+fn is_image(dims: &[Dim]) -> bool {
+    let is_free = |dim: &Dim| dim.name().is_some() || dim.is_unknown();
+    matches!(dims, [_, channels, height, width]
+        if (channels.is(1) || channels.is(3)) && is_free(height) && is_free(width))
 }
 
 fn random_tensor(random: &mut fastrand::Rng, dtype: DType, shape: &[usize]) -> Result<Tensor> {

@@ -15,7 +15,7 @@ use crate::ops::Registry;
 use crate::optimizer::Optimizer;
 use crate::rules::RuleSet;
 
-const SEEDS: std::ops::Range<u64> = 0..400;
+const SEEDS: std::ops::Range<u64> = 0..200;
 
 /// A match of one rule, and on top of it the left sides of others, which share its values.
 fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {

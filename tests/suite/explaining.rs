@@ -40,8 +40,8 @@ op acme.Pools(x, ..pool) = GlobalAveragePool(MaxPool(x, ..pool));
 family Any = Add | Exp | GlobalAveragePool | Max | MaxPool | Mul | Relu | Sigmoid | Transpose;
 target flat {
     lacks Elu;
-    cost Any(..) = 1000;
-    cost acme.Gate(..) | acme.Pools(..) = 1999;
+    cost Any(..) = 100000;
+    cost acme.Gate(..) | acme.Pools(..) = 150000;
     fuses GlobalAveragePool(MaxPool(..));
 }";
 

@@ -63,6 +63,19 @@ fn the_inputs_given_are_the_ones_used() {
 }
 
 #[test]
+fn an_image_of_any_size_is_made_large_enough_for_its_strides() {
+    let folder = with_rules("use std;");
+    for sides in ["h, w", "?, ?"] {
+        let pool = "MaxPool(x, kernel_shape = [32, 32], strides = [32, 32])";
+        folder.write(
+            "g.graph",
+            format!("graph g(x: f32[n, 3, {sides}]) -> (y) {{ y = {pool}; }}"),
+        );
+        assert_contains(&folder.transcript(0, &VERIFY), "verified");
+    }
+}
+
+#[test]
 fn a_model_that_cannot_be_evaluated_is_not_verified() {
     let folder = with_rules("extern op acme.Opaque(x) -> (dtype(x), shape(x));");
     for (result, cause) in [

@@ -103,6 +103,16 @@ impl fmt::Display for Position {
 }
 
 /// What went wrong, and where. `Display` gives the whole diagnostic, with its source line.
+///
+/// ```
+/// use tensor_rewrite::RuleSet;
+///
+/// let builder = RuleSet::builder().text("my.rules", "rule twice: Relu(Rleu(x)) => Relu(x);");
+/// let error = builder.build().unwrap_err();
+/// assert_eq!(error.message(), "unknown operator `Rleu`");
+/// assert_eq!(error.position().unwrap().to_string(), "my.rules:1:18");
+/// assert_eq!(error.help(), Some("did you mean `Relu`?"));
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 

@@ -1,21 +1,65 @@
 //! An optimizer for neural-network graphs whose rewrites are rules, not passes.
+//!
+//! ```
+//! use tensor_rewrite::{Graph, Optimizer, RuleSet};
+//!
+//! let rules = RuleSet::standard()?;
+//! let text = "graph g(x: f32[2, 3]) -> (y) { y = Transpose(Relu(Transpose(x))); }";
+//! let graph = Graph::from_text("g.graph", text, &rules)?;
+//! let (graph, report) = Optimizer::new(&rules).optimize(graph)?;
+//! assert_eq!((report.before.operators, report.after.operators), (3, 1));
+//! assert_eq!(graph.main().nodes()[0].op(), "Relu");
+//! # Ok::<(), tensor_rewrite::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Load, save or evaluate a model | [`Graph`], [`Tensor`] |
+//! | Build one in code | [`GraphBuilder`] |
+//! | Load rules, with functions and kernels written in Rust | [`RuleSet`], [`RuleSetBuilder`] |
+//! | Optimize, for a target or with a cost model | [`Optimizer`], [`Report`] |
+//! | Walk the result | [`Block`], [`Node`], [`Value`], [`Attribute`], [`Type`] |
+//! | Lay its tensors out in memory | [`Plan`] |
+//!
+//! The default feature `cli` builds the `rewrite` command. A library needs none of it.
 
+#![warn(missing_docs, unnameable_types)]
+// Some of each module serves only the command. The build that has it finds what is truly unused.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod api;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 mod disk;
-pub mod egraph;
-pub mod error;
-pub mod eval;
-pub mod files;
-pub mod ir;
-pub mod kernels;
-pub mod onnx;
-pub mod ops;
-pub mod optimizer;
+mod egraph;
+mod error;
+mod eval;
+mod files;
+mod ir;
+mod kernels;
+mod onnx;
+mod ops;
+mod optimizer;
 pub mod plan;
 pub mod report;
-pub mod rules;
-pub mod text;
+mod rules;
+mod syntax;
+mod text;
+#[cfg(feature = "cli")]
 mod verify;
 
-pub mod syntax;
+pub use api::{Attribute, Block, Graph, GraphBuilder, Node, Value};
+pub use error::{Error, Position, Result};
+pub use ir::{DType, Dim, Element, Tensor, Type};
+pub use kernels::pooling::ncnn;
+pub use optimizer::Optimizer;
+#[doc(inline)]
+pub use plan::Plan;
+#[doc(inline)]
+pub use report::Report;
+pub use rules::{RuleSet, RuleSetBuilder};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -11,6 +11,17 @@ use crate::ir::{Block, Graph};
 pub use crate::rules::Verdict;
 
 /// What an optimization did. `Display` gives the summary.
+///
+/// ```
+/// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+///
+/// let rules = RuleSet::builder().text("my.rules", "rule once: Abs(Abs(x)) => Abs(x);").build()?;
+/// let graph = Graph::from_text("g", "graph g(x: f32[4]) -> (y) { y = Abs(Abs(x)); }", &rules)?;
+/// let (_, report) = Optimizer::new(&rules).optimize(graph)?;
+/// assert_eq!(report.changes[0].rules, ["once"]);
+/// assert!(report.after.cost < report.before.cost);
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {

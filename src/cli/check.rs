@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish};
 
-use super::{FAILED, built_in_name, streams};
+use super::{FAILED, streams};
 use crate::error::{Error, Result, ensure};
 use crate::eval;
 use crate::files::npz;
-use crate::rules::{Rule, RuleSet};
+use crate::rules::{Rule, RuleSet, built_in_name};
 use crate::verify::{Checker, Finding, Outcome};
 
 /// Test rules on generated instances

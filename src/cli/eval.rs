@@ -81,7 +81,7 @@ impl Eval {
             false => Evaluator::new(registry).tuned(threads),
         };
         let outputs = match self.plan {
-            true => Plan::new(&graph, rules, target)?.run(&graph, &mut evaluator, inputs)?,
+            true => Plan::of(&graph, rules, target)?.run(&graph, &mut evaluator, inputs)?,
             false => evaluator.run(&graph, inputs)?,
         };
         match &self.output {

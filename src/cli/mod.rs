@@ -11,12 +11,12 @@ mod streams;
 mod test;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
 use crate::error::Result;
-use crate::rules::RuleSet;
+use crate::rules::{RuleSet, RuleSetBuilder};
 
 /// The exit status when a check, a test or a verification fails.
 const FAILED: u8 = 1;
@@ -88,18 +88,6 @@ fn load_rules(paths: &[PathBuf]) -> Result<RuleSet> {
     if paths.is_empty() {
         return RuleSet::standard();
     }
-    let mut builder = RuleSet::builder()?;
-    for path in paths {
-        builder = match built_in_name(path) {
-            Some(name) => builder.text("--rules", &format!("use {name};"))?,
-            None => builder.path(path)?,
-        };
-    }
-    builder.build()
-}
-
-/// `std` or `std.NAME`, if that is what a path means.
-fn built_in_name(path: &Path) -> Option<&str> {
-    let name = path.to_str().filter(|_| !path.is_file())?;
-    (name == "std" || name.starts_with("std.")).then_some(name)
+    let add = RuleSetBuilder::path;
+    paths.iter().fold(RuleSet::builder(), add).build()
 }

@@ -110,7 +110,7 @@ impl Optimize {
         let graph = streams::read_model(&input, rules.registry())?;
         let inputs = self.inputs.as_deref().map(npz::load).transpose()?;
         let original = self.verify.then(|| graph.clone());
-        let (graph, report) = optimizer.optimize(graph)?;
+        let (graph, report) = optimizer.run(graph)?;
         let verify = |original| verify::verify(&optimizer, &original, (&graph, &report), inputs);
         let verified = match original.map(verify).transpose()?.transpose() {
             Ok(verified) => verified,

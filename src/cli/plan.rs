@@ -34,7 +34,7 @@ impl Plan {
     pub fn run(self, rules: &RuleSet) -> Result<()> {
         let mut graph = streams::read_model(&self.input, rules.registry())?;
         self.sizes.fix(&mut graph, rules)?;
-        let plan = crate::plan::Plan::new(&graph, rules, self.target.as_deref())?;
+        let plan = crate::plan::Plan::of(&graph, rules, self.target.as_deref())?;
         if let Some(path) = &self.output {
             disk::replace(path, &plan.to_svg().into_bytes().into())?;
         }

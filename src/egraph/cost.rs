@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Head, Lowered, View, fold};
-use crate::ir::Dim;
+use crate::ir::{Dim, Type};
 use crate::ops::{self, Fact, Op};
 
 /// What it costs to start any operator.
@@ -28,8 +28,8 @@ pub type Group = SmallVec<[Id; 4]>;
 
 /// What a target says about calls.
 pub trait Costs {
-    /// The cost of a call, where the target states one.
-    fn cost(&self, prices: &Prices, call: Id) -> Option<f64>;
+    /// The cost of a call: the one that the target states, or else the default.
+    fn cost(&self, prices: &Prices, call: Id) -> f64;
 
     /// The groups that end in a call.
     fn groups(&self, view: View, call: Id) -> Vec<Group>;
@@ -59,6 +59,16 @@ impl<'a> Prices<'a> {
         })
     }
 
+    /// A type with the stand-ins in place of its dynamic extents.
+    pub fn nominal_type(&self, ty: &Type) -> Type {
+        match ty.shape() {
+            Some(shape) if shape.iter().any(|extent| extent.as_i64().is_none()) => {
+                ty.map_dims(|extent| Dim::from(self.nominal(extent) as i64))
+            }
+            _ => ty.clone(),
+        }
+    }
+
     /// The cost of a node, as it was when first asked for.
     pub fn of(&self, node: Id) -> u64 {
         *self
@@ -71,10 +81,7 @@ impl<'a> Prices<'a> {
     fn compute(&self, node: Id) -> u64 {
         let view = self.view;
         let cost = match view.node(node).head {
-            Head::Call { .. } => self
-                .target
-                .cost(self, node)
-                .unwrap_or_else(|| self.of_call(node)),
+            Head::Call { .. } => self.target.cost(self, node),
             Head::Opaque(_) => {
                 LAUNCH
                     + view
@@ -153,7 +160,8 @@ impl<'a> Prices<'a> {
         }
     }
 
-    fn of_call(&self, node: Id) -> f64 {
+    /// The cost of a call of which the target says nothing.
+    pub fn default_of(&self, node: Id) -> f64 {
         let view = self.view;
         let Some(call) = view.call(node) else {
             return 0.0;
@@ -173,7 +181,7 @@ impl<'a> Prices<'a> {
         }
     }
 
-    fn results(&self, node: Id) -> Vec<Fact> {
+    pub fn results(&self, node: Id) -> Vec<Fact> {
         match self.view.call(node) {
             Some(call) if call.results > 1 => {
                 ops::infer(&self.view.facts(&call)).unwrap_or_default()

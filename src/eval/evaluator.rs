@@ -87,7 +87,12 @@ impl<'a> Evaluator<'a> {
             return ops::eval_on(&Call { op, ..call.clone() }, self.processor);
         }
         let Some(body) = meaning.expand(&call.map(|tensor| Fact::constant(tensor.clone())))? else {
-            bail!("{} has neither a body nor a kernel", call.op);
+            ensure!(
+                call.op.has_kernel(),
+                "{} has neither a body nor a kernel",
+                call.op
+            );
+            return ops::eval_on(call, self.processor);
         };
         let opset = body.opsets.get("").copied().unwrap_or(call.opset);
         let operands = call.operands().cloned().collect();

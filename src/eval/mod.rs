@@ -5,7 +5,7 @@ mod evaluator;
 mod inputs;
 mod profile;
 
-pub use evaluator::{Evaluator, Observer};
+pub use evaluator::Evaluator;
 pub(crate) use inputs::arrange;
 pub use inputs::random_inputs;
 pub use profile::Profile;

@@ -1,6 +1,7 @@
 //! Loading and saving models in the format that a path's extension names, and `.npz` files.
 
 mod identify;
+#[cfg(feature = "cli")]
 pub mod npz;
 #[cfg(test)]
 mod properties;

@@ -17,6 +17,14 @@ const HEAVIEST: usize = 48;
 /// An extent: a number, an expression over symbols, or unknown.
 ///
 /// Symbols stand for numbers that are zero or more. Arithmetic that overflows gives an unknown.
+///
+/// ```
+/// use tensor_rewrite::Dim;
+///
+/// let n = Dim::named("n");
+/// assert_eq!((&n + &n).to_string(), "2*n");
+/// assert_eq!((&n - &n).as_i64(), Some(0));
+/// ```
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Dim(Form);
 

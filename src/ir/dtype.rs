@@ -5,6 +5,10 @@ use std::fmt;
 macro_rules! dtypes {
     ($($variant:ident = $code:literal, $name:literal, $bits:literal, $class:ident;)*) => {
         /// The type of a tensor's elements. Each is named as graph text spells it.
+        ///
+        /// ```
+        /// assert_eq!(tensor_rewrite::DType::BF16.name(), "bf16");
+        /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum DType {

@@ -13,7 +13,7 @@ mod types;
 
 pub use dim::Dim;
 pub use dtype::DType;
-pub use graph::{Attribute, Block, Function, Graph, Node, Notes, OpName, Origin, Value, ValueId};
+pub use graph::{Attribute, Block, Function, Graph, Node, Notes, OpName, Value, ValueId};
 pub(crate) use homes::Homes;
 pub use layout::Order;
 pub(crate) use layout::{Layout, Storage, Stride};

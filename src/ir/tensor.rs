@@ -15,19 +15,30 @@ use smallvec::SmallVec;
 use super::DType;
 use crate::error::{Error, Result, ensure};
 
-/// A Rust type that holds one element of a tensor.
-pub trait Element: bytemuck::Pod + Send + Sync + PartialOrd + fmt::Debug {
+mod sealed {
+    /// Keeps [`Element`](super::Element) to the types listed here, and its needs out of the interface.
+    #[allow(unnameable_types)]
+    pub trait Sealed: bytemuck::Pod {}
+}
+
+/// A Rust type that holds one element of a tensor: a float, or an integer of up to 64 bits.
+pub trait Element: sealed::Sealed + Copy + Send + Sync + PartialOrd + fmt::Debug {
     /// The element type that it stands for.
     const DTYPE: DType;
 }
 
 macro_rules! elements {
-    ($($rust:ty => $dtype:ident),*) => {
-        $(impl Element for $rust { const DTYPE: DType = DType::$dtype; })*
+    ($($(#[$mark:meta])* $rust:ty => $dtype:ident),*) => {
+        $(
+            impl sealed::Sealed for $rust {}
+            $(#[$mark])*
+            impl Element for $rust { const DTYPE: DType = DType::$dtype; }
+        )*
     };
 }
-elements!(f32 => F32, f64 => F64, f16 => F16, bf16 => BF16, u8 => U8, u16 => U16, u32 => U32);
-elements!(u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+elements!(f32 => F32, f64 => F64, u8 => U8, u16 => U16, u32 => U32, u64 => U64);
+elements!(i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+elements!(#[doc(hidden)] f16 => F16, #[doc(hidden)] bf16 => BF16);
 
 /// A file and its bytes in memory. Pages are read only when touched.
 #[derive(Debug)]
@@ -42,6 +53,16 @@ pub struct MappedFile {
 /// An immutable array of elements in row-major order. Cloning it copies nothing.
 ///
 /// Two tensors are equal when their types, shapes and bits are, so `0.0` differs from `-0.0`.
+///
+/// ```
+/// use tensor_rewrite::{DType, Tensor};
+///
+/// let matrix = Tensor::new(&[2, 2], vec![1f32, 2.0, 3.0, 4.0])?;
+/// assert_eq!((matrix.dtype(), matrix.values::<f32>()?[3]), (DType::F32, 4.0));
+/// let halves = Tensor::from_le_bytes(DType::F16, &[1], [0x00, 0x3c])?;
+/// assert!(halves.values::<f32>().is_err());
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Tensor(Arc<Contents>);
 
@@ -70,6 +91,16 @@ impl Tensor {
     /// A tensor of these elements, which must fill the shape.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
         Self::from_bytes(T::DTYPE, shape, Bytes::from_owner(Owned(values)))
+    }
+
+    /// A tensor of any type but strings, whose elements stay in `bytes`. They are little-endian and
+    /// packed, as in ONNX's `raw_data`.
+    pub fn from_le_bytes(
+        dtype: DType,
+        shape: &[usize],
+        bytes: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<Self> {
+        Self::from_bytes(dtype, shape, Bytes::from_owner(bytes))
     }
 
     pub(crate) fn scalar<T: Element>(value: T) -> Self {
@@ -179,6 +210,10 @@ impl Tensor {
     }
 
     /// The elements of a tensor of strings; none for any other type.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.strings().iter().map(|text| &**text)
+    }
+
     pub(crate) fn strings(&self) -> &[Bytes] {
         match &self.0.data {
             Data::Strings(strings) => strings,
@@ -323,6 +358,28 @@ fn element_count(shape: &[usize]) -> Option<usize> {
     shape
         .iter()
         .try_fold(1usize, |count, &extent| count.checked_mul(extent))
+}
+
+/// A scalar.
+impl<T: Element> From<T> for Tensor {
+    fn from(value: T) -> Self {
+        Self::scalar(value)
+    }
+}
+
+/// A scalar.
+impl From<bool> for Tensor {
+    fn from(value: bool) -> Self {
+        let byte = Bytes::from_owner([u8::from(value)]);
+        Self::assemble(DType::Bool, &[], Data::Bytes(byte, None))
+    }
+}
+
+/// A tensor of one axis.
+impl<T: Element> From<Vec<T>> for Tensor {
+    fn from(values: Vec<T>) -> Self {
+        Self::vector(values)
+    }
 }
 
 impl PartialEq for Tensor {

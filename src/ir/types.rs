@@ -5,7 +5,15 @@ use std::sync::Arc;
 
 use super::{DType, Dim, Tensor};
 
-/// What is known of a value's type.
+/// What is known of a value's type. `Display` gives it as graph text does.
+///
+/// ```
+/// use tensor_rewrite::{DType, Dim, Type};
+///
+/// let ty = Type::tensor(DType::F16, [Dim::named("batch"), 3.into(), Dim::UNKNOWN]);
+/// assert_eq!(ty.to_string(), "f16[batch, 3, ?]");
+/// assert_eq!(ty.dtype().map(DType::bits), Some(16));
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Type {

@@ -16,7 +16,6 @@ pub trait Arithmetic: Copy + PartialOrd + Send + Sync + 'static {
     fn over(self, other: Self) -> Self;
     /// The remainder with the sign of `self`.
     fn remainder(self, other: Self) -> Self;
-    fn to_f64(self) -> f64;
     fn from_f64(value: f64) -> Self;
 
     fn is_nan(self) -> bool {
@@ -62,9 +61,6 @@ macro_rules! arithmetic {
             const GREATEST: Self = Self::$greatest;
 
             $(#[inline] fn $method(self, $b: Self) -> Self { let $a = self; $body })*
-
-            #[inline]
-            fn to_f64(self) -> f64 { self as f64 }
 
             #[inline]
             fn from_f64(value: f64) -> Self { value as Self }

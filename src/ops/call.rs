@@ -30,7 +30,7 @@ pub struct Call<T> {
 
 /// Why a question about a call has no answer.
 #[derive(Debug)]
-pub enum Stop {
+pub(crate) enum Stop {
     /// The answer depends on something absent, or known only at run time.
     Unknown,
     /// The call is ill-formed.
@@ -38,7 +38,7 @@ pub enum Stop {
 }
 
 /// The answer to a question about a call, so that `?` gives up on the first unknown.
-pub type Attempt<T> = Result<T, Stop>;
+pub(crate) type Attempt<T> = Result<T, Stop>;
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::ir::{DType, Dim, Tensor, Type};
 
 /// The most elements that a symbolic value has.
-pub const LARGEST_SYMBOLIC: usize = 64;
+const LARGEST_SYMBOLIC: usize = 64;
 
 /// A value's type and, as far as they are known, its elements.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

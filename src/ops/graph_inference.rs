@@ -88,28 +88,6 @@ pub fn infer_nodes<'n>(
     failed.first().copied()
 }
 
-/// Fills in the type of every value, and reports the first ill-formed node.
-///
-/// An output that declares its shape keeps it, since it is part of the interface.
-pub fn infer_graph(graph: &mut Graph, registry: &Registry) -> Result<()> {
-    let Inference {
-        mut facts,
-        failures,
-    } = infer_values(graph, registry);
-    for &id in &graph.main.outputs {
-        if graph[id].ty.rank().is_some() {
-            facts[id.index()].ty = graph[id].ty.clone();
-        }
-    }
-    for (value, fact) in graph.values.iter_mut().zip(facts) {
-        value.ty = fact.ty;
-    }
-    failures
-        .into_iter()
-        .next()
-        .map_or(Ok(()), |(_, error)| Err(error))
-}
-
 /// A function's body with each reference replaced by the caller's attribute or the default.
 pub fn instantiate(function: &Function, caller: &Node) -> Block {
     fn resolve(block: &mut Block, find: &dyn Fn(&str) -> Option<Attribute>) {

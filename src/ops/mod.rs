@@ -26,10 +26,9 @@ mod tests;
 pub use call::{Arg, Call};
 pub(crate) use evaluation::eval_on;
 pub use evaluation::{checked_size, eval};
-pub use fact::{Fact, Known, LARGEST_SYMBOLIC};
+pub use fact::{Fact, Known};
 pub use graph_inference::{
-    DEEPEST_NESTING, Inference, infer_graph, infer_nodes, infer_values, infer_values_with,
-    instantiate,
+    DEEPEST_NESTING, Inference, infer_nodes, infer_values, infer_values_with, instantiate,
 };
 pub use inference::{infer, work};
 pub use normal_form::{is_default, is_portable, is_random, normalize};

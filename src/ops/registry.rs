@@ -43,10 +43,6 @@ pub type Kernel = Arc<dyn Fn(&Call<Tensor>) -> Result<Vec<Tensor>> + Send + Sync
 /// A [`Kernel`] that may have a tuned form, which it uses if it is given a processor.
 type Runner = Arc<dyn Fn(&Call<Tensor>, Option<Processor>) -> Result<Vec<Tensor>> + Send + Sync>;
 
-fn runner(kernel: Kernel) -> Runner {
-    Arc::new(move |call, _| kernel(call))
-}
-
 fn built_in_runner(name: &OpName) -> Option<Runner> {
     match (&*name.domain, &*name.name) {
         ("fused", "GlobalAvgMaxPool") => Some(Arc::new(fused::planes)),
@@ -244,7 +240,6 @@ impl<'a> FromIterator<&'a Op> for OpSet {
 #[derive(Clone, Default)]
 pub struct Registry {
     declared: IndexMap<OpName, Op>,
-    kernels: IndexMap<OpName, Kernel>,
 }
 
 impl Registry {
@@ -253,7 +248,6 @@ impl Registry {
         let op = ncnn::pooling();
         Self {
             declared: [(op.name().clone(), op)].into(),
-            ..Self::default()
         }
     }
 
@@ -282,21 +276,22 @@ impl Registry {
     }
 
     /// Adds an operator, in place of any declared under the same name.
-    pub fn declare(&mut self, signature: Signature, meaning: Arc<dyn Meaning>) -> Op {
-        let name = signature.name.clone();
+    pub fn declare(
+        &mut self,
+        signature: Signature,
+        meaning: Arc<dyn Meaning>,
+        kernel: Option<Kernel>,
+    ) {
         let mut op = Op::declared(signature, Definition::opaque(""), meaning);
-        if let Some(kernel) = self.kernels.get(&name) {
-            Arc::make_mut(&mut op.0).kernel = Some(runner(kernel.clone()));
+        if let Some(kernel) = kernel {
+            Arc::make_mut(&mut op.0).kernel = Some(Arc::new(move |call, _| kernel(call)));
         }
-        self.declared.insert(name, op.clone());
-        op
+        self.declared.insert(op.name().clone(), op);
     }
 
-    /// Gives a declared operator a kernel, which handles obtained from now on use.
-    pub fn set_kernel(&mut self, name: &OpName, kernel: Kernel) {
-        if let Some(op) = self.declared.get_mut(name) {
-            Arc::make_mut(&mut op.0).kernel = Some(runner(kernel.clone()));
-        }
-        self.kernels.insert(name.clone(), kernel);
+    /// The operators of both. Where they share a name, it is that of `other`.
+    pub fn joined(mut self, other: &Self) -> Self {
+        self.declared.extend(other.declared.clone());
+        self
     }
 }

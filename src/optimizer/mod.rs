@@ -8,6 +8,7 @@ mod sensitive;
 mod sizes;
 mod trust;
 
+use std::fmt;
 use std::sync::Arc;
 
 use self::record::Record;
@@ -16,14 +17,28 @@ use crate::egraph::{self, Costs};
 use crate::error::{Error, Result};
 use crate::ir::Graph;
 use crate::report::Report;
-use crate::rules::{Rule, RuleSet, Target};
+use crate::rules::{CostModel, Rule, RuleSet, Target};
 
 /// The name under which constant and shape folding can be skipped.
 pub const FOLD: &str = "fold";
 const MOST_ROUNDS: usize = 6;
 
 /// Finds the cheapest graph that its rules show to be equal to the one given.
+///
+/// Its settings are those of the `rewrite` command. One optimizer can serve many graphs and threads.
+///
+/// ```
+/// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+///
+/// let rules = RuleSet::standard()?;
+/// let text = "graph g(x: f32[n, 4]) -> (y) { y = Expand(x, [2, 4]); }";
+/// let optimizer = Optimizer::new(&rules).target("cpu").exact(true).dim("n", 2);
+/// let (graph, _) = optimizer.optimize(Graph::from_text("g.graph", text, &rules)?)?;
+/// assert_eq!(graph.main().nodes()[0].op(), "Identity");
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Optimizer {
     rules: RuleSet,
     target: Option<String>,
@@ -34,6 +49,7 @@ pub struct Optimizer {
     input_shapes: Vec<(String, Vec<usize>)>,
     effort: usize,
     explained: Option<String>,
+    cost_model: Option<CostModel>,
     progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
 }
 
@@ -50,6 +66,7 @@ impl Optimizer {
             input_shapes: Vec::new(),
             effort: 1,
             explained: None,
+            cost_model: None,
             progress: None,
         }
     }
@@ -102,6 +119,11 @@ impl Optimizer {
         self
     }
 
+    pub(crate) fn with_cost_model(mut self, cost_model: CostModel) -> Self {
+        self.cost_model = Some(cost_model);
+        self
+    }
+
     /// Is told the steps done, and the most that there can be.
     pub(crate) fn progress(mut self, tell: Arc<dyn Fn(usize, usize) + Send + Sync>) -> Self {
         self.progress = Some(tell);
@@ -109,13 +131,8 @@ impl Optimizer {
     }
 
     /// Gives the optimized graph, and an account of what changed.
-    pub fn optimize(&self, mut graph: Graph) -> Result<(Graph, Report)> {
-        let target = self.rules.target(
-            self.target
-                .as_deref()
-                .or(graph.target.as_deref())
-                .unwrap_or(Target::DEFAULT),
-        )?;
+    pub(crate) fn run(&self, mut graph: Graph) -> Result<(Graph, Report)> {
+        let target = &self.target_for(&graph)?;
         let rules = self.active_rules(target)?;
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
@@ -164,6 +181,13 @@ impl Optimizer {
         sizes::fix(graph, &self.dims, &self.input_shapes)
     }
 
+    fn target_for(&self, graph: &Graph) -> Result<Target> {
+        let name = self.target.as_deref().or(graph.target.as_deref());
+        let mut target = self.rules.target(name.unwrap_or(Target::DEFAULT))?.clone();
+        target.cost_model.clone_from(&self.cost_model);
+        Ok(target)
+    }
+
     /// Fixes the sizes and raises the opset, as asked.
     fn prepare(&self, graph: &mut Graph) -> Result<()> {
         self.fix_sizes(graph)?;
@@ -204,5 +228,13 @@ impl Optimizer {
             }
         }
         Ok(active)
+    }
+}
+
+impl fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Optimizer")
+            .field("target", &self.target)
+            .finish_non_exhaustive()
     }
 }

@@ -18,7 +18,8 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use crate::error::Result;
-use crate::ir::{DType, Graph, Order, Tensor, ValueId};
+pub use crate::ir::Order;
+use crate::ir::{DType, Graph, Tensor, ValueId};
 use crate::rules::{RuleSet, Target};
 
 /// Where each tensor of a graph lies, and the steps that compute them.
@@ -26,13 +27,13 @@ use crate::rules::{RuleSet, Target};
 /// It prints as a table, and serializes as the JSON of `rewrite plan --json`.
 ///
 /// ```
-/// use tensor_rewrite::{plan::Plan, rules::RuleSet, text};
+/// use tensor_rewrite::{Graph, Plan, RuleSet};
 ///
+/// let rules = RuleSet::standard()?;
 /// let text = "graph g(x: f32[1, 2, 4, 4]) -> (y) { y = Concat(Relu(x), Tanh(x), axis = 1); }";
-/// let graph = text::parse("g", text, None, &Default::default())?;
-/// let plan = Plan::new(&graph, &RuleSet::standard()?, Some("cpu"))?;
+/// let plan = Plan::new(&Graph::from_text("g.graph", text, &rules)?, &rules, Some("cpu"))?;
 /// assert_eq!((plan.copied_bytes, plan.arena_bytes), (0, 384));
-/// # Ok::<(), tensor_rewrite::error::Error>(())
+/// # Ok::<(), tensor_rewrite::Error>(())
 /// ```
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -108,6 +109,7 @@ pub struct Step {
 #[non_exhaustive]
 pub enum Action {
     /// Runs an operator.
+    #[non_exhaustive]
     Run {
         /// The node's position in the graph.
         node: usize,
@@ -115,6 +117,7 @@ pub enum Action {
         operator: String,
     },
     /// Does nothing: the inputs of this concat already lie inside its output.
+    #[non_exhaustive]
     Concat {
         /// The node's position in the graph.
         node: usize,
@@ -124,11 +127,13 @@ pub enum Action {
         dimension: Option<char>,
     },
     /// Copies an input of a concat into its output.
+    #[non_exhaustive]
     Copy {
         /// Why it could not be there from the start.
         reason: String,
     },
     /// Copies a tensor to another order or other strides, and multiplies it by any change of scale.
+    #[non_exhaustive]
     Convert {
         /// What changes, and for whom.
         reason: String,
@@ -152,10 +157,8 @@ pub struct Buffer {
 }
 
 impl Plan {
-    /// Plans a graph, whose shapes must be static, as it stands.
-    ///
-    /// Without a `target`, it is the one that the graph names, or else `onnx`.
-    pub fn new(graph: &Graph, rules: &RuleSet, target: Option<&str>) -> Result<Self> {
+    /// Does the work of [`Plan::new`].
+    pub(crate) fn of(graph: &Graph, rules: &RuleSet, target: Option<&str>) -> Result<Self> {
         let target = rules.target(
             target
                 .or(graph.target.as_deref())
@@ -226,6 +229,11 @@ impl Plan {
 }
 
 impl Placement {
+    /// The [`id`](crate::Value::id) of the value that it holds.
+    pub fn value_id(&self) -> usize {
+        self.value.index()
+    }
+
     fn element_bytes(&self) -> usize {
         self.dtype.bits() / 8
     }

@@ -20,14 +20,8 @@ const MIXED: &str = "target mixed {
     layout MaxPool = NCHW(H = aligned(16), C = aligned(64)), NHCW(C = aligned(8), H = compact);
 }";
 
-static RULES: LazyLock<RuleSet> = LazyLock::new(|| {
-    RuleSet::builder()
-        .unwrap()
-        .text("mixed", MIXED)
-        .unwrap()
-        .build()
-        .unwrap()
-});
+static RULES: LazyLock<RuleSet> =
+    LazyLock::new(|| RuleSet::builder().text("mixed", MIXED).build().unwrap());
 
 fn parsed(text: &str) -> Graph {
     text::parse("test", text, None, RULES.registry()).unwrap()
@@ -46,7 +40,7 @@ fn runs_the_same(graph: &Graph, plan: &Plan) -> bool {
 #[track_caller]
 fn planned(target: &str, text: &str) -> Plan {
     let graph = parsed(text);
-    let plan = Plan::new(&graph, &RULES, Some(target)).unwrap();
+    let plan = Plan::of(&graph, &RULES, Some(target)).unwrap();
     assert!(runs_the_same(&graph, &plan), "{text}\n{plan}");
     plan
 }
@@ -443,7 +437,7 @@ fn a_run_notices_a_wrong_plan() {
     let graph = parsed(
         "graph g(x: f32[2, 2] {scale = 2}) -> (y) { y = Tanh(Concat(Relu(x), Neg(x), axis = 1)); }",
     );
-    let right = Plan::new(&graph, &RULES, Some("mixed")).unwrap();
+    let right = Plan::of(&graph, &RULES, Some("mixed")).unwrap();
     let faults: [fn(&mut Plan); _] = [
         |plan| plan.tensors[2].offset = plan.tensors[1].offset,
         |plan| plan.tensors[2].strides[0] = 8,

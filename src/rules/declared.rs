@@ -10,7 +10,8 @@ use crate::egraph::{self, EGraph, Insert, Lowered, Prices, Scope, Term, View};
 use crate::error::{Error, Result, Source};
 use crate::ir::{Block, DType, Dim, Graph, OpName, Type};
 use crate::ops::{
-    self, Arg, Arity, Call, Fact, Meaning, NEWEST_OPSET, Registry, Signature, Slot, SlotKind,
+    self, Arg, Arity, Call, Fact, Kernel, Meaning, NEWEST_OPSET, Registry, Signature, Slot,
+    SlotKind,
 };
 use crate::syntax::rules::{self as ast, Argument, Form, Item, ParameterKind};
 
@@ -25,7 +26,7 @@ const ATTRIBUTE_KINDS: [(&str, SlotKind); 7] = [
 ];
 
 /// Declares the operators of every file, each after those that its body uses.
-pub fn declare_all(library: &Library) -> Result<Registry> {
+pub fn declare_all(library: &Library, kernels: &[(OpName, Kernel)]) -> Result<Registry> {
     let mut registry = Registry::built_in();
     let mut waiting: Vec<(usize, &ast::Operator)> = Vec::new();
     for (file, item) in library.items() {
@@ -50,6 +51,11 @@ pub fn declare_all(library: &Library) -> Result<Registry> {
         }
         waiting.push((file, operator));
     }
+    let names = || waiting.iter().map(|(_, operator)| &operator.name.op);
+    if let Some((op, _)) = kernels.iter().find(|(op, _)| names().all(|own| own != op)) {
+        let error = Error::new(format!("`{op}` has a kernel, but no rule file declares it"));
+        return Err(error.suggesting(&op.to_string(), names().map(OpName::to_string)));
+    }
     while let Some(&(file, first)) = waiting.first() {
         let is_waiting =
             |path: &ast::Path| waiting.iter().any(|(_, other)| other.name.op == path.op);
@@ -62,7 +68,9 @@ pub fn declare_all(library: &Library) -> Result<Registry> {
         };
         let (file, operator) = waiting.remove(ready);
         let (signature, meaning) = compile(operator, library, &registry, file)?;
-        registry.declare(signature, Arc::new(meaning));
+        let kernel = kernels.iter().rfind(|(op, _)| *op == signature.name);
+        let kernel = kernel.map(|(_, kernel)| kernel.clone());
+        registry.declare(signature, Arc::new(meaning), kernel);
     }
     Ok(registry)
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
+use super::run::Function;
 use crate::disk;
 use crate::error::{Error, Result, Source, ensure};
 use crate::ir::OpName;
@@ -31,13 +32,23 @@ pub struct File {
 #[derive(Default)]
 pub struct Library {
     pub files: Vec<File>,
+    /// The functions written in Rust: the built-in ones, then the user's.
+    pub native: Vec<Function>,
     /// The files whose `use` lines are being followed.
     open: Vec<usize>,
 }
 
 impl Library {
-    pub fn new() -> Result<Self> {
+    pub fn new(functions: Vec<Function>) -> Result<Self> {
         let mut library = Self::default();
+        for function in Function::built_in().iter().cloned().chain(functions) {
+            let name = &function.name;
+            ensure!(
+                library.native.iter().all(|other| other.name != *name),
+                "there is already a function named `{name}`"
+            );
+            library.native.push(function);
+        }
         library.add_built_in("targets")?;
         Ok(library)
     }
@@ -50,6 +61,9 @@ impl Library {
     }
 
     pub fn add_path(&mut self, path: &Path) -> Result<()> {
+        if let Some(name) = built_in_name(path) {
+            return self.use_built_in(name).map(drop);
+        }
         if !path.is_dir() {
             return self.add_file(path).map(drop);
         }
@@ -291,6 +305,12 @@ impl Library {
         }
         error.suggesting(&path.op.to_string(), registry.names().chain(named))
     }
+}
+
+/// `std` or `std.NAME`, if that is what a path means.
+pub fn built_in_name(path: &Path) -> Option<&str> {
+    let name = path.to_str().filter(|_| !path.is_file())?;
+    (name == "std" || name.starts_with("std.")).then_some(name)
 }
 
 /// Refuses a name that a file gives to two things, or that hides a standard operator.

@@ -10,20 +10,39 @@ mod rule;
 mod run;
 mod target;
 
-use std::path::Path;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::explain::{Candidate, Verdict};
+pub use self::explain::Verdict;
 use self::files::Library;
+pub use self::files::built_in_name;
 pub use self::rule::Rule;
-pub use self::run::{Aspect, Refusal, Wish};
-pub use self::target::Target;
+pub use self::run::{Aspect, Function, Refusal, Wish};
+pub use self::target::{CostModel, Target};
 use crate::error::{Error, Result};
-use crate::ops::Registry;
+use crate::ir::OpName;
+use crate::ops::{Kernel, Registry};
 
 /// Compiled rules, with the operators and targets that their files declare.
 ///
 /// Cloning is cheap, and one set can serve any number of graphs and threads.
+///
+/// ```
+/// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+///
+/// let rules = RuleSet::standard()?;
+/// let count = |call: &str| {
+///     let text = format!("graph g(x: f32[4]) -> (y) {{ y = {call}; }}");
+///     let graph = Graph::from_text("g.graph", &text, &rules)?;
+///     Optimizer::new(&rules).optimize(graph).map(|(_, report)| report.after.operators)
+/// };
+/// std::thread::scope(|scope| {
+///     scope.spawn(|| assert_eq!(count("Relu(Relu(x))").unwrap(), 1));
+///     scope.spawn(|| assert_eq!(count("Tanh(Relu(x))").unwrap(), 2));
+/// });
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct RuleSet(Arc<Compiled>);
 
@@ -33,33 +52,74 @@ struct Compiled {
     targets: Vec<Target>,
 }
 
-/// Gathers the files of a [`RuleSet`]. The built-in operators and targets are always among them.
-pub struct RuleSetBuilder(Library);
+/// Gathers the parts of a [`RuleSet`], in any order. The built-in operators and targets are always
+/// among them.
+///
+/// ```
+/// use tensor_rewrite::RuleSet;
+///
+/// let own = "rule square: Mul(x, x) => Pow(x, 2);";
+/// let rules = RuleSet::builder().standard().text("my.rules", own).build()?;
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct RuleSetBuilder {
+    files: Vec<Given>,
+    functions: Vec<Function>,
+    kernels: Vec<(OpName, Kernel)>,
+}
+
+#[derive(Clone, Debug)]
+enum Given {
+    Standard,
+    Path(PathBuf),
+    Text { name: String, text: String },
+}
 
 impl RuleSetBuilder {
     /// Adds every built-in rule, as `use std;` does.
-    pub fn standard(mut self) -> Result<Self> {
-        self.0.add_standard()?;
-        Ok(self)
+    pub fn standard(mut self) -> Self {
+        self.files.push(Given::Standard);
+        self
     }
 
-    /// Adds a rule file, or each `.rules` file in a folder.
-    pub fn path(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        self.0.add_path(path.as_ref())?;
-        Ok(self)
+    /// Adds what `--rules` would: a rule file, each `.rules` file in a folder, `std` or `std.NAME`.
+    pub fn path(mut self, path: impl AsRef<Path>) -> Self {
+        self.files.push(Given::Path(path.as_ref().to_owned()));
+        self
     }
 
-    /// Adds rules from a string. `name` stands for it in messages.
-    pub fn text(mut self, name: &str, text: &str) -> Result<Self> {
-        self.0.add_text(name, text)?;
-        Ok(self)
+    /// Adds rules from a string. `name` stands for its path in messages and for `use`.
+    pub fn text(mut self, name: &str, text: &str) -> Self {
+        let (name, text) = (name.to_owned(), text.to_owned());
+        self.files.push(Given::Text { name, text });
+        self
     }
 
-    /// Checks and compiles the files.
+    pub(crate) fn with_function(mut self, function: Function) -> Self {
+        self.functions.push(function);
+        self
+    }
+
+    pub(crate) fn with_kernel(mut self, op: OpName, kernel: Kernel) -> Self {
+        self.kernels.push((op, kernel));
+        self
+    }
+
+    /// Reads, checks and compiles the files.
     pub fn build(self) -> Result<RuleSet> {
-        let registry = declared::declare_all(&self.0)?;
-        let targets = target::compile_all(&self.0, &registry)?;
-        let rules = rule::compile_all(&self.0, &registry)?;
+        let mut library = Library::new(self.functions)?;
+        for file in &self.files {
+            match file {
+                Given::Standard => drop(library.add_standard()?),
+                Given::Path(path) => library.add_path(path)?,
+                Given::Text { name, text } => drop(library.add_text(name, text)?),
+            }
+        }
+        let registry = declared::declare_all(&library, &self.kernels)?;
+        let targets = target::compile_all(&library, &registry)?;
+        let rules = rule::compile_all(&library, &registry)?;
         Ok(RuleSet(Arc::new(Compiled {
             rules,
             registry,
@@ -70,13 +130,17 @@ impl RuleSetBuilder {
 
 impl RuleSet {
     /// Starts a set that has no rules yet.
-    pub fn builder() -> Result<RuleSetBuilder> {
-        Library::new().map(RuleSetBuilder)
+    pub fn builder() -> RuleSetBuilder {
+        RuleSetBuilder {
+            files: Vec::new(),
+            functions: Vec::new(),
+            kernels: Vec::new(),
+        }
     }
 
     /// The built-in rules.
     pub fn standard() -> Result<Self> {
-        Self::builder()?.standard()?.build()
+        Self::builder().standard().build()
     }
 
     /// The rules, by file and name. A rule's position is its id.
@@ -107,5 +171,20 @@ impl RuleSet {
                     .with_help(format!("the targets are {}", names.join(", ")))
                     .suggesting(name, names)
             })
+    }
+}
+
+impl fmt::Debug for RuleSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.rules().iter().map(|rule| &rule.name);
+        f.debug_set().entries(names).finish()
+    }
+}
+
+impl fmt::Debug for RuleSetBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuleSetBuilder")
+            .field("files", &self.files)
+            .finish_non_exhaustive()
     }
 }

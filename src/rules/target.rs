@@ -14,13 +14,18 @@ use super::run::Run;
 use crate::egraph::{Costs, Group, Prices, View};
 use crate::error::Result;
 use crate::ir::{Layout, Stride};
-use crate::ops::{Op, Registry};
+use crate::ops::{Call, Fact, Op, Registry};
 use crate::syntax::rules::{self as ast, Item, TargetLine};
+
+/// The cost of a call, given its results and what the target would charge.
+pub type CostModel = Arc<dyn Fn(&Call<Fact>, &[Fact], f64) -> f64 + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub struct Target {
     pub name: String,
     pub documentation: String,
+    /// Has the last word on the cost of each call.
+    pub cost_model: Option<CostModel>,
     /// Whether it has each operator that some line names. It has all others.
     availability: FxHashMap<Op, bool>,
     /// The cost lines for each operator, in the order written, inherited ones first.
@@ -55,10 +60,9 @@ impl Target {
         };
         strides.map(bytes).fold(1, usize::max)
     }
-}
 
-impl Costs for Target {
-    fn cost(&self, prices: &Prices, call: Id) -> Option<f64> {
+    /// What the last cost line that matches says.
+    fn stated_cost(&self, prices: &Prices, call: Id) -> Option<f64> {
         self.costs
             .get(prices.view.op(call)?.0)?
             .iter()
@@ -68,6 +72,23 @@ impl Costs for Target {
                 run.prices = Some(prices);
                 run.value_at(call)?.float()
             })
+    }
+}
+
+impl Costs for Target {
+    fn cost(&self, prices: &Prices, call: Id) -> f64 {
+        let usual = (self.stated_cost(prices, call)).unwrap_or_else(|| prices.default_of(call));
+        match &self.cost_model {
+            Some(model) if let Some(classes) = prices.view.call(call) => {
+                let sized = |fact: &Fact| Fact {
+                    ty: prices.nominal_type(&fact.ty),
+                    value: fact.value.clone(),
+                };
+                let results: Vec<_> = prices.results(call).iter().map(sized).collect();
+                model(&prices.view.facts(&classes).map(sized), &results, usual)
+            }
+            _ => usual,
+        }
     }
 
     fn groups(&self, view: View, call: Id) -> Vec<Group> {

@@ -9,9 +9,9 @@ mod storage;
 mod weights;
 mod words;
 
-use std::fmt;
 use std::path::Path;
 
+pub use check::contradicts;
 pub use read::parse;
 pub(crate) use words::literal;
 pub use words::preview;
@@ -48,8 +48,9 @@ pub fn save(graph: &Graph, registry: &Registry, path: &Path) -> Result<()> {
     })
 }
 
-impl fmt::Display for Graph {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+#[cfg(test)]
+impl std::fmt::Display for Graph {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&print(self, &Registry::default()))
     }
 }

@@ -110,12 +110,12 @@ impl Case {
         let beside =
             |extension| Some(self.path.with_extension(extension)).filter(|path| path.exists());
         let rules = match beside("rules") {
-            Some(path) => RuleSet::builder()?.path(path)?.build()?,
+            Some(path) => RuleSet::builder().path(path).build()?,
             None => shared.clone(),
         };
         let (optimizer, registry) = (optimizer(&rules), rules.registry());
         let original = files::load(&self.path, registry)?;
-        let (graph, report) = optimizer.optimize(original.clone())?;
+        let (graph, report) = optimizer.run(original.clone())?;
         // A pack that says `use std;` does not answer for the built-in rules.
         let written = || rules.rules().iter().filter(|rule| rule.defines.is_none());
         let has_own = written().any(|rule| rule.is_users);

@@ -189,7 +189,7 @@ impl Trial<'_> {
             .collect();
         suspects.sort_by_key(|rule| !rule.is_built_in);
         let differs = |optimizer: Optimizer| {
-            let optimized = optimizer.optimize(self.original.clone());
+            let optimized = optimizer.run(self.original.clone());
             optimized.is_ok_and(|(graph, _)| self.run(&graph).is_err())
         };
         let with_only = |kept: &[&Rule]| {

@@ -143,7 +143,7 @@ fn check(
     references: &[Reference],
 ) -> Result<bool> {
     let registry = optimizer.rules().registry();
-    let (optimized, report) = optimizer.clone().exact(is_exact).optimize(graph.clone())?;
+    let (optimized, report) = optimizer.clone().exact(is_exact).run(graph.clone())?;
     let written = through_onnx(&optimized, registry)?;
     let (steep, finest) = (steep_outputs(graph), super::model::tolerance(graph));
     let tolerance = |output: &str| match is_exact {

@@ -1,18 +1,16 @@
 //! The pooling layer of ncnn, on planar or channel-packed images of `f32`.
 //!
 //! ```
-//! use tensor_rewrite::kernels::pooling::ncnn::{Image, PadMode, Pooling, Reduction, Region, Slide};
+//! use tensor_rewrite::ncnn::{Image, PadMode, Pooling, Reduction, Region, Slide};
 //!
-//! let slide = Slide { kernel: 2, stride: 2, pad_before: 0, pad_after: 0 };
-//! let pooling = Pooling {
-//!     reduction: Reduction::Max,
-//!     region: Region::Sliding { rows: slide, columns: slide, pad_mode: PadMode::Full, count_pads: false },
-//! };
+//! let slide = Slide::new(2, 2);
+//! let region = Region::Sliding { rows: slide, columns: slide, pad_mode: PadMode::Full, count_pads: false };
+//! let pooling = Pooling::new(Reduction::Max, region);
 //! let image = Image::planar(1, 3, 3);
 //! let mut output = vec![0.0; pooling.output(image)?.floats()];
 //! pooling.run(image, &[1., 2., 3., 4., 5., 6., 7., 8., 9.], &mut output, 1)?;
 //! assert_eq!(output, [5., 6., 8., 9.]);
-//! # Ok::<(), tensor_rewrite::error::Error>(())
+//! # Ok::<(), tensor_rewrite::Error>(())
 //! ```
 
 use super::lanes::as_blank;
@@ -29,6 +27,7 @@ const LARGEST: usize = 1 << 28;
 ///
 /// It has `channels / pack` planes, each of which is an array `[height][width][pack]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Image {
     /// A multiple of `pack`.
     pub channels: usize,
@@ -92,6 +91,7 @@ impl Image {
 
 /// One pooling layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pooling {
     /// `pooling_type`
     pub reduction: Reduction,
@@ -101,6 +101,7 @@ pub struct Pooling {
 
 /// The part of a plane that one element of the output stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Region {
     /// All of it. The output is one float for each channel, with no gaps.
     Global,
@@ -127,6 +128,7 @@ pub enum Region {
 
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Slide {
     /// The window's extent.
     pub kernel: usize,
@@ -143,6 +145,7 @@ pub struct Slide {
 /// In the two `Same` modes the given pads add nothing. As in ncnn, they still say how much of each
 /// end of the padded axis is left out of an average that does not count pads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum PadMode {
     /// 0: by the given pads, and then as far as the last window needs.
     Full,
@@ -155,6 +158,11 @@ pub enum PadMode {
 }
 
 impl Pooling {
+    /// A layer that reduces each such region.
+    pub fn new(reduction: Reduction, region: Region) -> Self {
+        Self { reduction, region }
+    }
+
     /// The image that [`run`](Self::run) gives. It is packed like the input.
     pub fn output(&self, input: Image) -> Result<Image> {
         let Image {
@@ -311,6 +319,25 @@ impl Pooling {
 }
 
 impl Slide {
+    /// A window with no padding.
+    pub fn new(kernel: usize, stride: usize) -> Self {
+        Self {
+            kernel,
+            stride,
+            pad_before: 0,
+            pad_after: 0,
+        }
+    }
+
+    /// The same window with this padding at the start and the end.
+    pub fn padded(self, pad_before: usize, pad_after: usize) -> Self {
+        Self {
+            pad_before,
+            pad_after,
+            ..self
+        }
+    }
+
     pub(crate) fn check(self) -> Result<()> {
         check("a kernel's extent", self.kernel, 1)?;
         check("a stride", self.stride, 1)?;

@@ -8,6 +8,7 @@ use super::{Windows, whole, windowed};
 
 /// How a window is reduced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reduction {
     /// To its largest element, which is NaN if any is.
     Max,

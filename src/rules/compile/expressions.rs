@@ -5,7 +5,6 @@ use super::{Compiler, counted};
 use crate::error::{Result, Span};
 use crate::ops::Slot;
 use crate::rules::program::{Expr, Form, Item, Literal, Pick, Sort, Var};
-use crate::rules::run::Function;
 use crate::syntax::rules::{self as ast, Binary};
 
 impl<'a> Compiler<'a> {
@@ -327,13 +326,10 @@ impl<'a> Compiler<'a> {
                 Ok((Form::Inlined(arguments, body.into()), sort))
             });
         }
-        let Some(function) = Function::built_in()
-            .iter()
-            .find(|function| function.name == name.text)
+        let Some(function) =
+            (self.library.native.iter()).find(|function| function.name == name.text)
         else {
-            let built_in = Function::built_in()
-                .iter()
-                .map(|function| function.name.to_owned());
+            let built_in = (self.library.native.iter()).map(|function| function.name.to_string());
             let known = built_in
                 .chain(self.library.function_names(self.scope.file))
                 .chain(self.registry.names());

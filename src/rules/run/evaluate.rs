@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::value::{LONGEST_LIST, all, any};
 use super::{Run, Value};
 use crate::egraph::Term;
-use crate::ir::{Dim, Tensor, Type};
+use crate::ir::{Tensor, Type};
 use crate::rules::program::{Expr, Form, Item, Var};
 use crate::syntax::rules::Binary;
 
@@ -91,12 +91,8 @@ impl Run<'_> {
 
     pub(super) fn type_of(&self, value: &Value) -> Option<Type> {
         let ty = self.term(value, None).ok()?.fact(self.view).ty.clone();
-        let is_dynamic = || {
-            ty.shape()
-                .is_some_and(|shape| shape.iter().any(|extent| extent.as_i64().is_none()))
-        };
-        Some(match self.prices.filter(|_| is_dynamic()) {
-            Some(prices) => ty.map_dims(|extent| Dim::from(prices.nominal(extent) as i64)),
+        Some(match self.prices {
+            Some(prices) => prices.nominal_type(&ty),
             None => ty,
         })
     }

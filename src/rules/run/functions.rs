@@ -1,7 +1,9 @@
 //! The functions that conditions can call.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use egg::Id;
 use smallvec::SmallVec;
@@ -9,24 +11,29 @@ use smallvec::SmallVec;
 use super::value::{LONGEST_LIST, any};
 use super::{Run, Value};
 use crate::egraph::Term;
-use crate::ir::{Dim, Type};
+use crate::ir::{Dim, Tensor, Type};
+use crate::ops::Fact;
 use crate::rules::program::Sort;
 use crate::syntax::rules::Binary;
 
 #[derive(Clone)]
 pub struct Function {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub arguments: RangeInclusive<usize>,
     pub result: Sort,
     body: Body,
 }
 
-#[derive(Clone, Copy)]
+/// A function that the library's user has written. `None` is "not provable".
+type Users = Arc<dyn Fn(&[Fact]) -> Option<Tensor> + Send + Sync>;
+
+#[derive(Clone)]
 enum Body {
     /// Takes constant tensors as their values.
     OfValues(fn(&[Value]) -> Option<Value>),
     OfType(fn(&Type) -> Option<Value>),
     OfOperand(fn(&Run, &Value) -> Option<Value>),
+    Users(Users),
 }
 
 const fn function(
@@ -36,7 +43,7 @@ const fn function(
     body: Body,
 ) -> Function {
     Function {
-        name,
+        name: Cow::Borrowed(name),
         arguments,
         result,
         body,
@@ -162,8 +169,17 @@ impl Function {
         FUNCTIONS
     }
 
+    pub fn users(name: &str, arguments: usize, body: Users) -> Self {
+        Self {
+            name: name.to_owned().into(),
+            arguments: arguments..=arguments,
+            result: Sort::Any,
+            body: Body::Users(body),
+        }
+    }
+
     pub(super) fn call(&self, run: &mut Run, mut arguments: SmallVec<[Value; 3]>) -> Value {
-        match self.body {
+        match &self.body {
             Body::OfValues(body) => {
                 for argument in &mut arguments {
                     let is_counted = self.name == "len" && argument.list().is_some();
@@ -175,13 +191,19 @@ impl Function {
             }
             Body::OfType(body) => run.type_of(&arguments[0]).and_then(|ty| body(&ty)).into(),
             Body::OfOperand(body) => body(run, &arguments[0]).into(),
+            Body::Users(body) => {
+                let fact = |value| Some(run.term(value, None).ok()?.fact(run.view).clone());
+                let facts: Option<Vec<_>> = arguments.iter().map(fact).collect();
+                let result = facts.and_then(|facts| body(&facts));
+                result.map(|tensor| Value::Tensor(tensor.into())).into()
+            }
         }
     }
 }
 
 impl fmt::Debug for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
+        f.write_str(&self.name)
     }
 }
 

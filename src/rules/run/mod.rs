@@ -68,7 +68,7 @@ pub struct Miss {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub(crate) enum Obstacle {
     Pattern,
     Condition,
     Type,

@@ -208,7 +208,7 @@ impl<'a> Wisher<'a, '_> {
                     )
                 })
             }
-            (Form::Function(function, arguments), _) => match function.name {
+            (Form::Function(function, arguments), _) => match &*function.name {
                 "is_const" => self.about(&arguments[0], Aspect::Constant(truth)),
                 "is_absent" => self.about(&arguments[0], Aspect::Absent(truth)),
                 "all" | "any" | "provable" => self.hold(&arguments[0], truth),
@@ -317,7 +317,7 @@ impl<'a> Wisher<'a, '_> {
                 let extent = |value: &Value| value.dim()?.as_usize().filter(|&n| n <= 4096);
                 let extents =
                     |value: &Value| value.list()?.iter().map(extent).collect::<Option<Vec<_>>>();
-                let aspect = match (function.name, wanted) {
+                let aspect = match (&*function.name, wanted) {
                     ("abs" | "sorted", _) => return self.equal(&arguments[0], wanted),
                     ("product", _) => {
                         let factors = extents(&self.run.value(&arguments[0]));

@@ -41,6 +41,7 @@ mod kernels;
 mod onnx;
 mod ops;
 mod optimizer;
+mod picture;
 pub mod plan;
 pub mod report;
 mod rules;

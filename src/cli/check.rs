@@ -11,8 +11,13 @@ use crate::files::npz;
 use crate::rules::{Rule, RuleSet, built_in_name};
 use crate::verify::{Checker, Finding, Outcome};
 
+const EXAMPLES: &str = "Examples:
+  rewrite check my.rules                  Look for counterexamples
+  rewrite check my.rules --on model.onnx  Also where the rules match in a model";
+
 /// Test rules on generated instances
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Check {
     /// Rule files, folders of them, or std
     #[arg(value_name = "RULES", required = true)]

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
-
 use super::sizes::Sizes;
 use super::streams;
 use crate::error::{Error, Result};
@@ -16,8 +14,13 @@ use crate::{disk, eval, text};
 /// The stack of the thread that evaluates. Subgraphs and calls are run by recursion.
 const STACK: usize = 16 << 20;
 
+const EXAMPLES: &str = "Examples:
+  rewrite eval model.onnx --inputs in.npz -o out.npz  Run on your inputs
+  rewrite eval model.onnx --profile --threads 1       Time each operator";
+
 /// Run a model
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Eval {
     /// A .onnx or .graph file, or - for standard input
     #[arg(value_name = "IN")]
@@ -27,7 +30,7 @@ pub struct Eval {
     inputs: Option<PathBuf>,
     /// Where to write the outputs [default: print the start of each]
     #[arg(short, long, value_name = "OUT.npz")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("npz")))]
+    #[arg(value_parser = streams::ending_in(&["npz"]))]
     output: Option<PathBuf>,
     #[command(flatten)]
     sizes: Sizes,
@@ -42,7 +45,7 @@ pub struct Eval {
     profile: bool,
     /// Also write the times as JSON
     #[arg(long, value_name = "FILE.json", requires = "profile")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("json")))]
+    #[arg(value_parser = streams::ending_in(&["json"]))]
     report: Option<PathBuf>,
     /// Run from the arena that `rewrite plan` lays out
     #[arg(long, conflicts_with = "profile")]

@@ -1,6 +1,7 @@
 //! The command line: arguments and printing.
 
 mod check;
+mod completions;
 mod convert;
 mod eval;
 mod optimize;
@@ -13,7 +14,7 @@ mod test;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Result;
 use crate::rules::{RuleSet, RuleSetBuilder};
@@ -23,9 +24,17 @@ const FAILED: u8 = 1;
 /// The exit status for bad input, bad usage, or something that is not supported.
 const REFUSED: u8 = 2;
 
+const EXAMPLES: &str = "Examples:
+  rewrite model.onnx -o out.onnx                  Optimize with the built-in rules
+  rewrite model.onnx -o out.onnx --verify         And check that the outputs are the same
+  rewrite model.onnx -o out.onnx --dim batch=1    Fix a dynamic dimension
+  rewrite model.onnx -o out.svg --report r.html   Draw the result, and each change
+  rewrite --rules std --rules my.rules net.graph  Add your own rules, and print the result
+  rewrite model.onnx --explain transpose_fuse     Say why a rule did not apply";
+
 /// An optimizer for neural-network graphs whose rewrites are rules, not passes
 #[derive(Parser)]
-#[command(
+#[command(after_help = EXAMPLES,
     name = "rewrite",
     bin_name = "rewrite",
     version,
@@ -44,6 +53,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Check(check::Check),
+    Completions(completions::Completions),
     Convert(convert::Convert),
     Eval(eval::Eval),
     Plan(plan::Plan),
@@ -76,6 +86,7 @@ fn run(mut arguments: Arguments) -> Result<u8> {
         None => return arguments.optimize.run(&rules),
         Some(Command::Check(command)) => return command.run(&rules),
         Some(Command::Test(command)) => return command.run(&rules),
+        Some(Command::Completions(command)) => command.run(Arguments::command())?,
         Some(Command::Convert(command)) => command.run(rules.registry())?,
         Some(Command::Eval(command)) => command.run(&rules)?,
         Some(Command::Plan(command)) => command.run(&rules)?,

@@ -1,10 +1,9 @@
 //! `rewrite IN`, the main command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::sizes::Sizes;
@@ -22,12 +21,9 @@ pub struct Optimize {
     /// A .onnx or .graph file, or - for standard input
     #[arg(value_name = "IN")]
     input: Option<PathBuf>,
-    /// A .onnx or .graph file [default: graph text on standard output]
-    #[arg(short, long, value_name = "OUT")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(streams::model_path))]
+    /// A .onnx or .graph file, or a .svg or .dot picture [default: graph text on standard output]
+    #[arg(short, long, value_name = "OUT", value_parser = streams::model_path())]
     output: Option<PathBuf>,
-    #[command(flatten)]
-    options: Options,
     /// Evaluate before and after, and write nothing if the outputs differ
     #[arg(long)]
     verify: bool,
@@ -37,17 +33,19 @@ pub struct Optimize {
     /// Show each change and its rules; given a rule's name, say why it did not apply
     #[arg(long, value_name = "RULE")]
     explain: Option<Option<String>>,
-    /// Also write the summary, the changes and any explanation as JSON
-    #[arg(long, value_name = "FILE.json")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("json")))]
+    /// Also write the summary, the changes and any explanation as .json, or as an .html page
+    #[arg(long, value_name = "FILE", value_parser = streams::ending_in(&["json", "html"]))]
     report: Option<PathBuf>,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
+    #[command(flatten)]
+    options: Options,
 }
 
 /// How to optimize.
 #[derive(clap::Args)]
+#[command(next_help_heading = "Optimization")]
 pub struct Options {
     /// The target, which decides the operators available and their costs [default: onnx]
     #[arg(long, value_name = "NAME")]
@@ -125,16 +123,21 @@ impl Optimize {
         }
         streams::write_model(&graph, self.output.as_deref(), rules.registry())?;
         bar.finish_and_clear();
-        self.tell(&report)?;
+        self.tell(&input, &report)?;
         if let Some(verified) = verified.filter(|_| !self.quiet) {
             streams::tell(&verified.to_string());
         }
         Ok(0)
     }
 
-    fn tell(&self, report: &Report) -> Result<()> {
+    fn tell(&self, input: &Path, report: &Report) -> Result<()> {
         if let Some(path) = &self.report {
-            disk::replace(path, &streams::json(report)?.into_bytes().into())?;
+            let model = input.file_name().unwrap_or_default().to_string_lossy();
+            let contents = match streams::has_extension(path, "html") {
+                true => report.to_html(&model),
+                false => streams::json(report)?,
+            };
+            disk::replace(path, &contents.into_bytes().into())?;
         }
         if self.explain == Some(None) {
             report

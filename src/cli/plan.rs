@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
-
 use super::sizes::Sizes;
 use super::streams;
 use crate::disk;
 use crate::error::Result;
 use crate::rules::RuleSet;
 
+const EXAMPLES: &str = "Examples:
+  rewrite plan model.onnx --target cpu --dim batch=1  Print the plan
+  rewrite plan model.onnx --target vpu -o arena.svg   And draw the arena";
+
 /// Plan a model's memory: layouts, strides, scale factors, offsets and copies
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Plan {
     /// A .onnx or .graph file, or - for standard input
     #[arg(value_name = "IN")]
@@ -26,7 +29,7 @@ pub struct Plan {
     json: bool,
     /// Also draw the arena over time
     #[arg(short, long, value_name = "ARENA.svg")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(streams::ending_in("svg")))]
+    #[arg(value_parser = streams::ending_in(&["svg"]))]
     output: Option<PathBuf>,
 }
 

@@ -3,6 +3,8 @@
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
 use crate::error::{Error, Result};
 use crate::files::{self, Format};
 use crate::ir::Graph;
@@ -29,19 +31,29 @@ pub fn write_model(graph: &Graph, path: Option<&Path>, registry: &Registry) -> R
 }
 
 /// Parses `-o`, so that a wrong extension is refused before any work is done.
-pub fn model_path(path: PathBuf) -> Result<PathBuf, String> {
-    match Format::of(&path) {
-        Err(_) if path != Path::new("-") => Err("the name must end in .onnx or .graph".into()),
+pub fn model_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match Format::of(&path) {
+        None if path != Path::new("-") => Err(Format::EXPECTED),
         _ => Ok(path),
-    }
+    })
 }
 
 /// Parses the name of a file to write. It keeps a slip such as `-o model.onnx` from replacing a model.
-pub fn ending_in(extension: &'static str) -> impl Fn(PathBuf) -> Result<PathBuf, String> + Clone {
-    move |path| match path.extension() {
-        Some(end) if end.eq_ignore_ascii_case(extension) => Ok(path),
-        _ => Err(format!("the name must end in .{extension}")),
-    }
+pub fn ending_in(extensions: &'static [&str]) -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        match extensions.iter().any(|end| has_extension(&path, end)) {
+            true => Ok(path),
+            false => Err(format!(
+                "the name must end in .{}",
+                extensions.join(" or .")
+            )),
+        }
+    })
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case(extension))
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

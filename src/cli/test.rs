@@ -8,8 +8,13 @@ use crate::error::Result;
 use crate::rules::RuleSet;
 use crate::verify::{Case, Suite, Verdict};
 
+const EXAMPLES: &str = "Examples:
+  rewrite test tests --rules my.rules --update  Write the snapshots
+  rewrite test tests --rules my.rules           Compare with them";
+
 /// Optimize each NAME.graph in a folder, verify it, and compare it with NAME.snap
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Test {
     /// The folder. A case uses NAME.rules if there is one, and else --rules
     #[arg(value_name = "DIR")]

@@ -13,22 +13,27 @@ use bytes::Bytes;
 use crate::error::{Error, Result, bail};
 use crate::ir::Graph;
 use crate::ops::Registry;
-use crate::{disk, onnx, text};
+use crate::{disk, onnx, picture, text};
 
-/// The formats of a model.
+/// The formats in which a model is written. Pictures cannot be read back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Onnx,
     Text,
+    Svg,
+    Dot,
 }
 
 impl Format {
-    pub fn of(path: &Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        match extension.to_str() {
-            Some("onnx") => Ok(Self::Onnx),
-            Some("graph") => Ok(Self::Text),
-            _ => bail!("{}: the name must end in .onnx or .graph", path.display()),
+    pub const EXPECTED: &str = "the name must end in .onnx, .graph, .svg or .dot";
+
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "onnx" => Some(Self::Onnx),
+            "graph" => Some(Self::Text),
+            "svg" => Some(Self::Svg),
+            "dot" => Some(Self::Dot),
+            _ => None,
         }
     }
 }
@@ -37,9 +42,12 @@ impl Format {
 pub fn load(path: &Path, registry: &Registry) -> Result<Graph> {
     let (file, name) = (disk::map(path)?, path.display().to_string());
     identify::refuse_other_kinds(&file.bytes).map_err(|error| error.within(&name))?;
-    match Format::of(path)? {
-        Format::Onnx => onnx::load(path, file).map_err(|error| error.within(&name)),
-        Format::Text => text::parse(&name, as_text(&name, &file.bytes)?, Some(path), registry),
+    match Format::of(path) {
+        Some(Format::Onnx) => onnx::load(path, file).map_err(|error| error.within(&name)),
+        Some(Format::Text) => {
+            text::parse(&name, as_text(&name, &file.bytes)?, Some(path), registry)
+        }
+        _ => bail!("{name}: the name must end in .onnx or .graph"),
     }
 }
 
@@ -54,9 +62,13 @@ pub fn from_bytes(name: &str, bytes: Bytes, registry: &Registry) -> Result<Graph
 
 /// Writes a model. If that fails or is interrupted, the files that were there stay whole.
 pub fn save(graph: &Graph, path: &Path, registry: &Registry) -> Result<()> {
-    match Format::of(path)? {
-        Format::Onnx => onnx::save(&*onnx::with_functions(graph, registry)?, path),
-        Format::Text => text::save(graph, registry, path),
+    let write = |text: String| disk::replace(path, &text.into_bytes().into());
+    match Format::of(path) {
+        Some(Format::Onnx) => onnx::save(&*onnx::with_functions(graph, registry)?, path),
+        Some(Format::Text) => text::save(graph, registry, path),
+        Some(Format::Svg) => write(picture::svg(graph, registry)?),
+        Some(Format::Dot) => write(picture::dot(graph, registry)),
+        None => bail!("{}: {}", path.display(), Format::EXPECTED),
     }
 }
 

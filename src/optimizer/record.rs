@@ -13,8 +13,6 @@ use crate::text;
 
 /// How many nodes `--explain RULE` shows.
 const CLOSEST_CANDIDATES: usize = 5;
-/// A larger constant that has no name is shown as its type.
-const SHOWN_ELEMENTS: usize = 8;
 
 pub struct Record<'a> {
     optimizer: &'a Optimizer,
@@ -182,6 +180,7 @@ impl<'a> Record<'a> {
                 position: None,
                 matches: changes,
                 changes,
+                text: String::new(),
             };
         };
         let rule = &self.optimizer.rules.rules()[id as usize];
@@ -191,15 +190,13 @@ impl<'a> Record<'a> {
             position,
             matches: self.tallies[id as usize].matches,
             changes,
+            text: rule.text(),
         }
     }
 
     fn change(&self, graph: &Graph, change: &egraph::Change) -> Change {
         let name = |&value: &ValueId| match (&graph[value].name[..], &graph[value].constant) {
-            ("", Some(tensor)) => (tensor.size() <= SHOWN_ELEMENTS)
-                .then(|| text::literal(tensor))
-                .flatten()
-                .unwrap_or_else(|| graph[value].ty.to_string()),
+            ("", Some(tensor)) => text::brief(tensor),
             ("", None) => format!("%{}", value.index()),
             (name, _) => name.to_owned(),
         };

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Action, Plan};
+use crate::text::printable;
 
 const HEADINGS: [&str; 9] = [
     "step", "action", "tensor", "type", "layout", "strides", "scale", "offset", "note",
@@ -106,13 +107,4 @@ impl Plan {
         ];
         cells.map(|cell: String| printable(&cell))
     }
-}
-
-/// A name with its control characters escaped, so that it cannot break a line or command a terminal.
-pub(super) fn printable(text: &str) -> String {
-    let shown = |c: char| match c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    text.chars().map(shown).collect()
 }

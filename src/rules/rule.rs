@@ -36,6 +36,15 @@ impl Rule {
         ast::documentation(&self.source, self.span.start)
     }
 
+    /// The rule as it is written, below its documentation.
+    pub fn text(&self) -> String {
+        let written = &self.source.text()[self.span.clone()];
+        match self.documentation().as_str() {
+            "" => written.to_owned(),
+            documentation => format!("/// {documentation}\n{written}"),
+        }
+    }
+
     /// Whether `--skip` or `--explain` means this rule by `name`: its own, its file's, or both.
     pub fn answers_to(&self, name: &str) -> bool {
         let in_file = name.strip_prefix(self.source.name());

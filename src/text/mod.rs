@@ -13,8 +13,7 @@ use std::path::Path;
 
 pub use check::contradicts;
 pub use read::parse;
-pub(crate) use words::literal;
-pub use words::preview;
+pub use words::{brief, preview, printable};
 
 use crate::disk::{self, Stream};
 use crate::error::Result;

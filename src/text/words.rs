@@ -142,6 +142,24 @@ pub fn literal(tensor: &Tensor) -> Option<String> {
     })
 }
 
+/// A small constant's elements, or else its type.
+pub fn brief(tensor: &Tensor) -> String {
+    const SHOWN: usize = 8;
+    let elements = (tensor.size() <= SHOWN).then(|| literal(tensor));
+    elements
+        .flatten()
+        .unwrap_or_else(|| Type::of(tensor).to_string())
+}
+
+/// Spells out the characters that would drive a terminal, or that XML forbids.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| match c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
 /// A tensor's name, type and first elements, for people to read.
 pub fn preview(label: &str, tensor: &Tensor) -> String {
     const SHOWN: usize = 64;

@@ -1,5 +1,8 @@
 //! The account of one optimization, for people and for programs.
 
+mod page;
+mod summary;
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
@@ -65,6 +68,9 @@ pub struct RuleUse {
     pub matches: usize,
     /// How many changes it had a part in.
     pub changes: usize,
+    /// The rule as it is written, below its documentation.
+    #[serde(skip)]
+    pub(crate) text: String,
 }
 
 /// Some connected nodes that were replaced together.
@@ -201,103 +207,5 @@ impl Explanation {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.render(false))
-    }
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: saves {}", self.rules.join(", "), self.saved)?;
-        for (sign, nodes) in [('-', &self.removed), ('+', &self.added)] {
-            for NodeOutline {
-                name,
-                op,
-                operands,
-                results,
-            } in nodes
-            {
-                write!(
-                    f,
-                    "\n  {sign} {} = {op}({})",
-                    results.join(", "),
-                    operands.join(", ")
-                )?;
-                if !name.is_empty() {
-                    write!(f, "  // {name}")?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (before, after) = (&self.before, &self.after);
-        let count =
-            |totals: &Totals, op: &str| totals.by_operator.get(op).copied().unwrap_or(0) as u64;
-        let ops: std::collections::BTreeSet<_> = before
-            .by_operator
-            .keys()
-            .chain(after.by_operator.keys())
-            .collect();
-        let kinds = ops
-            .into_iter()
-            .map(|op| (format!("  {op}"), count(before, op), count(after, op)));
-        let mut rows = vec![(
-            "operators".to_owned(),
-            before.operators as u64,
-            after.operators as u64,
-        )];
-        rows.extend(kinds.filter(|(_, before, after)| before != after));
-        rows.push((format!("cost on {}", self.target), before.cost, after.cost));
-        let width = rows
-            .iter()
-            .map(|(label, ..)| label.chars().count())
-            .max()
-            .unwrap_or(0);
-        let digits = before
-            .cost
-            .max(after.cost)
-            .to_string()
-            .len()
-            .max("before".len());
-        write!(
-            f,
-            "{:width$}  {:>digits$}  {:>digits$}",
-            "", "before", "after"
-        )?;
-        for (label, before, after) in rows {
-            write!(f, "\n{label:width$}  {before:>digits$}  {after:>digits$}")?;
-        }
-
-        let (used, unused): (Vec<_>, Vec<_>) = self.rules.iter().partition(|rule| rule.changes > 0);
-        let used: Vec<_> = used
-            .iter()
-            .map(|rule| format!("{} ({})", rule.name, rule.changes))
-            .collect();
-        write!(
-            f,
-            "\nrules used: {}",
-            if used.is_empty() {
-                "none".to_owned()
-            } else {
-                used.join(", ")
-            }
-        )?;
-        for RuleUse { name, matches, .. } in unused {
-            let outcome = if *matches == 0 {
-                "never matched"
-            } else {
-                "matched, but lost on cost"
-            };
-            write!(f, "\nrule `{name}` {outcome}; `--explain {name}` says why")?;
-        }
-        match &self.limited_by {
-            Some(rule) => write!(
-                f,
-                "\na limit stopped saturation, and `{rule}` grew most; `--effort 2` doubles the limits"
-            ),
-            None => Ok(()),
-        }
     }
 }

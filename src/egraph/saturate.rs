@@ -55,7 +55,6 @@ impl Limits {
             sweeps: self.sweeps.saturating_mul(effort),
             generations: self.generations.saturating_mul(effort),
             growth: self.growth.saturating_mul(effort),
-            ..self
         }
     }
 }

@@ -199,7 +199,8 @@ impl<'g> View<'g> {
     }
 
     fn ways_to_vector(self, extents: &[Dim]) -> impl Iterator<Item = Term> {
-        let ways: [fn(Self, &[Dim]) -> Option<Term>; 7] = [
+        type Way<'v> = fn(View<'v>, &[Dim]) -> Option<Term>;
+        let ways: [Way; 7] = [
             Self::whole_shape,
             Self::part_of_shape,
             Self::arithmetic,

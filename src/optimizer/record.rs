@@ -14,6 +14,9 @@ use crate::text;
 /// How many nodes `--explain RULE` shows.
 const CLOSEST_CANDIDATES: usize = 5;
 
+/// How far a rule got at a node. The greater is the closer to applying.
+type Progress = (usize, usize, usize);
+
 pub struct Record<'a> {
     optimizer: &'a Optimizer,
     target: &'a Target,
@@ -23,7 +26,7 @@ pub struct Record<'a> {
     tallies: Vec<Tally>,
     changes: Vec<egraph::Change>,
     /// The closest that the explained rule came at each node, by the node's results.
-    candidates: IndexMap<Vec<Option<ValueId>>, ((usize, usize, usize), Candidate)>,
+    candidates: IndexMap<Vec<Option<ValueId>>, (Progress, Candidate)>,
 }
 
 impl<'a> Record<'a> {

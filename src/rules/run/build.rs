@@ -19,6 +19,9 @@ pub struct Pending {
     pick: Pick,
 }
 
+/// A slot's name, its contents, and a way to ask whether those are its default.
+type Captured<'v> = (&'v str, Arg<Term>, Box<dyn Fn() -> bool + 'v>);
+
 impl Run<'_> {
     pub(super) fn build(&mut self, call: &Call<Item>, span: &Span) -> Value {
         let built = self.gather(call).and_then(|gathered| match gathered {
@@ -104,13 +107,10 @@ impl Run<'_> {
         }))
     }
 
-    /// The slots behind `..name`, each with a way to ask whether it holds its default.
-    pub(super) fn captured<'v>(
-        &'v self,
-        rest: Option<&'v Value>,
-    ) -> Vec<(&'v str, Arg<Term>, Box<dyn Fn() -> bool + 'v>)> {
+    /// The slots behind `..name`.
+    pub(super) fn captured<'v>(&'v self, rest: Option<&'v Value>) -> Vec<Captured<'v>> {
         let view = self.view;
-        let mut slots: Vec<(_, _, Box<dyn Fn() -> bool>)> = Vec::new();
+        let mut slots: Vec<Captured> = Vec::new();
         match rest {
             Some(&Value::Rest(node, mentioned)) => {
                 let all = view

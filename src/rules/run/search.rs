@@ -17,6 +17,8 @@ const MOST_GROUPS: usize = 16;
 
 /// A root's class, if anything reads it, and the call that matched there.
 type Root = (Option<Id>, Id);
+/// What one sibling binds the collected variables to.
+type Row = Vec<Option<Value>>;
 type WithRoots<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>, &[Root]) -> Flow;
 
 impl<'a> Run<'a> {
@@ -199,7 +201,7 @@ impl<'a> Run<'a> {
         pattern: &'a Pattern,
         collected: &[Var],
         seed: Id,
-    ) -> Option<(Vec<Root>, Vec<Vec<Option<Value>>>)> {
+    ) -> Option<(Vec<Root>, Vec<Row>)> {
         let (mut roots, mut rows) = (Vec::new(), Vec::new());
         self.view.notes(seed).origin?;
         for class in self.neighbours(pattern) {

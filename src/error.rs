@@ -85,6 +85,15 @@ impl Source {
 }
 
 /// A place in a rule file or in graph text.
+///
+/// ```
+/// use tensor_rewrite::{Graph, RuleSet};
+///
+/// let text = "graph g(x: f32[2]) -> (y) {\n    y = Relu(z);\n}";
+/// let error = Graph::from_text("g.graph", text, &RuleSet::standard()?).unwrap_err();
+/// assert_eq!(error.position().map(|at| (at.line, at.column)), Some((2, 14)));
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Position {

@@ -99,7 +99,8 @@ impl Optimizer {
     ///
     /// A cost is rounded down to a whole number, and is at least 0. Dynamic extents read as their
     /// stand-ins, as in a target's cost lines. A weight that is yet to be folded has only its type.
-    /// Stored weights and unknown operators keep their usual costs.
+    /// Infinity keeps a node out wherever there is another way. Stored weights and unknown operators
+    /// keep their usual costs.
     ///
     /// ```
     /// use tensor_rewrite::{Graph, Optimizer, RuleSet};

@@ -135,9 +135,12 @@ impl<'a> Prices<'a> {
         group
     }
 
-    /// What a call saves by being fused into another.
+    /// What a call saves by being fused into another. An infinite cost stays so.
     pub fn saving(cost: u64) -> u64 {
-        cost.saturating_sub(FUSED)
+        match cost {
+            u64::MAX => 0,
+            _ => cost.saturating_sub(FUSED),
+        }
     }
 
     /// The arithmetic of a call, in flops.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use self::record::Record;
 use self::round::Rounds;
 use crate::egraph::{self, Costs};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::ir::Graph;
 use crate::report::Report;
 use crate::rules::{CostModel, Rule, RuleSet, Target};
@@ -22,6 +22,7 @@ use crate::rules::{CostModel, Rule, RuleSet, Target};
 /// The name under which constant and shape folding can be skipped.
 pub const FOLD: &str = "fold";
 const MOST_ROUNDS: usize = 6;
+const MOST_EFFORT: usize = 1000;
 
 /// Finds the cheapest graph that its rules show to be equal to the one given.
 ///
@@ -107,9 +108,9 @@ impl Optimizer {
         self
     }
 
-    /// Multiplies the limits on saturation. The default is 1.
+    /// Multiplies the limits on saturation. The default is 1, and the most is 1,000.
     pub fn effort(mut self, effort: usize) -> Self {
-        self.effort = effort.max(1);
+        self.effort = effort;
         self
     }
 
@@ -132,6 +133,11 @@ impl Optimizer {
 
     /// Gives the optimized graph, and an account of what changed.
     pub(crate) fn run(&self, mut graph: Graph) -> Result<(Graph, Report)> {
+        ensure!(
+            (1..=MOST_EFFORT).contains(&self.effort),
+            "the effort must be from 1 to {MOST_EFFORT}, not {}",
+            self.effort
+        );
         let target = &self.target_for(&graph)?;
         let rules = self.active_rules(target)?;
         let mut record = Record::new(self, &graph, target);

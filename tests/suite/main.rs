@@ -1,4 +1,4 @@
-//! Tests of the `rewrite` command, in one binary so that they link once.
+//! Tests of the `rewrite` command and the library, in one binary so that they link once.
 
 mod arrays;
 mod cases;
@@ -6,6 +6,7 @@ mod checking;
 mod command;
 mod explaining;
 mod graph_text;
+mod library;
 mod manual;
 mod onnx_files;
 mod pictures;

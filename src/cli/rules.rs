@@ -6,8 +6,13 @@ use super::streams;
 use crate::error::Result;
 use crate::rules::{Rule, RuleSet};
 
+const EXAMPLES: &str = "Examples:
+  rewrite rules                   List the built-in rules
+  rewrite rules --rules my.rules  List your own";
+
 /// List the rules and targets, with their documentation
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Rules {}
 
 impl Rules {

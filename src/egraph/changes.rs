@@ -122,10 +122,19 @@ pub fn changes(
         }
     }
     for &(node, id) in &added {
-        let change = changes.entry(pieces.leader(id)).or_default();
+        let piece = pieces.leader(id);
+        let change = changes.entry(piece).or_default();
         change.added.push(node.into());
         change.saved -= i128::from(selection.cost_of(id));
         history.trace(id, &mut change.causes);
+        // Two forms of a node also become one when a rule shows their operands to be equal.
+        for &operand in view.list(id) {
+            for root in history.merged_into(operand) {
+                if pieces.leader(history.ancestor(root)) == piece {
+                    history.trace(root, &mut change.causes);
+                }
+            }
+        }
     }
     for change in changes
         .values_mut()
@@ -228,6 +237,22 @@ impl<'g> History<'g> {
             merges,
             credited: FxHashSet::default(),
         }
+    }
+
+    /// The roots of the merges with a class that no change has been credited with.
+    fn merged_into(&self, class: Id) -> Vec<Id> {
+        let merges = self.merges.get(&self.view.find(class));
+        let applications = &self.view.0.analysis.applications;
+        let root = |&number: &u32| applications[number as usize].matched[0];
+        merges.into_iter().flatten().map(root).collect()
+    }
+
+    /// The node of the input from which rules led to this one.
+    fn ancestor(&self, node: Id) -> Id {
+        let source = |&made: &Id| Some(self.view.application(made)?.matched[0]);
+        std::iter::successors(Some(node), source)
+            .last()
+            .unwrap_or(node)
     }
 
     fn trace(&mut self, node: Id, causes: &mut IndexSet<Cause>) {

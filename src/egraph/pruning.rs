@@ -77,7 +77,7 @@ impl View<'_> {
         })
     }
 
-    fn application(&self, node: Id) -> Option<&Application> {
+    pub(super) fn application(&self, node: Id) -> Option<&Application> {
         let number = self.notes(node).made_by?;
         Some(&self.0.analysis.applications[number as usize])
     }

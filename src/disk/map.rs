@@ -6,7 +6,6 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use memmap2::Mmap;
 
 use super::cannot;
 use crate::error::{Result, ensure};
@@ -17,23 +16,9 @@ pub fn map(path: &Path) -> Result<Arc<MappedFile>> {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let file = File::open(path)?;
-        // SAFETY: the bytes change only if another program writes to the file in place. This one
-        // replaces files by renaming, which leaves a mapping as it was.
-        let map = Arc::new(unsafe { Mmap::map(&file)? });
-        let bytes = Bytes::from_owner(Shared(map.clone()));
-        let file = file.into();
-        Ok(Arc::new(MappedFile { file, bytes, map }))
+        MappedFile::whole(File::open(path)?).map(Arc::new)
     };
     open().map_err(cannot("read", path))
-}
-
-struct Shared(Arc<Mmap>);
-
-impl AsRef<[u8]> for Shared {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
 }
 
 /// One pass over a mapped file, which lets go of the pages behind it. Linux maps up to 2 MiB
@@ -73,14 +58,7 @@ impl Buf for Sweep<'_> {
         let taken = self.rest.split_to(length);
         let passed = (self.file.bytes.len() - self.rest.len()) / Self::STRIDE * Self::STRIDE;
         if passed > self.released {
-            // SAFETY: the mapping is of a file and read-only, so a dropped page reads back the same.
-            #[cfg(unix)]
-            let _ = unsafe {
-                let advice = memmap2::UncheckedAdvice::DontNeed;
-                self.file
-                    .map
-                    .unchecked_advise_range(advice, self.released, passed - self.released)
-            };
+            self.file.release(&self.file.bytes[self.released..passed]);
             self.released = passed;
         }
         taken

@@ -2,6 +2,7 @@
 
 mod map;
 mod replace;
+mod scratch;
 mod stream;
 
 use std::io;
@@ -9,6 +10,7 @@ use std::path::Path;
 
 pub use map::{Sweep, folder_of, map, map_beside};
 pub use replace::{replace, replace_with_data};
+pub use scratch::Scratch;
 pub use stream::Stream;
 
 use crate::error::Error;

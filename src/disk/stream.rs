@@ -77,8 +77,16 @@ impl From<Vec<u8>> for Stream {
 
 fn copy(tensor: &Tensor, out: &mut BufWriter<&File>) -> io::Result<()> {
     let size = tensor.bytes().len();
-    let Some((source, offset)) = tensor.origin().filter(|_| size >= SMALLEST_STREAMED) else {
+    if size < SMALLEST_STREAMED {
         return out.write_all(&tensor.first_bytes(size));
+    }
+    let Some((source, offset)) = tensor.origin() else {
+        let mut outcome = Ok(());
+        tensor.all_pieces(|_, piece| {
+            outcome = out.write_all(piece);
+            outcome.is_ok()
+        });
+        return outcome;
     };
     let source = source.lock().unwrap_or_else(PoisonError::into_inner);
     (&*source).seek(SeekFrom::Start(offset))?;

@@ -1,6 +1,8 @@
 //! Constant folding: small results at once, large ones only when extraction has picked them.
 
 use egg::Id;
+use half::{bf16, f16};
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::{Head, Term, View};
@@ -51,7 +53,7 @@ pub fn plan(
         let Ok(folded) = eval::call(&values, &Registry::default()) else {
             return Ok(Folding::None);
         };
-        check_finite(&values, &folded)?;
+        finish(&values, &folded)?;
         let fits = folded
             .iter()
             .all(|value| value.bytes().len() <= stored_bytes + MOST_GROWTH_BYTES);
@@ -95,16 +97,26 @@ fn known_values(facts: &Call<Fact>) -> Option<Call<Tensor>> {
     })
 }
 
+/// Checks a fold, and lets go of the weights that it has read.
+fn finish(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
+    let checked = check_finite(call, results);
+    call.operands().chain(results).for_each(Tensor::release);
+    checked
+}
+
 fn check_finite(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
     fn is_finite(tensor: &Tensor) -> bool {
-        match tensor.values::<f32>() {
-            Ok(values) => values
-                .iter()
-                .fold(true, |all, value| all & value.is_finite()),
-            Err(_) if !tensor.dtype().is_float() => true,
-            Err(_) => tensor
-                .to_f64s()
-                .is_ok_and(|values| values.iter().all(|value| value.is_finite())),
+        fn all<const WIDTH: usize>(tensor: &Tensor, holds: impl Fn([u8; WIDTH]) -> bool) -> bool {
+            // Without an early exit, the loop is vectorized.
+            let in_piece = |all, element: &[u8; WIDTH]| all & holds(*element);
+            tensor.all_pieces(|_, piece| piece.as_chunks().0.iter().fold(true, in_piece))
+        }
+        match tensor.dtype() {
+            DType::F32 => all(tensor, |bytes| f32::from_le_bytes(bytes).is_finite()),
+            DType::F64 => all(tensor, |bytes| f64::from_le_bytes(bytes).is_finite()),
+            DType::F16 => all(tensor, |bytes| f16::from_le_bytes(bytes).is_finite()),
+            DType::BF16 => all(tensor, |bytes| bf16::from_le_bytes(bytes).is_finite()),
+            other => !other.is_float(),
         }
     }
     let mut given = call.args.iter().flat_map(|arg| arg.as_slice());
@@ -118,44 +130,62 @@ fn check_finite(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
 
 /// The value of a constant class. `known` holds the deferred values that are worth keeping.
 pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<Tensor> {
-    let mut scratch = FxHashMap::<Id, Tensor>::default();
-    let mut pending = vec![view.find(class)];
+    let given = |class: Id| known.get(&class).or(view.fact(class).tensor());
+    let steps = steps_to(view, view.find(class), |class| given(class).is_some())?;
+    let mut last_reader = FxHashMap::default();
+    for (class, (call, _)) in &steps {
+        last_reader.extend(call.operands().map(|operand| (operand, class)));
+    }
+    let mut values = FxHashMap::<Id, Tensor>::default();
+    for (class, (call, result)) in &steps {
+        let value = |&operand: &Id| values.get(&operand).or(given(operand)).cloned();
+        let facts = call.map(|operand| value(operand).map_or_else(Fact::default, Fact::constant));
+        let Some(operands) = known_values(&facts) else {
+            bail!("the operator gave too few results")
+        };
+        let results = eval::call(&operands, &Registry::default())?;
+        finish(&operands, &results)?;
+        for operand in call.operands().filter(|own| last_reader[own] == class) {
+            values.remove(operand);
+        }
+        values.extend(
+            results
+                .into_iter()
+                .nth(*result)
+                .map(|value| (*class, value)),
+        );
+    }
+    let value = values.remove(&view.find(class));
+    value.ok_or_else(|| Error::new("the operator gave too few results"))
+}
+
+/// The call and result that give each class on the way to `goal`, operands first.
+fn steps_to(
+    view: View,
+    goal: Id,
+    is_given: impl Fn(Id) -> bool,
+) -> Result<IndexMap<Id, (Call<Id>, usize)>> {
+    let (mut steps, mut pending) = (IndexMap::new(), vec![goal]);
     while let Some(&class) = pending.last() {
         // The oldest recipe reads only constants that were known before it.
-        let recipe = view
-            .members(class)
-            .iter()
-            .find_map(|&member| match view.node(member).head {
-                Head::Deferred { result, .. } => Some((view.call(member)?, result as usize)),
-                _ => None,
-            });
-        let Some((call, result)) = recipe else {
+        let recipe = |&member: &Id| match view.node(member).head {
+            Head::Deferred { result, .. } => Some((view.call(member)?, result as usize)),
+            _ => None,
+        };
+        let Some((call, result)) = view.members(class).iter().find_map(recipe) else {
             bail!("the value is not a constant")
         };
-        let facts = call.map(|&operand| {
-            let operand = view.find(operand);
-            let computed = known.get(&operand).or(scratch.get(&operand)).cloned();
-            computed.map_or_else(|| view.fact(operand).clone(), Fact::constant)
-        });
-        if let Some(values) = known_values(&facts) {
-            let results = eval::call(&values, &Registry::default())?;
-            check_finite(&values, &results)?;
-            scratch.extend(results.into_iter().nth(result).map(|value| (class, value)));
-            pending.pop();
-        } else {
-            let mut operands = call.operands().zip(facts.operands());
-            pending.extend(
-                operands
-                    .find(|(_, fact)| fact.tensor().is_none())
-                    .map(|(&id, _)| view.find(id)),
-            );
-            ensure!(
-                pending.len() <= view.0.number_of_classes(),
-                "the constant depends on itself"
-            );
+        let call = call.map(|&operand| view.find(operand));
+        let is_missing = |&operand: &Id| !is_given(operand) && !steps.contains_key(&operand);
+        let missing = call.operands().copied().find(is_missing);
+        match missing {
+            Some(operand) => pending.push(operand),
+            None => steps.extend(pending.pop().map(|class| (class, (call, result)))),
         }
+        ensure!(
+            pending.len() <= view.0.number_of_classes(),
+            "the constant depends on itself"
+        );
     }
-    scratch
-        .remove(&view.find(class))
-        .ok_or_else(|| Error::new("the operator gave too few results"))
+    Ok(steps)
 }

@@ -239,6 +239,8 @@ fn stale_classes(egraph: &mut EGraph, depth: usize) -> Vec<Id> {
     let mut stale = Vec::new();
     for distance in 0..depth {
         let mut above = Vec::new();
+        // The latest change comes first, so that each class's readers are listed once.
+        level.sort_unstable_by_key(|&(_, time)| time);
         while let Some((node, time)) = level.pop() {
             let class = view.find(node);
             if changed_at[usize::from(class)] >= time

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Storage, Tensor, Type};
+use super::{Functions, Storage, Tensor, Type};
 
 /// A model: a main block of nodes, with its values, local functions and metadata.
 ///
@@ -18,7 +18,7 @@ use super::{Storage, Tensor, Type};
 pub struct Graph {
     pub values: Vec<Value>,
     pub main: Block,
-    pub functions: Vec<Function>,
+    pub functions: Functions,
     /// The version of each domain's operator set. The standard domain is `""`.
     pub opsets: IndexMap<String, i64>,
     /// The target that graph text asks for.
@@ -169,7 +169,7 @@ impl Graph {
     }
 
     pub(crate) fn function(&self, op: &OpName) -> Option<&Function> {
-        self.functions.iter().find(|function| function.op == *op)
+        self.functions.named(op)
     }
 
     /// A node's name, or else its first result's.

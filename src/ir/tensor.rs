@@ -12,7 +12,7 @@ use half::{bf16, f16};
 use num_traits::AsPrimitive;
 use smallvec::SmallVec;
 
-use super::DType;
+use super::{DType, MappedFile};
 use crate::error::{Error, Result, ensure};
 
 mod sealed {
@@ -40,15 +40,10 @@ elements!(f32 => F32, f64 => F64, u8 => U8, u16 => U16, u32 => U32, u64 => U64);
 elements!(i8 => I8, i16 => I16, i32 => I32, i64 => I64);
 elements!(#[doc(hidden)] f16 => F16, #[doc(hidden)] bf16 => BF16);
 
-/// A file and its bytes in memory. Pages are read only when touched.
-#[derive(Debug)]
-pub struct MappedFile {
-    /// Locked while it is read, because readers share its position.
-    pub file: Mutex<File>,
-    pub bytes: Bytes,
-    /// What `bytes` points into.
-    pub map: Arc<memmap2::Mmap>,
-}
+/// How much of a mapped tensor is resident while it is compared or written.
+const PIECE_BYTES: usize = 4 << 20;
+/// A smaller tensor's pages are not worth a system call.
+const SMALLEST_RELEASED: usize = 1024;
 
 /// An immutable array of elements in row-major order. Cloning it copies nothing.
 ///
@@ -221,28 +216,65 @@ impl Tensor {
         }
     }
 
-    /// The file and offset that hold the bytes, if they are mapped.
+    fn mapping(&self) -> Option<&MappedFile> {
+        match &self.0.data {
+            Data::Bytes(_, mapped) => mapped.as_deref(),
+            Data::Strings(_) => None,
+        }
+    }
+
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.mapping().is_some()
+    }
+
+    /// The open file that holds the bytes, and their offset in it.
     pub(crate) fn origin(&self) -> Option<(&Mutex<File>, u64)> {
-        let Data::Bytes(bytes, Some(mapped)) = &self.0.data else {
-            return None;
-        };
-        Some((
-            &mapped.file,
-            (bytes.as_ptr().addr() - mapped.bytes.as_ptr().addr()) as u64,
-        ))
+        let mapped = self.mapping()?;
+        Some((mapped.file.as_ref()?, mapped.offset_of(self.bytes()) as u64))
+    }
+
+    /// Lets go of the pages that reading a mapped tensor has made resident.
+    pub(crate) fn release(&self) {
+        self.release_part(self.bytes());
+    }
+
+    fn release_part(&self, part: &[u8]) {
+        let is_large = self.bytes().len() >= SMALLEST_RELEASED;
+        if let Some(mapped) = self.mapping().filter(|_| is_large) {
+            mapped.release(part);
+        }
+    }
+
+    /// Shows the bytes in pieces, each with its offset, while `visit` gives `true`. Says whether it
+    /// always did. Of a mapped tensor, only the piece at hand is resident.
+    pub(crate) fn all_pieces(&self, mut visit: impl FnMut(usize, &[u8]) -> bool) -> bool {
+        let mut pieces = self.bytes().chunks(PIECE_BYTES).enumerate();
+        pieces.all(|(index, piece)| {
+            let goes_on = visit(index * PIECE_BYTES, piece);
+            self.release_part(piece);
+            goes_on
+        })
     }
 
     /// The first bytes, up to `most`. Those of a mapped tensor are read from its file, because
     /// touching one page can make megabytes around it resident.
     pub(crate) fn first_bytes(&self, most: usize) -> Cow<'_, [u8]> {
         let start = &self.bytes()[..self.bytes().len().min(most)];
+        if !self.is_mapped() {
+            return start.into();
+        }
         let from_file = || {
             let (file, offset) = self.origin()?;
             let (mut file, mut copy) = (file.lock().ok()?, vec![0; start.len()]);
             file.seek(SeekFrom::Start(offset)).ok()?;
             file.read_exact(&mut copy).ok().map(|()| copy)
         };
-        from_file().map_or(start.into(), Cow::Owned)
+        let from_memory = || {
+            let copy = start.to_vec();
+            self.release_part(start);
+            copy
+        };
+        from_file().unwrap_or_else(from_memory).into()
     }
 
     /// The elements, which must have the type `T`. Booleans read as `u8`.
@@ -289,7 +321,7 @@ impl Tensor {
                     .collect())
             };
         }
-        match self.dtype() {
+        let converted = match self.dtype() {
             DType::F32 => each!(f32, float),
             DType::F64 => each!(f64, float),
             DType::F16 => each!(f16, float),
@@ -303,7 +335,9 @@ impl Tensor {
             DType::I32 => each!(i32, integer),
             DType::I64 => each!(i64, integer),
             other => Err(unsupported(other)),
-        }
+        };
+        self.release();
+        converted
     }
 
     pub(crate) fn to_f64s(&self) -> Result<Vec<f64>> {
@@ -384,9 +418,15 @@ impl<T: Element> From<Vec<T>> for Tensor {
 
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
+        let is_same = |offset, piece: &[u8]| {
+            let theirs = &other.bytes()[offset..][..piece.len()];
+            let is_same = piece == theirs;
+            other.release_part(theirs);
+            is_same
+        };
         self.dtype() == other.dtype()
             && self.shape() == other.shape()
-            && (std::ptr::eq(self.bytes(), other.bytes()) || self.bytes() == other.bytes())
+            && (std::ptr::eq(self.bytes(), other.bytes()) || self.all_pieces(is_same))
             && self.strings() == other.strings()
     }
 }
@@ -398,6 +438,7 @@ impl Hash for Tensor {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let start = match self.bytes() {
             small if small.len() <= 256 => small.into(),
+            medium if medium.len() <= 4096 => self.first_bytes(4096),
             _ => self.first_bytes(256),
         };
         (self.dtype(), self.shape(), start, self.strings().first()).hash(state);

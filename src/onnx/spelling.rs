@@ -15,7 +15,7 @@ pub fn unspell(graph: &mut Graph) {
     }
     let opset = graph.opset();
     visit(&mut graph.main, opset);
-    for function in &mut graph.functions {
+    for function in graph.functions.iter_mut() {
         let opset = function.opset(opset);
         visit(&mut function.body, opset);
     }
@@ -35,7 +35,7 @@ pub fn spelled(graph: &Graph) -> Result<Graph> {
     let (mut main, mut functions) = (take(&mut graph.main), take(&mut graph.functions));
     let opset = graph.opset();
     visit(&mut graph, &mut main, opset)?;
-    for function in &mut functions {
+    for function in functions.iter_mut() {
         let opset = function.opset(opset);
         visit(&mut graph, &mut function.body, opset)?;
     }

@@ -27,8 +27,7 @@ pub struct TensorReader<'a> {
 
 struct DataFile {
     path: PathBuf,
-    bytes: Bytes,
-    open: Option<Arc<MappedFile>>,
+    mapped: Arc<MappedFile>,
 }
 
 impl<'a> TensorReader<'a> {
@@ -120,13 +119,14 @@ impl<'a> TensorReader<'a> {
             bail!("its data is in `{location}`, so the model must be loaded by its path");
         };
         if !self.data_files.contains_key(location) {
-            let (path, file) = disk::map_beside(model, location)?;
-            let bytes = file.bytes.clone();
-            let open = (self.data_files.len() < MOST_OPEN_FILES).then_some(file);
+            let (path, mut mapped) = disk::map_beside(model, location)?;
+            if self.data_files.len() >= MOST_OPEN_FILES {
+                mapped = Arc::new(mapped.closed());
+            }
             self.data_files
-                .insert(location.into(), DataFile { path, bytes, open });
+                .insert(location.into(), DataFile { path, mapped });
         }
-        let file = &self.data_files[location];
+        let file = &self.data_files[location].mapped;
 
         let count = shape.iter().try_fold(1, |count, &n| n.checked_mul(count));
         let needed = count.and_then(|count| dtype.bytes_for(count));
@@ -138,7 +138,7 @@ impl<'a> TensorReader<'a> {
             end <= size,
             "its data ends at byte {end} of `{location}`, which has only {size}"
         );
-        Ok((file.bytes.slice(offset..end), file.open.as_ref()))
+        Ok((file.bytes.slice(offset..end), Some(file)))
     }
 }
 

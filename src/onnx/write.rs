@@ -89,7 +89,7 @@ fn write(graph: &Graph, data_name: Option<&str>) -> (Stream, Stream) {
     let main = &graph.main;
     let mut imports = versions::imports(&graph.opsets, &main.all_nodes(), &graph.opsets);
     let mut parts = Stream::default();
-    for function in &graph.functions {
+    for function in graph.functions.iter() {
         let own = versions::imports(&function.opsets, &function.body.all_nodes(), &imports);
         imports.entry(function.op.domain.to_string()).or_insert(1);
         for (domain, &version) in &own {

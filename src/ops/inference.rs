@@ -5,7 +5,7 @@ use super::definition::{Symbolic, Work};
 use super::signature::Parameter;
 use super::{Arity, Call, Fact, Known, SlotKind, evaluation};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{DType, Dim, Type};
+use crate::ir::{DType, Dim, HIGHEST_RANK, Type};
 
 /// What is known of each result. It fails only if the call is provably ill-formed.
 pub fn infer(call: &Call<Fact>) -> Result<Vec<Fact>> {
@@ -46,7 +46,8 @@ pub(super) fn result_types(call: &Call<Fact>) -> Result<Vec<Type>> {
     let mut shapes = settle(shapes)?.unwrap_or_default().into_iter();
     let mut types = Vec::with_capacity(call.results);
     for result in 0..call.results {
-        let shape = shapes.next();
+        // No file could hold a higher rank, and a few operators can double it.
+        let shape = shapes.next().filter(|shape| shape.len() <= HIGHEST_RANK);
         if let Some(shape) = &shape {
             let is_negative = |dim: &Dim| dim.as_i64().is_some_and(|extent| extent < 0);
             ensure!(

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
 use crate::error::Result;
 use crate::ir::{DType, Element, Tensor};
 use crate::kernels::Arithmetic;
@@ -58,7 +61,11 @@ pub(super) use with_float;
 
 impl Wide for f32 {
     fn widen(tensor: &Tensor) -> Result<Vec<Self>> {
-        Ok(f64::load(tensor)?.iter().map(|&x| x as Self).collect())
+        Ok(match tensor.dtype() {
+            DType::F16 => tensor.values::<f16>()?.to_f32_vec(),
+            DType::BF16 => tensor.values::<bf16>()?.to_f32_vec(),
+            _ => f64::load(tensor)?.iter().map(|&x| x as Self).collect(),
+        })
     }
 
     fn narrow(dtype: DType, shape: &[usize], values: Vec<Self>) -> Result<Tensor> {

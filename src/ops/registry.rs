@@ -28,6 +28,11 @@ pub trait Meaning: Send + Sync {
         0.0
     }
 
+    /// How many parts the definition has, and how deep they nest, with all that it uses written out.
+    fn parts_and_depth(&self) -> (usize, usize) {
+        (0, 0)
+    }
+
     /// Whether the runtime already has the operator.
     fn is_extern(&self) -> bool;
 

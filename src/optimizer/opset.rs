@@ -23,7 +23,7 @@ pub fn raise(graph: &mut Graph, to: i64, registry: &Registry) -> Result<()> {
     let facts = ops::infer_values(graph, registry).facts;
     let (mut main, mut functions) = (graph.main.clone(), graph.functions.clone());
     raise_block(graph, &mut main, &facts, (from, to), registry)?;
-    for function in &mut functions {
+    for function in functions.iter_mut() {
         let from = function.opset(from);
         raise_block(graph, &mut function.body, &facts, (from, to), registry)?;
         function.opsets.insert(String::new(), to);

@@ -3,13 +3,14 @@
 //! Each round starts from the last one's result, so what a limit or an order of events kept from
 //! one round is found by the next, in an e-graph that is small again.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::Record;
 use super::{FOLD, Optimizer, branches, sensitive};
+use crate::disk::Scratch;
 use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Searched, Selection, View};
 use crate::error::{Error, Result};
-use crate::ir::{Block, Graph, Type, ValueId};
+use crate::ir::{Block, Graph, OpName, Type, ValueId};
 use crate::ops::{self, Fact};
 use crate::rules::Target;
 
@@ -26,6 +27,7 @@ pub struct Rounds<'a, 'r> {
     scope: Scope<'a>,
     limits: Limits,
     searched: Searched,
+    scratch: Scratch,
     sensitive: FxHashSet<ValueId>,
     /// Whether a round has removed the nodes whose results nothing reads.
     is_live: bool,
@@ -49,6 +51,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             scope,
             limits: LIMITS.times(optimizer.effort),
             searched: Searched::default(),
+            scratch: Scratch::default(),
             sensitive: FxHashSet::default(),
             is_live: false,
             remaining: None,
@@ -85,8 +88,9 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let mut main = std::mem::take(&mut graph.main);
         self.block(graph, &mut main, graph.opset(), rules)?;
         graph.main = main;
+        let calls = calls_of_functions(graph);
         for index in (0..graph.functions.len()).rev() {
-            if self.learn_inputs(graph, index) {
+            if self.learn_inputs(graph, index, &calls[&graph.functions[index].op]) {
                 let opset = graph.functions[index].opset(graph.opset());
                 let mut body = std::mem::take(&mut graph.functions[index].body);
                 self.block(graph, &mut body, opset, rules)?;
@@ -124,7 +128,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             self.record.tallies(),
         );
         let prices = Prices::new(View(&lowered.egraph), self.target);
-        let selection = egraph::extract(&prices, &lowered.roots);
+        let selection = egraph::extract(&prices, &lowered.roots, &mut self.scratch);
         let order = egraph::raise(graph, block, &lowered, &selection, &mut self.scope)?;
 
         let changes = egraph::changes(&lowered, &selection, &prices, &block.nodes, &order);
@@ -151,22 +155,10 @@ impl<'a, 'r> Rounds<'a, 'r> {
 
     /// Gives a function's inputs the types on which all its calls agree. Says whether the body
     /// may be rewritten, which it may not if a call leaves an input out.
-    fn learn_inputs(&mut self, graph: &Graph, index: usize) -> bool {
+    fn learn_inputs(&mut self, graph: &Graph, index: usize, calls: &[Operands]) -> bool {
         let function = &graph.functions[index];
-        let blocks = graph
-            .functions
-            .iter()
-            .map(|caller| &caller.body)
-            .chain([&graph.main]);
-        let calls: Vec<_> = blocks
-            .flat_map(Block::all_nodes)
-            .filter(|node| node.op == function.op)
-            .collect();
         for (position, input) in function.body.inputs.iter().enumerate() {
-            let operands: Option<Vec<_>> = calls
-                .iter()
-                .map(|call| *call.operands.get(position)?)
-                .collect();
+            let operands: Option<Vec<_>> = calls.iter().map(|call| *call.get(position)?).collect();
             let Some(operands) = operands else {
                 return false;
             };
@@ -240,4 +232,19 @@ impl<'a, 'r> Rounds<'a, 'r> {
         }
         self.remaining.take().map_or(Ok(()), Err)
     }
+}
+
+type Operands = Vec<Option<ValueId>>;
+
+/// The operands of each call of each local function.
+fn calls_of_functions(graph: &Graph) -> FxHashMap<OpName, Vec<Operands>> {
+    let names = graph.functions.iter().map(|function| function.op.clone());
+    let mut calls: FxHashMap<_, _> = names.map(|name| (name, Vec::new())).collect();
+    let bodies = graph.functions.iter().map(|function| &function.body);
+    for node in bodies.chain([&graph.main]).flat_map(Block::all_nodes) {
+        if let Some(own) = calls.get_mut(&node.op) {
+            own.push(node.operands.clone());
+        }
+    }
+    calls
 }

@@ -6,9 +6,10 @@ use super::compile::Compiler;
 use super::files::Library;
 use super::program::{Program, Sort, Var};
 use super::run::{Obstacle, Run, Value};
+use crate::disk::Scratch;
 use crate::egraph::{self, EGraph, Insert, Lowered, Prices, Scope, Term, View};
 use crate::error::{Error, Result, Source};
-use crate::ir::{Block, DType, Dim, Graph, OpName, Type};
+use crate::ir::{Block, DType, Dim, Graph, HIGHEST_RANK, OpName, Type};
 use crate::ops::{
     self, Arg, Arity, Call, Fact, Kernel, Meaning, NEWEST_OPSET, Registry, Signature, Slot,
     SlotKind,
@@ -209,6 +210,7 @@ fn compile(
     let meaning = Declared {
         program,
         parameters,
+        parts_and_depth: compiler.parts_and_depth(),
         has_body,
         is_extern: operator.is_extern,
     };
@@ -303,6 +305,7 @@ struct Declared {
     /// Gives the results, or without a body the element type and shape of each.
     program: Program,
     parameters: Vec<Parameter>,
+    parts_and_depth: (usize, usize),
     has_body: bool,
     is_extern: bool,
 }
@@ -440,12 +443,12 @@ impl Declared {
                 .integer()
                 .and_then(DType::from_code);
             let shape = run.value(pair[1].expr());
-            let shape = shape.list().map(|extents| {
-                extents
-                    .iter()
-                    .map(|extent| extent.dim().unwrap_or(Dim::UNKNOWN))
-                    .collect()
-            });
+            let extent = |extent: &Value| {
+                let is_possible = |dim: &Dim| dim.as_i64().is_none_or(|number| number >= 0);
+                extent.dim().filter(is_possible).unwrap_or(Dim::UNKNOWN)
+            };
+            let shape = shape.list().filter(|extents| extents.len() <= HIGHEST_RANK);
+            let shape = shape.map(|extents| extents.iter().map(extent).collect());
             Fact::of(dtype.map_or(Type::Unknown, |dtype| Type::Tensor(dtype, shape)))
         };
         self.program.right.chunks(2).map(stated).collect()
@@ -509,6 +512,7 @@ impl Meaning for Declared {
         let selection = egraph::extract(
             &Prices::new(View(&lowered.egraph), &super::Target::default()),
             &lowered.roots,
+            &mut Scratch::default(),
         );
         egraph::raise(graph, block, lowered, &selection, scope)?;
         Ok(Some(Graph {
@@ -536,6 +540,10 @@ impl Meaning for Declared {
             .iter()
             .map(work)
             .sum()
+    }
+
+    fn parts_and_depth(&self) -> (usize, usize) {
+        self.parts_and_depth
     }
 
     fn is_extern(&self) -> bool {

@@ -42,7 +42,7 @@ pub fn print(graph: &Graph, registry: &Registry) -> (String, Vec<(String, Tensor
     };
     let main = Printer::new(&checker, None, &mut stored).block(&graph.main, "");
     text += &format!("\ngraph {}{main}\n", words::name(name));
-    for function in &graph.functions {
+    for function in graph.functions.iter() {
         let body = Printer::new(&checker, Some(function), &mut stored).block(&function.body, "");
         text += &format!(
             "\nfunction {}{body}\n",

@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use self::ledger::Ledger;
 use self::problem::{Candidate, Cost, Discount, Problem};
 use super::{Group, Head, Prices, View, fold};
+use crate::disk::Scratch;
 use crate::ir::Tensor;
 
 /// Outweighs any real cost, so that a node which may not remain goes if anything can replace it.
@@ -43,7 +44,7 @@ impl Selection {
     }
 }
 
-pub fn extract(prices: &Prices, roots: &[Id]) -> Selection {
+pub fn extract(prices: &Prices, roots: &[Id], scratch: &mut Scratch) -> Selection {
     let view = prices.view;
     let mut costs = vec![0; view.0.nodes().len()];
     let (mut problem, nodes) = pose(prices, roots, &mut costs);
@@ -57,7 +58,7 @@ pub fn extract(prices: &Prices, roots: &[Id]) -> Selection {
                 && !computed.contains_key(&class)
             {
                 match fold::compute(view, class, &computed) {
-                    Ok(value) => drop(computed.insert(class, value)),
+                    Ok(value) => drop(computed.insert(class, scratch.keep(value))),
                     Err(_) => {
                         problem.candidates[pick].cost = IMPOSSIBLE;
                         failed.insert(pick);

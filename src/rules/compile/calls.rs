@@ -25,6 +25,12 @@ impl<'a> Compiler<'a> {
         let ops = self
             .library
             .operators(self.registry, self.scope.file, path)?;
+        // Building a declared operator infers its body.
+        if let (Side::Right, [op]) = (side, &ops[..])
+            && let Some(meaning) = op.meaning()
+        {
+            self.grow(span, meaning.parts_and_depth())?;
+        }
         let family = match self
             .families
             .iter()

@@ -28,6 +28,7 @@ pub struct Compiler<'a> {
     pub is_approx: bool,
     parts: usize,
     depth: usize,
+    deepest: usize,
 }
 
 /// The names in force: those of the rule, or of a named pattern or function inside it.
@@ -57,6 +58,7 @@ impl<'a> Compiler<'a> {
             is_approx: false,
             parts: 0,
             depth: 0,
+            deepest: 0,
         }
     }
 
@@ -112,7 +114,7 @@ impl<'a> Compiler<'a> {
 
     /// A declared operator's body, or any other expressions over its parameters.
     pub fn body(
-        mut self,
+        &mut self,
         body: impl IntoIterator<Item = &'a ast::Expr>,
         clauses: &'a [ast::Clause],
     ) -> Result<Program> {
@@ -125,8 +127,13 @@ impl<'a> Compiler<'a> {
             left: Left::Parameters,
             clauses,
             right,
-            variables: self.variables,
+            variables: std::mem::take(&mut self.variables),
         })
+    }
+
+    /// The size of what has been compiled.
+    pub fn parts_and_depth(&self) -> (usize, usize) {
+        (self.parts, self.deepest)
     }
 
     /// Binds a new name, which must not be in use.
@@ -362,19 +369,27 @@ impl<'a> Compiler<'a> {
 
     /// Compiles one part, unless the rule has grown too deep or too large.
     fn part<T>(&mut self, span: &Span, compile: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        (self.parts, self.depth) = (self.parts + 1, self.depth + 1);
-        if self.depth > DEEPEST_NESTING {
-            return Err(self.error(
-                span,
-                "a named pattern or function is defined in terms of itself, or nests too deep",
-            ));
+        self.grow(span, (1, 1))?;
+        self.depth += 1;
+        let compiled = compile(self);
+        self.depth -= 1;
+        compiled
+    }
+
+    /// Counts parts that nest to `depth` below the current one.
+    fn grow(&mut self, span: &Span, (parts, depth): (usize, usize)) -> Result<()> {
+        self.parts += parts;
+        self.deepest = self.deepest.max(self.depth + depth);
+        if self.deepest > DEEPEST_NESTING {
+            let message = format!(
+                "a definition uses itself, or definitions nest more than {DEEPEST_NESTING} deep"
+            );
+            return Err(self.error(span, message));
         }
         if self.parts > MOST_PARTS {
             return Err(self.error(span, format!("a rule may have at most {MOST_PARTS} parts")));
         }
-        let compiled = compile(self);
-        self.depth -= 1;
-        compiled
+        Ok(())
     }
 
     fn find(&self, name: &str) -> Option<Var> {

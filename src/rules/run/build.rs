@@ -1,5 +1,6 @@
 //! Building the operators of a right side, and turning values into the tensors that slots need.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::{Obstacle, Run, Value};
@@ -17,6 +18,8 @@ const MOST_RESULTS: usize = 1 << 16;
 pub struct Pending {
     call: ops::Call<Value>,
     pick: Pick,
+    /// What it has come to for each element type, since a call may be read many times over.
+    built: RefCell<Vec<(Option<DType>, Result<Term>)>>,
 }
 
 /// A slot's name, its contents, and a way to ask whether those are its default.
@@ -45,10 +48,14 @@ impl Run<'_> {
         match value {
             Value::Tensor(term) => Ok(term.clone()),
             Value::Pending(pending) => {
-                let built = self
-                    .finish(pending, dtype)
-                    .or_else(|_| self.finish(pending, None))?;
-                self.term(&built, None)
+                if let Some((_, term)) = pending.built.borrow().iter().find(|own| own.0 == dtype) {
+                    return term.clone();
+                }
+                let term = (self.finish(pending, dtype))
+                    .or_else(|_| self.finish(pending, None))
+                    .and_then(|built| self.term(&built, None));
+                pending.built.borrow_mut().push((dtype, term.clone()));
+                term
             }
             _ => self.literal(&self.read(value), dtype),
         }
@@ -104,6 +111,7 @@ impl Run<'_> {
         Ok(Some(Pending {
             call: gathered,
             pick: call.pick,
+            built: RefCell::default(),
         }))
     }
 
@@ -153,7 +161,7 @@ impl Run<'_> {
         required.or_else(|| call.op.meaning().and_then(|_| dtype_of(0)))
     }
 
-    fn awaits_type(&self, Pending { call, pick }: &Pending) -> bool {
+    fn awaits_type(&self, Pending { call, pick, .. }: &Pending) -> bool {
         let is_untyped = |slot: usize| {
             let has_literal = call.args[slot]
                 .as_slice()
@@ -173,7 +181,7 @@ impl Run<'_> {
             && (0..call.op.signature().operand_count()).any(is_untyped)
     }
 
-    fn finish(&self, Pending { call, pick }: &Pending, dtype: Option<DType>) -> Result<Value> {
+    fn finish(&self, Pending { call, pick, .. }: &Pending, dtype: Option<DType>) -> Result<Value> {
         let mut terms = ops::Call::new(call.op.clone(), call.opset);
         let mut allows_zero = false;
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {

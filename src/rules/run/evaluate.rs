@@ -9,8 +9,23 @@ use crate::ir::{Tensor, Type};
 use crate::rules::program::{Expr, Form, Item, Var};
 use crate::syntax::rules::Binary;
 
+const ELEMENTS_PER_STEP: usize = 32;
+
 impl Run<'_> {
+    /// The value of an expression. A list that it makes costs fuel, nested ones included.
     pub fn evaluate(&mut self, expr: &Expr) -> Value {
+        let value = self.compute(expr);
+        if let (Value::List(_), false) = (&value, matches!(expr.form, Form::Var(_))) {
+            let count = value.count_up_to(self.fuel.saturating_mul(ELEMENTS_PER_STEP));
+            self.fuel = self.fuel.saturating_sub(count / ELEMENTS_PER_STEP);
+            if self.fuel == 0 {
+                return Value::Unknown;
+            }
+        }
+        value
+    }
+
+    fn compute(&mut self, expr: &Expr) -> Value {
         match &expr.form {
             Form::Literal(literal) => literal.into(),
             Form::Var(var) => self.variable(*var, self.values[var.0].as_ref()),
@@ -250,11 +265,8 @@ fn element(list: &Value, index: &Value) -> Option<Value> {
 /// The one element that a tensor repeats, as a scalar.
 fn filling(tensor: &Tensor) -> Option<Tensor> {
     let width = Some(tensor.dtype().bits() / 8).filter(|&width| width > 0)?;
-    let first = tensor.bytes().get(..width)?;
-    tensor
-        .bytes()
-        .chunks(width)
-        .all(|element| element == first)
-        .then_some(())?;
+    let first = Some(tensor.first_bytes(width)).filter(|first| first.len() == width)?;
+    let repeats = |_, piece: &[u8]| piece.chunks(width).all(|element| *element == *first);
+    tensor.all_pieces(repeats).then_some(())?;
     Tensor::from_bytes(tensor.dtype(), &[], first.to_vec().into()).ok()
 }

@@ -101,7 +101,7 @@ impl<'a> Run<'a> {
     pub fn body(&mut self) -> Option<Vec<Value>> {
         let (program, mut found) = (self.program, None);
         let _ = self.clauses(&program.clauses, &[], &mut |run, _| {
-            found = run.items(&program.right);
+            found = run.items(&program.right).filter(|_| run.fuel > 0);
             Break(())
         });
         found
@@ -132,12 +132,9 @@ impl<'a> Run<'a> {
             Left::Results(pattern) => self.pattern(pattern, &class.into(), &mut |run| {
                 let node = run.matched[0];
                 let results = 0..view.op(node).map_or(0, |(_, count)| count);
-                let roots: Vec<_> = results
-                    .map(|result| (view.result(node, result), node))
-                    .collect();
-                let is_first = roots.iter().find_map(|root| root.0) == Some(view.find(class));
-                if is_first {
-                    then(run, &roots)
+                let roots = results.map(|result| (view.result(node, result), node));
+                if roots.clone().find_map(|root| root.0) == Some(view.find(class)) {
+                    then(run, &Vec::from_iter(roots))
                 } else {
                     Continue(())
                 }
@@ -282,6 +279,11 @@ impl<'a> Run<'a> {
                 .map(Value::from_iter)
                 .into(),
         };
+        // `provable` could take what was cut short for an answer.
+        if self.fuel == 0 {
+            self.unmet(clause, None)?;
+            return Break(());
+        }
         let chooses_siblings =
             matches!(self.program.left, Left::Siblings(..)) && !clause.over.is_empty();
         match (&clause.kind, value.list()) {
@@ -386,7 +388,8 @@ impl<'a> Run<'a> {
             [Item::One(expr)] if roots.len() > 1 => self.evaluate(expr).list().map(<[_]>::to_vec),
             items => self.items(items),
         };
-        let Some(values) = values.filter(|values| values.len() == roots.len()) else {
+        let is_whole = |values: &Vec<_>| values.len() == roots.len() && self.fuel > 0;
+        let Some(values) = values.filter(is_whole) else {
             self.note(Obstacle::Type, span, |_| {
                 format!("this does not give {} results", roots.len())
             });

@@ -146,6 +146,18 @@ impl Value {
         }
     }
 
+    /// How many values it is made of, itself included. Counting stops once it has reached `most`.
+    pub fn count_up_to(&self, most: usize) -> usize {
+        let mut count = 1;
+        for item in self.list().unwrap_or_default() {
+            if count >= most {
+                break;
+            }
+            count += item.count_up_to(most - count);
+        }
+        count
+    }
+
     pub fn list(&self) -> Option<&[Self]> {
         match self {
             Self::List(items) => Some(items),

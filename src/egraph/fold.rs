@@ -132,9 +132,9 @@ fn check_finite(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
 pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<Tensor> {
     let given = |class: Id| known.get(&class).or(view.fact(class).tensor());
     let steps = steps_to(view, view.find(class), |class| given(class).is_some())?;
-    let mut last_reader = FxHashMap::default();
+    let mut last_reader = FxHashMap::<Id, &Id>::default();
     for (class, (call, _)) in &steps {
-        last_reader.extend(call.operands().map(|operand| (operand, class)));
+        last_reader.extend(call.operands().map(|&operand| (operand, class)));
     }
     let mut values = FxHashMap::<Id, Tensor>::default();
     for (class, (call, result)) in &steps {
@@ -145,7 +145,7 @@ pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<T
         };
         let results = eval::call(&operands, &Registry::default())?;
         finish(&operands, &results)?;
-        for operand in call.operands().filter(|own| last_reader[own] == class) {
+        for operand in call.operands().filter(|own| last_reader[*own] == class) {
             values.remove(operand);
         }
         values.extend(

@@ -90,7 +90,7 @@ fn damaged_onnx_is_optimized_or_refused() {
 #[test]
 fn damaged_rules_are_applied_or_refused() {
     let mut cases = cases_in("tests/rewrites/language.cases");
-    cases.retain(|case| case.contains("\n---\n"));
+    cases.retain(|case| case.trim_start().contains("\n---\n"));
     feed(readers::rules, 600, |dice| {
         let (rules, graph) = dice.choice(&cases).unwrap().split_once("---\n").unwrap();
         format!("{}---\n{graph}", damaged(rules, dice)).into()

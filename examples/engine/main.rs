@@ -25,6 +25,11 @@ fn main() -> tensor_rewrite::Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_optimized_program_computes_the_same() -> tensor_rewrite::Result<()> {
+    main()
+}
+
 /// Two layers as a framework would export them, with a normalization and a Relu between them.
 fn network() -> Program {
     let mut program = Program::default();

@@ -22,6 +22,12 @@ mod sealed {
 }
 
 /// A Rust type that holds one element of a tensor: a float, or an integer of up to 64 bits.
+///
+/// ```
+/// use tensor_rewrite::{DType, Element};
+///
+/// assert_eq!(i64::DTYPE, DType::I64);
+/// ```
 pub trait Element: sealed::Sealed + Copy + Send + Sync + PartialOrd + fmt::Debug {
     /// The element type that it stands for.
     const DTYPE: DType;

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use fs4::FileExt;
 use tempfile::{Builder, TempPath};
 
 use super::{Stream, cannot, folder_of};
@@ -57,7 +58,9 @@ fn stage(path: &Path, contents: &Stream) -> Result<TempPath> {
         match path.metadata() {
             Ok(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
             Ok(old) => file.set_permissions(old.permissions())?,
-            Err(_) => {}
+            // Space that is reserved first is quicker to fill. It would also keep ext4 from saving the
+            // data before a rename, so it is reserved only where no old file is at stake.
+            Err(_) => drop(file.allocate(contents.size() as u64)),
         }
         contents.write_to(&file)
     };

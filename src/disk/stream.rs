@@ -1,16 +1,17 @@
 //! The contents of a file that is yet to be written.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::PoisonError;
 
 use crate::ir::Tensor;
 
-/// A tensor below this size goes through the buffer, which takes fewer system calls.
-const SMALLEST_STREAMED: usize = 4096;
+/// Linux caches whole, aligned blocks in large pages. That is twice as quick as a copy inside the
+/// kernel, for which the tensors of a model are seldom aligned.
+const BLOCK_BYTES: usize = 1 << 18;
 
-/// Bytes with tensors between them. A mapped tensor goes from its file to the new one inside the
-/// kernel, so its pages never become resident.
+/// Bytes with tensors between them. A mapped tensor is read from its file a block at a time, so
+/// its pages never become resident.
 #[derive(Default)]
 pub struct Stream {
     bytes: Vec<u8>,
@@ -55,13 +56,21 @@ impl Stream {
     }
 
     pub fn write_to(&self, file: &File) -> io::Result<()> {
-        let (mut out, mut done) = (BufWriter::with_capacity(1 << 16, file), 0);
+        let block = vec![0; self.size().clamp(1, BLOCK_BYTES)];
+        let (mut out, mut done) = (
+            Blocks {
+                file,
+                block,
+                filled: 0,
+            },
+            0,
+        );
         for (at, tensor) in &self.tensors {
-            out.write_all(&self.bytes[done..*at])?;
-            copy(tensor, &mut out)?;
+            out.push(&self.bytes[done..*at])?;
+            out.push_tensor(tensor)?;
             done = *at;
         }
-        out.write_all(&self.bytes[done..])?;
+        out.push(&self.bytes[done..])?;
         out.flush()
     }
 }
@@ -75,25 +84,52 @@ impl From<Vec<u8>> for Stream {
     }
 }
 
-fn copy(tensor: &Tensor, out: &mut BufWriter<&File>) -> io::Result<()> {
-    let size = tensor.bytes().len();
-    if size < SMALLEST_STREAMED {
-        return out.write_all(&tensor.first_bytes(size));
+/// A file that is written in whole blocks. `BufWriter` would pass large writes on as they come.
+struct Blocks<'f> {
+    file: &'f File,
+    block: Vec<u8>,
+    filled: usize,
+}
+
+impl Blocks<'_> {
+    fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.copy(bytes, bytes.len())
     }
-    let Some((source, offset)) = tensor.origin() else {
-        let mut outcome = Ok(());
-        tensor.all_pieces(|_, piece| {
-            outcome = out.write_all(piece);
-            outcome.is_ok()
-        });
-        return outcome;
-    };
-    let source = source.lock().unwrap_or_else(PoisonError::into_inner);
-    (&*source).seek(SeekFrom::Start(offset))?;
-    if io::copy(&mut (&*source).take(size as u64), out)? < size as u64 {
-        return Err(io::Error::other(
-            "the input file shrank while it was in use",
-        ));
+
+    fn push_tensor(&mut self, tensor: &Tensor) -> io::Result<()> {
+        let Some((source, offset)) = tensor.origin() else {
+            let mut outcome = Ok(());
+            tensor.all_pieces(|_, piece| {
+                outcome = self.push(piece);
+                outcome.is_ok()
+            });
+            return outcome;
+        };
+        let source = source.lock().unwrap_or_else(PoisonError::into_inner);
+        (&*source).seek(SeekFrom::Start(offset))?;
+        let copied = self.copy(&*source, tensor.bytes().len());
+        copied.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                io::Error::other("the input file shrank while it was in use")
+            }
+            _ => error,
+        })
     }
-    Ok(())
+
+    fn copy(&mut self, mut source: impl Read, mut size: usize) -> io::Result<()> {
+        while size > 0 {
+            let count = size.min(self.block.len() - self.filled);
+            source.read_exact(&mut self.block[self.filled..][..count])?;
+            (self.filled, size) = (self.filled + count, size - count);
+            if self.filled == self.block.len() {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let filled = std::mem::take(&mut self.filled);
+        self.file.write_all(&self.block[..filled])
+    }
 }

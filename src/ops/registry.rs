@@ -72,16 +72,14 @@ struct Parts {
 }
 
 struct Standard {
-    name: &'static str,
     lines: Vec<&'static str>,
     op: OnceLock<Option<Op>>,
 }
 
-static STANDARD: LazyLock<Vec<Standard>> = LazyLock::new(|| {
-    let unread = |(name, lines)| Standard {
-        name,
-        lines,
-        op: OnceLock::new(),
+static STANDARD: LazyLock<IndexMap<&str, Standard, FxBuildHasher>> = LazyLock::new(|| {
+    let unread = |(name, lines)| {
+        let op = OnceLock::new();
+        (name, Standard { lines, op })
     };
     table::operators().into_iter().map(unread).collect()
 });
@@ -89,13 +87,13 @@ static STANDARD: LazyLock<Vec<Standard>> = LazyLock::new(|| {
 impl Op {
     /// The standard operator of this name, from whichever opset has it.
     pub fn standard(name: &str) -> Option<Self> {
-        let entry = &STANDARD[STANDARD.binary_search_by(|e| e.name.cmp(name)).ok()?];
+        let (&name, entry) = STANDARD.get_key_value(name)?;
         let read = || {
             let signature = table::signature(name, &entry.lines)?;
             Some(Self(Arc::new(Parts {
                 key: FxBuildHasher.hash_one(&signature.name),
                 signature,
-                definition: standard::definition(entry.name),
+                definition: standard::definition(name),
                 meaning: None,
                 kernel: None,
             })))
@@ -271,7 +269,7 @@ impl Registry {
 
     /// The names of the standard operators, then those of the declared ones.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        let standard = STANDARD.iter().map(|entry| entry.name.to_owned());
+        let standard = STANDARD.keys().map(|&name| name.to_owned());
         standard.chain(self.declared.keys().map(OpName::to_string))
     }
 

@@ -1,9 +1,11 @@
 //! Reading rule files, following `use`, and finding what a name means in a file.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::built_in::{self, Parsed};
 use super::run::Function;
 use crate::disk;
 use crate::error::{Error, Result, Source, ensure};
@@ -14,12 +16,9 @@ use crate::syntax::rules::{self as ast, Item};
 /// How many files may lie between the first and the last of a chain of `use`.
 const DEEPEST_USE: usize = 64;
 
-/// The name and text of each file in `rules/`.
-const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/built_in_rules.rs"));
-
 pub struct File {
     pub source: Source,
-    pub items: Vec<Item>,
+    pub items: Arc<[Item]>,
     /// For a built-in file, its name after `std.`.
     pub built_in: Option<&'static str>,
     /// Whether the user named it, rather than only `std`.
@@ -54,9 +53,9 @@ impl Library {
     }
 
     pub fn add_standard(&mut self) -> Result<Vec<usize>> {
-        BUILT_IN
-            .iter()
-            .map(|(name, _)| self.add_built_in(name))
+        built_in::parse_all();
+        built_in::names()
+            .map(|name| self.add_built_in(name))
             .collect()
     }
 
@@ -89,7 +88,7 @@ impl Library {
     }
 
     pub fn add_text(&mut self, name: &str, text: &str) -> Result<usize> {
-        self.add(Source::new(name, text), None, None)
+        self.add(Parsed::new(name, text)?, None, None)
     }
 
     fn add_file(&mut self, path: &Path) -> Result<usize> {
@@ -103,16 +102,13 @@ impl Library {
         }
         let text = std::fs::read_to_string(path).map_err(disk::cannot("read", path))?;
         // A copy of a built-in file is that file, and does not declare its operators again.
-        if let Some((name, _)) = BUILT_IN
-            .iter()
-            .find(|(_, own)| own.lines().eq(text.lines()))
-        {
+        if let Some(name) = built_in::with_text(&text) {
             let index = self.add_built_in(name)?;
             self.files[index].is_users = true;
             return Ok(index);
         }
         self.add(
-            Source::new(&path.display().to_string(), &text),
+            Parsed::new(&path.display().to_string(), &text)?,
             None,
             Some(canonical),
         )
@@ -126,19 +122,8 @@ impl Library {
         {
             return self.finished(known);
         }
-        let Some(&(name, text)) = BUILT_IN.iter().find(|(own, _)| *own == name) else {
-            let names = BUILT_IN.iter().map(|(name, _)| *name);
-            let help = format!(
-                "the built-in files are {}",
-                names.clone().collect::<Vec<_>>().join(", ")
-            );
-            return Err(
-                Error::new(format!("there is no built-in file `std.{name}`"))
-                    .with_help(help)
-                    .suggesting(name, names),
-            );
-        };
-        self.add(Source::new(&format!("std.{name}"), text), Some(name), None)
+        let (name, parsed) = built_in::file(name)?;
+        self.add(parsed, Some(name), None)
     }
 
     fn finished(&self, file: usize) -> Result<usize> {
@@ -157,7 +142,7 @@ impl Library {
 
     fn add(
         &mut self,
-        source: Source,
+        Parsed { source, items }: Parsed,
         built_in: Option<&'static str>,
         path: Option<PathBuf>,
     ) -> Result<usize> {
@@ -165,7 +150,7 @@ impl Library {
             self.open.len() < DEEPEST_USE,
             "`use` nests more than {DEEPEST_USE} files deep"
         );
-        let (items, index) = (ast::parse(&source)?, self.files.len());
+        let index = self.files.len();
         check_names(&source, &items)?;
         let folder = Path::new(source.name())
             .parent()
@@ -174,14 +159,14 @@ impl Library {
         let is_users = built_in.is_none();
         self.files.push(File {
             source: source.clone(),
-            items: Vec::new(),
+            items: items.clone(),
             built_in,
             is_users,
             path,
             visible: [index].into(),
         });
         self.open.push(index);
-        for item in &items {
+        for item in items.iter() {
             let (used, name) = match item {
                 Item::UseFile(name) if built_in.is_some() => (
                     self.add_built_in(name.text.trim_end_matches(".rules"))
@@ -201,7 +186,6 @@ impl Library {
             }
         }
         self.open.pop();
-        self.files[index].items = items;
         Ok(index)
     }
 

@@ -1,5 +1,6 @@
 //! Rule files, checked and compiled to egg rewrites, declared operators and targets.
 
+mod built_in;
 mod compile;
 mod declared;
 mod explain;

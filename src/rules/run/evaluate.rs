@@ -105,7 +105,10 @@ impl Run<'_> {
     }
 
     pub(super) fn type_of(&self, value: &Value) -> Option<Type> {
-        let ty = self.term(value, None).ok()?.fact(self.view).ty.clone();
+        let ty = match value {
+            Value::Tensor(term) => term.fact(self.view).ty.clone(),
+            other => self.term(other, None).ok()?.fact(self.view).ty.clone(),
+        };
         Some(match self.prices {
             Some(prices) => prices.nominal_type(&ty),
             None => ty,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::value::{LONGEST_LIST, any};
+use super::value::{LONGEST_LIST, all, any};
 use super::{Run, Value};
 use crate::egraph::Term;
 use crate::ir::{Dim, Tensor, Type};
@@ -305,12 +305,9 @@ fn is_const(run: &Run, operand: &Value) -> Option<Value> {
                 .into(),
         ),
         Value::Int(dim) => Some(dim.as_i64().is_some().into()),
-        Value::List(items) => items
-            .iter()
-            .map(|item| is_const(run, item))
-            .collect::<Value>()
-            .truth()
-            .map(Value::Bool),
+        Value::List(items) => {
+            all(items.iter().map(|item| is_const(run, item)?.truth())).map(Value::Bool)
+        }
         _ => Some(true.into()),
     }
 }

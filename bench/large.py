@@ -52,7 +52,8 @@ def write(path: Path, kind: Kind) -> int:
     """Writes residual layers, each with two operators that can go. Returns the operators to be left."""
     layers = TOTAL_BYTES // (4 * kind.width**2)
     base = np.random.default_rng(0).standard_normal((kind.width, kind.width), np.float32) / np.float32(kind.width)
-    nodes, weights = [], [helper.make_tensor("gain", onnx.TensorProto.FLOAT, [], [1.5])]
+    nodes: list[onnx.NodeProto] = []
+    weights = [helper.make_tensor("gain", onnx.TensorProto.FLOAT, [], [1.5])]
 
     def add(op: str, *inputs: str) -> str:
         nodes.append(helper.make_node(op, inputs, [f"v{len(nodes)}"]))

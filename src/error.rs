@@ -36,10 +36,11 @@ pub(crate) type Span = Range<usize>;
 pub(crate) struct Source(Arc<(String, String)>);
 
 impl Source {
-    /// Drops a leading byte-order mark, so that columns count from the first visible character.
+    /// Drops a leading byte-order mark and ends each line with LF, so that no reader meets the others.
     pub fn new(name: &str, text: &str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        Self(Arc::new((name.to_owned(), text.to_owned())))
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Self(Arc::new((name.to_owned(), text)))
     }
 
     pub fn name(&self) -> &str {

@@ -10,8 +10,8 @@ use crate::ir::DType;
 pub const DEEPEST_NESTING: usize = 200;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
-#[logos(skip r"[ \t\r\n\f]+")]
-#[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
+#[logos(skip r"[ \t\n\f]+")]
+#[logos(skip(r"//[^\n]*", allow_greedy = true))]
 pub enum Token<'s> {
     /// A word that does not start in upper case. The grammars pick their keywords out of these.
     #[regex(r"[\p{XID_Start}_]\p{XID_Continue}*")]

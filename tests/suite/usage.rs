@@ -51,6 +51,19 @@ fn a_quiet_filter_prints_the_graph_alone() {
 }
 
 #[test]
+fn documentation_and_line_numbers_survive_any_line_ending() {
+    let rules = "// Signs\n\n/// Two negations cancel.\nrule twice: Neg(Neg(x)) => x;\n";
+    for ending in ["\n", "\r\n", "\r"] {
+        let (folder, rules) = (Folder::new(), rules.replace('\n', ending));
+        folder.write("good.rules", &rules);
+        folder.write("bad.rules", rules.replace("=> x", "=> y"));
+        let listing = folder.run(&["rules", "--rules", "good.rules"]);
+        assert_contains(&listing, "Two negations cancel.");
+        assert_contains(&folder.refusal(&["check", "bad.rules"]), "bad.rules:4:");
+    }
+}
+
+#[test]
 fn a_pipe_gets_no_colour() {
     let folder = Folder::new();
     folder.write("m.graph", "graph g(x: f32[2]) -> (y) { y = Relu(z); }");

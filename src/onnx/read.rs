@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::proto::{
     AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto,
-    SparseTensorProto, TensorFields, TensorProto, ValueInfoProto, kind,
+    SparseTensorProto, TensorProto, ValueInfoProto, kind,
 };
 use super::tensors::TensorReader;
 use super::{spelling, types};
@@ -234,10 +234,10 @@ impl Reader<'_> {
             None => self.define(name)?,
         };
         self.make_constant(id, tensor);
-        self.graph[id].notes = notes(&TensorFields {
+        self.graph[id].notes = notes(&ValueInfoProto {
             doc_string: proto.fields.doc_string,
             metadata_props: proto.fields.metadata_props,
-            ..TensorFields::default()
+            ..ValueInfoProto::default()
         });
         Ok(())
     }

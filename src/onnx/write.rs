@@ -128,6 +128,8 @@ impl Output<'_> {
     fn tensor(&mut self, name: &str, tensor: &Tensor, notes: &Notes) -> Stream {
         self.require(versions::for_dtype(tensor.dtype()));
         let (mut header, size) = (tensors::header(name, tensor), tensor.bytes().len());
+        let info = noted_info(notes);
+        (header.doc_string, header.metadata_props) = (info.doc_string, info.metadata_props);
         if let Some(location) = self.data_name.filter(|_| size >= SMALLEST_EXTERNAL) {
             // Runtimes map large tensors, and Windows maps only at multiples of 64 KiB.
             let alignment = if size >= 1 << 20 { 1 << 16 } else { 64 };
@@ -146,7 +148,7 @@ impl Output<'_> {
                 entry("length", size.to_string()),
             ];
         }
-        let mut encoded = start(&header, notes);
+        let mut encoded = Stream::from(header.encode_to_vec());
         if !header.external && tensor.dtype() != DType::String {
             announce(&mut encoded, field::TENSOR_RAW_DATA, size);
             encoded.push_tensor(tensor);
@@ -365,10 +367,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
     fn value_info(&mut self, id: ValueId, of_interface: bool, has_symbols: bool) -> ValueInfoProto {
         let value = &self.graph[id];
         self.output.require(versions::for_type(&value.ty));
-        let mut info = match value.constant {
-            Some(_) => ValueInfoProto::default(),
-            None => ValueInfoProto::decode(value.notes.encoded.clone()).unwrap_or_default(),
-        };
+        let mut info = noted_info(&value.notes);
         info.name = self.names[id].to_owned();
         let as_read = info.ty.take();
         let unchanged = |proto: &_| types::read(proto).is_ok_and(|ty| ty == value.ty);
@@ -463,6 +462,11 @@ fn plain_node(op: &str, input: Vec<String>, output: String) -> Stream {
         ..NodeProto::default()
     };
     node.encode_to_vec().into()
+}
+
+/// A value's notes are one kind of message whether or not it is constant, since folding changes that.
+fn noted_info(notes: &Notes) -> ValueInfoProto {
+    ValueInfoProto::decode(notes.encoded.clone()).unwrap_or_default()
 }
 
 fn start(header: &impl Message, notes: &Notes) -> Stream {

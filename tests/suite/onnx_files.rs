@@ -178,6 +178,24 @@ fn names_and_metadata_are_kept() {
 }
 
 #[test]
+fn an_output_that_is_folded_keeps_its_documentation() {
+    let entry = message().with(1, "output key").with(2, "value");
+    let dim = message().with(3, "DATA_FEATURE").int(1, 2);
+    let y = value("y", &[dim]).with(3, "output doc").with(4, entry);
+    let w = tensor("w", F32, &[2]).with(9, floats([1.0, 2.0]));
+    let main = graph(&[], &[node("Neg", &["w"], &["y"])], &[]);
+    let folder = Folder::new();
+    folder
+        .write("in.onnx", model(10, 21, main.with(5, w).with(12, y)))
+        .run(&["in.onnx", "-o", "out.onnx"]);
+    let text = folder.run(&["convert", "out.onnx"]);
+    assert_contains(&text, "const y: f32[2] = [-1.0, -2.0];");
+    for part in ["output doc", "output key", "DATA_FEATURE"] {
+        assert!(holds(&folder.read("out.onnx"), part), "{part}");
+    }
+}
+
+#[test]
 fn bad_files_are_named_for_what_they_are() {
     let of = |nodes: &[Message]| model(8, 17, graph(&["x"], nodes, &["y"])).0;
     let stored = |entries| holding(external(tensor("w", F32, &[2]), entries)).0;

@@ -102,14 +102,11 @@ impl<'e> Reader<'e> {
             }
         }
         self.graph.opsets = self.opsets(opsets)?;
-        if *self
-            .graph
-            .opsets
-            .entry(String::new())
-            .or_insert(super::DEFAULT_OPSET)
-            == 0
-        {
-            self.graph.opsets.shift_remove("");
+        let opsets = &mut self.graph.opsets;
+        let standard = *opsets.entry(String::new()).or_insert(super::DEFAULT_OPSET);
+        // `opset 0` imports no standard operators, but ONNX wants a model to import something.
+        if standard == 0 && opsets.len() > 1 {
+            opsets.shift_remove("");
         }
         Ok(())
     }

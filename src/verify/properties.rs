@@ -42,8 +42,14 @@ fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
     let read: Vec<_> = main.nodes.iter().flat_map(Node::reads).collect();
     main.outputs
         .retain(|id| !read.contains(id) || random.u8(..8) == 0);
-    // An operator may have raised the opset past the spelling of an earlier one.
-    through_onnx(&instance.graph, rules.registry()).ok()?;
+    // Not every opset can spell every operator. The one that no opset has must not hide that.
+    let mut plain = instance.graph.clone();
+    for node in &mut plain.main.nodes {
+        if node.op == "ncnn.Pooling".into() {
+            node.op = "unknown.Pooling".into();
+        }
+    }
+    through_onnx(&plain, rules.registry()).ok()?;
     Some(instance)
 }
 

@@ -139,3 +139,20 @@ fn the_depth_of_a_graph_takes_no_stack() {
     let thread = std::thread::Builder::new().stack_size(256 << 10);
     thread.spawn(optimize).unwrap().join().unwrap();
 }
+
+#[test]
+fn a_concat_that_equals_its_own_operand_is_not_unrolled() {
+    let folder = Folder::new();
+    let graph = "graph g(x: f32[4, 4]) -> (y) {
+        rows = Concat(Slice(x, [1], [4], [0]), Slice(x, [4], [1], [0]), axis = 0);
+        y = Concat(Slice(rows, [1], [4], [1]), Slice(rows, [0], [1], [1]), axis = 1);
+    }";
+    let printed = folder
+        .write("in.graph", graph)
+        .run(&["in.graph", "--report", "report.json"]);
+    assert_contains(&printed, "f32[3, 3] = Slice(x, [1, 1], [4, 4]);");
+    let report: serde_json::Value = serde_json::from_slice(&folder.read("report.json")).unwrap();
+    for rule in report["rules"].as_array().unwrap() {
+        assert!(rule["matches"].as_u64().unwrap() < 50, "{rule}");
+    }
+}

@@ -56,7 +56,7 @@ pub struct Options {
     /// Leave out the approx rules, which may round differently
     #[arg(long)]
     exact: bool,
-    /// Raise the model's opset first, so that newer operators can be used
+    /// Raise the model's opset first, and use its newer operators; N may be the model's own
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
     #[command(flatten)]

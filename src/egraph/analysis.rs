@@ -8,9 +8,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::proposal::{Application, Proposal};
 use super::shapes::Shapes;
+use super::weights::Room;
 use super::{ENode, View};
 use crate::ir::{Dim, Tensor};
-use crate::ops::{Fact, Known};
+use crate::ops::{Care, Fact, Known};
 
 pub type EGraph = egg::EGraph<ENode, Analysis>;
 
@@ -29,8 +30,10 @@ pub struct Class {
     pub searched: u32,
     /// Whether the block reads it more than once.
     pub is_shared: bool,
-    /// Whether a result depends on its last bit.
-    pub is_sensitive: bool,
+    /// What rules must keep of it for the sake of a later step or pole.
+    pub care: Care,
+    /// Whether no infinity of the model's own making can reach it, once that has been asked.
+    pub is_finite: OnceCell<bool>,
 }
 
 /// The notes on one node.
@@ -40,6 +43,8 @@ pub struct Notes {
     pub origin: Option<u32>,
     /// The application of a rule that added it.
     pub made_by: Option<u32>,
+    /// A user's rule or an operator's body has written it, so the target's `avoids` lines let it be.
+    pub is_requested: bool,
     /// How many rules in a row led to it from a node of the block.
     pub generation: usize,
     /// The `always` rule that matched it, so that it may not remain.
@@ -50,7 +55,8 @@ pub struct Notes {
     pub is_fused: Cell<bool>,
     /// One call that is no dearer does its work and that of its operand.
     pub is_absorbed: Cell<bool>,
-    /// It equals a value that it is computed from, or repeats what an older node computes.
+    /// It equals a value that it is computed from, repeats what an older node computes, or was
+    /// made with less care than its class has come to need.
     pub is_redundant: bool,
     /// It means something else in the newest opset, for which rules are written.
     pub is_hidden: bool,
@@ -67,6 +73,12 @@ pub struct Analysis {
     pub opset: i64,
     /// Whether constants and symbolic values are folded without a rule asking for it.
     pub folds: bool,
+    /// Whether the user has named the opset, and so asks for its newer operators.
+    pub is_opset_given: bool,
+    /// Whether the block's inputs come from another block, and not from the model's caller.
+    pub is_nested: bool,
+    /// The bytes that the result may spend on each weight of the block and on what is made of it.
+    pub(super) room: Room,
     pub(super) notes: Vec<Notes>,
     pub(super) constants: FxHashMap<Tensor, Id>,
     pub(super) shapes: Shapes,
@@ -85,6 +97,18 @@ pub struct Analysis {
 impl Analysis {
     pub(super) fn notes_mut(&mut self, node: Id) -> &mut Notes {
         &mut self.notes[usize::from(node)]
+    }
+
+    /// Raises the care that a class needs. Rules may have been careless with it so far, so it gives
+    /// up the forms that they made, all but `kept`.
+    pub(super) fn demand(&mut self, class: &mut Class, care: Care, kept: Option<Id>) {
+        if !class.care.contains(care) && class.stored_bytes.is_none() {
+            for &member in class.members.iter().filter(|&&own| Some(own) != kept) {
+                let notes = self.notes_mut(member);
+                notes.is_redundant |= notes.made_by.is_some();
+            }
+        }
+        class.care |= care;
     }
 
     fn touch(&self, node: Id) {
@@ -121,7 +145,9 @@ impl egg::Analysis<ENode> for Analysis {
     }
 
     /// Merged classes have the same type. A better value reaches their readers in the next round.
-    fn merge(&mut self, kept: &mut Class, other: Class) -> DidMerge {
+    fn merge(&mut self, kept: &mut Class, mut other: Class) -> DidMerge {
+        self.demand(kept, other.care, None);
+        self.demand(&mut other, kept.care, None);
         if matches!(
             (&kept.fact.value, &other.fact.value),
             (Known::Nothing, _) | (_, Known::Constant(_))
@@ -133,7 +159,6 @@ impl egg::Analysis<ENode> for Analysis {
         }
         kept.stored_bytes = kept.stored_bytes.or(other.stored_bytes);
         kept.searched = kept.searched.max(other.searched);
-        kept.is_sensitive |= other.is_sensitive;
         kept.is_shared |= other.is_shared;
         kept.members.extend(other.members);
         DidMerge(false, false)
@@ -150,7 +175,11 @@ impl egg::Analysis<ENode> for Analysis {
         let mut firsts = SmallVec::<[Option<Id>; 8]>::new();
         for member in members {
             let view = View(egraph);
-            let forbidden_by = view.notes(member).forbidden_by;
+            let &Notes {
+                forbidden_by,
+                is_requested,
+                ..
+            } = view.notes(member);
             // Comparing first operands tells most nodes apart.
             let first = view.list(member).first().map(|&operand| view.find(operand));
             let is_repeated =
@@ -159,6 +188,7 @@ impl egg::Analysis<ENode> for Analysis {
                 Some((&older, _)) => {
                     let notes = egraph.analysis.notes_mut(older);
                     notes.forbidden_by = notes.forbidden_by.or(forbidden_by);
+                    notes.is_requested |= is_requested;
                 }
                 None => {
                     kept.push(member);

@@ -4,8 +4,8 @@ use egg::Id;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Head, Lowered, View, fold};
-use crate::ir::{Dim, Type};
+use super::{Head, Lowered, View, fold, weights};
+use crate::ir::{DType, Dim, Type};
 use crate::ops::{self, Fact, Op};
 
 /// What it costs to start any operator.
@@ -17,7 +17,9 @@ const PER_FLOP: f64 = 0.5;
 const PER_RELABELLED_BYTE: f64 = 1.0 / 64.0;
 /// What a byte of a weight costs by being in the file.
 const PER_STORED_BYTE: f64 = 0.25;
-/// Constants up to this size are free, so that they never decide between two forms.
+/// What it costs to change a weight, which may later be quantized, so that a tie leaves it alone.
+const CHANGED_WEIGHT: f64 = 500.0;
+/// Constants up to this size are free, as are vectors, so that they never decide between two forms.
 const FREE_BYTES: usize = 1024;
 /// Stand-ins for a dynamic first axis of an input, and for any other dynamic extent.
 const NOMINAL_BATCH: f64 = 2.0;
@@ -34,7 +36,14 @@ pub trait Costs {
     /// The groups that end in a call.
     fn groups(&self, view: View, call: Id) -> Vec<Group>;
 
+    /// The matches of `avoids` lines that end in a call, each with the number of its line.
+    fn avoided(&self, view: View, call: Id) -> Vec<(usize, Group)>;
+
     fn lacks(&self, op: &Op) -> bool;
+
+    /// Lets a test have extraction prefer other forms than the cheapest.
+    #[cfg(test)]
+    fn distorted(&self, node: Id, cost: u64) -> i128;
 }
 
 /// The costs of the nodes of one e-graph.
@@ -90,10 +99,13 @@ impl<'a> Prices<'a> {
                         .map(|&read| self.bytes(view.fact(read)))
                         .sum::<f64>()
             }
-            Head::Constant(_) | Head::Deferred { .. } => {
+            Head::Constant(_) | Head::Deferred { .. } if weights::is_weight(view.fact(node)) => {
                 let bytes = fold::bytes(view.fact(node)).filter(|&bytes| bytes > FREE_BYTES);
-                bytes.unwrap_or(0) as f64 * PER_STORED_BYTE
+                let is_changed = view.notes(node).made_by.is_some()
+                    && view.fact(node).ty.dtype().is_some_and(DType::is_float);
+                bytes.unwrap_or(0) as f64 * PER_STORED_BYTE + f64::from(is_changed) * CHANGED_WEIGHT
             }
+            Head::Constant(_) | Head::Deferred { .. } => 0.0,
             Head::Input(_) | Head::Absent | Head::List | Head::Result(_) => 0.0,
         };
         cost as u64

@@ -9,7 +9,7 @@ use super::{Head, Term, View};
 use crate::error::{Error, Result, bail, ensure};
 use crate::eval;
 use crate::ir::{DType, Tensor};
-use crate::ops::{Call, Fact, Registry};
+use crate::ops::{self, Call, Fact, Registry};
 
 /// Results with more elements than this are deferred.
 const LARGEST_AT_ONCE: usize = 1024;
@@ -35,10 +35,8 @@ pub fn plan(
     if let Some(known) = results.iter().map(|fact| fact.tensor().cloned()).collect() {
         return Ok(Folding::Done(known));
     }
-    // Quantized weights stay quantized: runtimes turn the group around them into integer kernels.
-    let can_fold = call.op.can_eval() && !call.op.name().is("DequantizeLinear");
     let stored: Option<usize> = call.operands().map(|term| term.stored_bytes(view)).sum();
-    let Some(stored_bytes) = stored.filter(|_| can_fold) else {
+    let Some(stored_bytes) = stored.filter(|_| call.op.can_eval() && ops::may_fold(facts)) else {
         return Ok(Folding::None);
     };
     let is_small = |fact: &Fact| {
@@ -128,6 +126,44 @@ fn check_finite(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
     Ok(())
 }
 
+/// The results of a deferred call, once its operands are known.
+fn run(call: &Call<Fact>) -> Result<Vec<Tensor>> {
+    let Some(operands) = known_values(call) else {
+        bail!("the operator gave too few results")
+    };
+    ensure!(ops::may_fold(call), "runtimes disagree on this {}", call.op);
+    let results = eval::call(&operands, &Registry::default())?;
+    finish(&operands, &results)?;
+    Ok(results)
+}
+
+/// The value of a constant term, which is computed now if it was deferred.
+pub fn value(view: View, term: &Term) -> Option<Tensor> {
+    match term {
+        _ if let Some(known) = term.fact(view).tensor() => Some(known.clone()),
+        _ if term.stored_bytes(view).is_none() => None,
+        Term::Class(class) => compute(view, *class, &FxHashMap::default()).ok(),
+        Term::Result(staged, result) => {
+            let results = staged.computed.get_or_init(|| {
+                let known = |operand: &Term| value(view, operand).map(Fact::constant);
+                run(&staged.call.map(|own| known(own).unwrap_or_default())).ok()
+            });
+            results.as_ref()?.get(*result).cloned()
+        }
+        Term::Constant(_) => None,
+    }
+}
+
+/// The deferred call that gives a class, and which of its results. The oldest reads only constants
+/// that were known before it.
+pub(super) fn recipe(view: View, class: Id) -> Option<(Call<Id>, usize)> {
+    let recipe = |&member: &Id| match view.node(member).head {
+        Head::Deferred { result, .. } => Some((view.call(member)?, result as usize)),
+        _ => None,
+    };
+    view.members(class).iter().find_map(recipe)
+}
+
 /// The value of a constant class. `known` holds the deferred values that are worth keeping.
 pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<Tensor> {
     let given = |class: Id| known.get(&class).or(view.fact(class).tensor());
@@ -139,12 +175,8 @@ pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<T
     let mut values = FxHashMap::<Id, Tensor>::default();
     for (class, (call, result)) in &steps {
         let value = |&operand: &Id| values.get(&operand).or(given(operand)).cloned();
-        let facts = call.map(|operand| value(operand).map_or_else(Fact::default, Fact::constant));
-        let Some(operands) = known_values(&facts) else {
-            bail!("the operator gave too few results")
-        };
-        let results = eval::call(&operands, &Registry::default())?;
-        finish(&operands, &results)?;
+        let results =
+            run(&call.map(|operand| value(operand).map_or_else(Fact::default, Fact::constant)))?;
         for operand in call.operands().filter(|own| last_reader[*own] == class) {
             values.remove(operand);
         }
@@ -167,12 +199,7 @@ fn steps_to(
 ) -> Result<IndexMap<Id, (Call<Id>, usize)>> {
     let (mut steps, mut pending) = (IndexMap::new(), vec![goal]);
     while let Some(&class) = pending.last() {
-        // The oldest recipe reads only constants that were known before it.
-        let recipe = |&member: &Id| match view.node(member).head {
-            Head::Deferred { result, .. } => Some((view.call(member)?, result as usize)),
-            _ => None,
-        };
-        let Some((call, result)) = view.members(class).iter().find_map(recipe) else {
+        let Some((call, result)) = recipe(view, class) else {
             bail!("the value is not a constant")
         };
         let call = call.map(|&operand| view.find(operand));

@@ -13,7 +13,7 @@ pub trait Insert {
     fn insert_node(&mut self, node: ENode, fact: Fact) -> Id;
 
     /// Adds a call as it stands, without its results. `fact` is the result's, if it has just one.
-    fn insert_call(&mut self, call: &Call<Term>, fact: Fact) -> Id;
+    fn insert_call(&mut self, call: &Call<Term>, copy: u32, fact: Fact) -> Id;
 
     fn insert(&mut self, term: &Term) -> Id;
 }
@@ -30,10 +30,11 @@ impl Insert for EGraph {
         )
     }
 
-    fn insert_call(&mut self, call: &Call<Term>, fact: Fact) -> Id {
+    fn insert_call(&mut self, call: &Call<Term>, copy: u32, fact: Fact) -> Id {
         let head = Head::Call {
             op: call.op.clone(),
             results: call.results as u32,
+            copy,
         };
         let node = ENode::new(head, slots(self, call));
         self.insert_node(
@@ -54,7 +55,8 @@ impl Insert for EGraph {
                 let all = staged.inserted.get_or_init(|| {
                     let call = staged
                         .is_written
-                        .then(|| self.insert_call(&staged.call, staged.results[0].clone()));
+                        .then(|| self.insert_call(&staged.call, 0, staged.results[0].clone()));
+                    staged.node.set(call);
                     (0..staged.results.len())
                         .map(|result| insert_result(self, staged, call, result))
                         .collect()

@@ -22,8 +22,9 @@ pub enum Head {
     Absent,
     /// The members of a variadic slot.
     List,
-    /// An operator with one child a slot. With several results it is a tuple.
-    Call { op: Op, results: u32 },
+    /// An operator with one child a slot. With several results it is a tuple. Calls with different
+    /// numbers for `copy` are never merged.
+    Call { op: Op, results: u32, copy: u32 },
     /// A tuple that no rule sees or merges, by the position of its node. Its children are the
     /// values that the node reads.
     Opaque(u32),

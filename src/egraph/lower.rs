@@ -2,14 +2,15 @@
 
 use egg::Id;
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::fold::{self, Folding};
 use super::insert::insert_result;
 use super::term::Staged;
+use super::weights::Room;
 use super::{Analysis, EGraph, ENode, Head, Insert, Term, View, shapes};
 use crate::ir::{Attribute, Block, Dim, Graph, Node, Type, ValueId};
-use crate::ops::{self, Call, Fact, Registry};
+use crate::ops::{self, Call, Care, Fact, Registry};
 
 /// What the blocks of one graph share.
 pub struct Scope<'a> {
@@ -36,11 +37,26 @@ pub struct Lowered {
 }
 
 impl Lowered {
-    /// Keeps `approx` rules away from these values.
-    pub fn keep_bits(&mut self, is_sensitive: impl Fn(&ValueId) -> bool) {
-        for (_, &class) in self.classes.iter().filter(|(value, _)| is_sensitive(value)) {
-            self.egraph[class].data.is_sensitive = true;
+    /// Tells each class the care that its values need.
+    pub fn take_care(&mut self, care: impl Fn(ValueId) -> Care) {
+        for (&value, &class) in &self.classes {
+            self.egraph[class].data.care |= care(value);
         }
+    }
+
+    /// Lets the result store as much as the block's own weights take.
+    pub fn make_room(&mut self, graph: &Graph, is_read_elsewhere: impl Fn(ValueId) -> bool) {
+        let mut room = Room::default();
+        for (&value, &node) in &self.classes {
+            if graph[value].constant.is_some() {
+                room.add(
+                    node,
+                    View(&self.egraph).fact(node),
+                    is_read_elsewhere(value),
+                );
+            }
+        }
+        self.egraph.analysis.room = room;
     }
 }
 
@@ -76,7 +92,7 @@ pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Low
         }
     }
     lowering.block(block);
-    for &output in &block.outputs {
+    for output in block.kept() {
         let class = lowering.class(output);
         lowering.lowered.roots.push(class);
     }
@@ -105,9 +121,10 @@ impl Lowering<'_, '_> {
 
     fn block(&mut self, block: &Block) {
         let operands = block.nodes.iter().flat_map(Node::reads);
-        for value in operands.chain(block.outputs.iter().copied()) {
+        for value in operands.chain(block.kept()) {
             *self.reads.entry(value).or_default() += 1;
         }
+        let kept: FxHashSet<_> = block.kept().collect();
         for node in &block.nodes {
             if let Some(branch) = self.known_branch(node) {
                 self.block(branch);
@@ -124,7 +141,11 @@ impl Lowering<'_, '_> {
                 continue;
             }
             let id = match self.stage(node) {
-                Some((staged, facts)) if !ops::is_random(&facts) => self.call(node, staged, &facts),
+                Some((staged, facts))
+                    if !ops::is_random(&facts) && self.can_replace(node, &staged, &kept) =>
+                {
+                    self.call(node, staged, &facts)
+                }
                 Some((staged, _)) => self.opaque(node, staged.results),
                 None => self.opaque(node, Vec::new()),
             };
@@ -137,6 +158,21 @@ impl Lowering<'_, '_> {
                 .get_or_insert(position);
             self.lowered.nodes.push((node.clone(), id));
         }
+    }
+
+    /// Whether its outputs could do without the node. They would then need an `Identity`.
+    fn can_replace(&self, node: &Node, staged: &Staged, outputs: &FxHashSet<ValueId>) -> bool {
+        let results = node.results.iter().zip(&staged.results);
+        let results = results.filter_map(|(value, fact)| Some(((*value)?, &fact.ty)));
+        let mut own = results.filter(|(value, _)| outputs.contains(value));
+        own.all(|(value, inferred)| {
+            let ty = [inferred, &self.graph[value].ty]
+                .into_iter()
+                .find(|ty| **ty != Type::Unknown);
+            // What can be inferred is a tensor, though perhaps of a type that is not known.
+            ty.is_none() && staged.call.op.can_infer()
+                || ops::can_copy(ty.unwrap_or(inferred), self.view().opset())
+        })
     }
 
     /// The branch that an `If` is sure to take.
@@ -209,7 +245,15 @@ impl Lowering<'_, '_> {
         let egraph = &mut self.lowered.egraph;
         let is_repeat = egraph.analysis.shapes.holder(&staged.results[0]).is_some();
         let known_nodes = egraph.nodes().len();
-        let id = egraph.insert_call(&staged.call, staged.results[0].clone());
+        let mut id = egraph.insert_call(&staged.call, 0, staged.results[0].clone());
+        // Runtimes look for a weight's own quantization, so an equal weight's will not do.
+        let is_of_weight = |x: &Term| x.stored_bytes(View(egraph)).is_some();
+        if usize::from(id) < known_nodes
+            && facts.op.marks_weights()
+            && staged.call.get(0).is_some_and(is_of_weight)
+        {
+            id = egraph.insert_call(&staged.call, known_nodes as u32, staged.results[0].clone());
+        }
         if usize::from(id) >= known_nodes {
             let notes = egraph.analysis.notes_mut(id);
             notes.is_hidden = !ops::is_portable(facts);

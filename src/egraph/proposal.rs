@@ -1,9 +1,12 @@
 //! A match whose right side has been built, and how it joins the e-graph.
 
+use std::rc::Rc;
+
 use egg::{Id, PatternAst, SearchMatches, Subst, Symbol, Var};
 use smallvec::SmallVec;
 
-use super::{Analysis, EGraph, ENode, Head, Insert, Term, View};
+use super::{Analysis, EGraph, ENode, Head, Insert, Staged, Term, View, guard};
+use crate::ops::Care;
 
 /// A match whose right side is ready to be added.
 pub struct Proposal {
@@ -14,6 +17,10 @@ pub struct Proposal {
     pub replacements: Vec<(Id, Id, Term)>,
     /// Whether the roots may not remain.
     pub is_forced: bool,
+    /// Whether its sides may round differently.
+    pub may_round: bool,
+    /// Whether it comes from a user's rule or an operator's body, which may write any call.
+    pub is_requested: bool,
     /// Whether it makes several operators one that the same rule could match again.
     pub shortens: bool,
 }
@@ -58,11 +65,10 @@ impl Proposal {
         })
     }
 
-    /// Whether a result depends on the last bit of a value that it replaces.
-    pub fn is_sensitive(&self, view: View) -> bool {
-        self.replacements
-            .iter()
-            .any(|(class, ..)| view.0[*class].data.is_sensitive)
+    /// The calls of its right side, each once.
+    pub fn calls(&self) -> Vec<Rc<Staged>> {
+        let terms = self.replacements.iter().map(|(.., term)| term.clone());
+        Term::calls(&terms.collect::<Vec<_>>())
     }
 
     pub fn variable() -> Var {
@@ -97,9 +103,25 @@ impl egg::Applier<ENode, Analysis> for AddProposal {
             egraph.analysis.applications.len() as u32,
         );
         let (mut changed, mut is_merge, mut top) = (Vec::new(), false, None);
-        for (class, root, term) in &proposal.replacements {
-            let replacement = egraph.insert(term);
+        let terms = proposal.replacements.iter().map(|(.., term)| term);
+        let inserted: SmallVec<[_; 2]> = terms.map(|term| egraph.insert(term)).collect();
+        guard::protect(egraph, &proposal);
+        if proposal.is_requested {
+            for call in proposal
+                .calls()
+                .iter()
+                .filter_map(|staged| staged.node.get())
+            {
+                egraph.analysis.notes_mut(call).is_requested = true;
+            }
+        }
+        for ((class, root, term), replacement) in proposal.replacements.iter().zip(inserted) {
+            // A value that needs care must not gain a form which is only nearly equal to it.
+            let care = |class: Id| egraph[class].data.care & Care::ROUNDING;
             let is_operand = matches!(term, Term::Class(_));
+            if proposal.may_round && !is_operand && !care(*class).contains(care(replacement)) {
+                continue;
+            }
             let tuple = View(egraph)
                 .node(replacement)
                 .children
@@ -121,11 +143,6 @@ impl egg::Applier<ENode, Analysis> for AddProposal {
             if egraph.union(*class, replacement) {
                 changed.push(*class);
                 is_merge |= usize::from(replacement) < first_new;
-            }
-        }
-        if proposal.is_sensitive(View(egraph)) {
-            for node in (first_new..egraph.nodes().len()).map(Id::from) {
-                egraph[node].data.is_sensitive = true;
             }
         }
         for notes in &mut egraph.analysis.notes[first_new..] {

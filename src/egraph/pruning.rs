@@ -52,10 +52,11 @@ fn pays(prices: &Prices, application: &Application) -> bool {
     let breaks_group = view.notes(inner[0]).is_fused.get() && view.op(inner[0]) != view.op(shorter);
     !breaks_group
         && view.op(shorter).is_some()
+        && prices.target.avoided(view, shorter).is_empty()
         && prices.of(shorter) <= saved.fold(0, u64::saturating_add)
 }
 
-impl View<'_> {
+impl<'g> View<'g> {
     /// Two classes of one shape from which the same rearrangement gives this class. They are equal,
     /// and merging them keeps one copy of a computation for each shape that it can be done in.
     pub(super) fn equal_sources(self, class: Id) -> Option<(Id, Id)> {
@@ -77,7 +78,7 @@ impl View<'_> {
         })
     }
 
-    pub(super) fn application(&self, node: Id) -> Option<&Application> {
+    pub(super) fn application(self, node: Id) -> Option<&'g Application> {
         let number = self.notes(node).made_by?;
         Some(&self.0.analysis.applications[number as usize])
     }

@@ -7,10 +7,11 @@ use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::extract::reads;
-use super::{Head, Lowered, Scope, Selection, View};
+use super::{Head, Lowered, Scope, Selection, View, lineage};
 use crate::error::{Error, Result};
 use crate::ir::{Block, Graph, Node, OpName, Tensor, Type, ValueId};
-use crate::ops::{Arg, Fact, SlotKind};
+use crate::onnx;
+use crate::ops::{self, Arg, Fact, SlotKind};
 
 /// Replaces the block's nodes. Gives the e-node behind each; the `Identity` of an output has none.
 pub fn raise(
@@ -21,24 +22,26 @@ pub fn raise(
     scope: &mut Scope,
 ) -> Result<Vec<Id>> {
     let view = View(&lowered.egraph);
+    let kept: Vec<_> = block.kept().collect();
     let mut raising = Raising {
         graph,
         lowered,
         selection,
         view,
         scope,
-        outputs: block.outputs.iter().copied().collect(),
+        outputs: kept.iter().copied().collect(),
         names: FxHashMap::default(),
         producers: FxHashMap::default(),
         values: FxHashMap::default(),
     };
-    raising.choose_names(&block.outputs);
+    raising.choose_names(&kept);
     let order = raising.order();
     block.nodes = order
         .iter()
         .map(|&node| raising.node(node))
         .collect::<Result<_>>()?;
-    for &output in &block.outputs {
+    name_after_readers(&mut block.nodes);
+    for &output in &kept {
         block.nodes.extend(raising.output(output)?);
     }
     Ok(order)
@@ -140,15 +143,15 @@ impl Raising<'_, '_> {
                         .iter()
                         .flatten()
                         .find_map(|value| self.producers.get(value).copied());
-                    let name = origin
-                        .or(replaced)
-                        .map(|node| node.name.clone())
-                        .unwrap_or_default();
-                    Node {
-                        name,
-                        notes: origin.map(|node| node.notes.clone()).unwrap_or_default(),
-                        ..self.written(id)?
-                    }
+                    let mut sources = lineage::sources(self.lowered, id);
+                    sources.extend(replaced);
+                    let mut node = self.written(id)?;
+                    node.name = match origin.or(replaced) {
+                        Some(heir) => heir.name.clone(),
+                        None => name_after(sources.first().copied(), &node),
+                    };
+                    node.notes = onnx::inherited_notes(sources);
+                    node
                 }
             };
         node.results = results;
@@ -188,6 +191,9 @@ impl Raising<'_, '_> {
             .ok_or_else(|| Error::new("only a call can be written"))?;
         let mut node = Node {
             op: call.op.name().clone(),
+            stated: Some(ops::stated_slots(&view.facts(&call), |slot| {
+                view.is_default(id, slot)
+            })),
             ..Node::default()
         };
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
@@ -331,18 +337,46 @@ impl Raising<'_, '_> {
             self.graph[output].constant = Some(tensor);
             return Ok(None);
         }
-        let was_identity = self
-            .producers
-            .get(&output)
-            .filter(|node| node.op.is("Identity"));
-        Ok(Some(Node {
-            name: was_identity
-                .map(|node| node.name.clone())
-                .unwrap_or_default(),
+        let mut node = Node {
             op: OpName::new("", "Identity"),
             operands: vec![Some(value)],
             results: vec![Some(output)],
             ..Node::default()
-        }))
+        };
+        match self.producers.get(&output).copied() {
+            Some(former) if former.op == node.op => {
+                (node.name, node.notes) = (former.name.clone(), former.notes.clone());
+                node.stated.clone_from(&former.stated);
+            }
+            former => {
+                node.name = name_after(former, &node);
+                (node.notes, node.stated) = (onnx::inherited_notes(former), Some(Vec::new()));
+            }
+        }
+        Ok(Some(node))
+    }
+}
+
+/// A name for a new node, if the one that it comes from has a name.
+fn name_after(source: Option<&Node>, node: &Node) -> String {
+    let named = source.filter(|source| !source.name.is_empty());
+    named.map_or(String::new(), |source| {
+        format!("{}/{}", source.name, node.op.name)
+    })
+}
+
+/// Folding makes nodes that compute a shape and stand for no other. They belong to their reader.
+fn name_after_readers(nodes: &mut [Node]) {
+    let mut readers = FxHashMap::<ValueId, usize>::default();
+    for position in (0..nodes.len()).rev() {
+        let node = &nodes[position];
+        if node.stated.is_some() && node.name.is_empty() && node.notes.encoded.is_empty() {
+            let reader = node.results.iter().flatten().find_map(|id| readers.get(id));
+            let reader = reader.map(|&reader| &nodes[reader]);
+            (nodes[position].name, nodes[position].notes) =
+                (name_after(reader, node), onnx::inherited_notes(reader));
+        }
+        let operands = nodes[position].operands.iter().flatten();
+        readers.extend(operands.map(|&operand| (operand, position)));
     }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::analysis::MOST_MEMBERS;
 use super::{Analysis, Costs, EGraph, ENode, Head, Prices, Proposal, Term, View, pruning};
-use crate::ops::{Op, OpSet};
+use crate::ops::{Care, Op, OpSet};
 
 /// The most matches of one rule that one visit to a class takes.
 const MOST_MATCHES: usize = 16;
@@ -66,6 +66,10 @@ pub struct Tally {
     pub nodes: usize,
     /// Whether a limit kept a match from being applied.
     pub was_stopped: bool,
+    /// Whether a match was passed over for the sake of a later step or pole.
+    pub was_held_back: bool,
+    /// Whether a match that may round was taken before a step, as the target lacks its root.
+    pub was_let_through: bool,
 }
 
 /// Grows the e-graph, adding what each rule did to `tallies[rule.id]`.
@@ -186,16 +190,16 @@ impl Sweep<'_> {
         let Some(mut found) = searcher.search_eclass_with_limit(egraph, class, MOST_MATCHES) else {
             return false;
         };
-        let (id, matches) = (rule.id as usize, found.substs.len());
+        let id = rule.id as usize;
         let has_room = self.allowances[id] > 0 && View(egraph).members(class).len() < MOST_MEMBERS;
         let parked = std::mem::take(egraph.analysis.proposals.get_mut());
         found.substs.retain(|subst| {
             let proposal = parked[Proposal::number(subst)].as_ref();
-            proposal.is_some_and(|proposal| self.admits(egraph, proposal, has_room))
+            proposal.is_some_and(|proposal| {
+                self.is_safe(View(egraph), proposal) && self.admits(egraph, proposal, has_room)
+            })
         });
         *egraph.analysis.proposals.get_mut() = parked;
-        self.tallies[id].matches += matches;
-        self.tallies[id].was_stopped |= found.substs.len() < matches;
 
         let (first_node, first_application) =
             (egraph.nodes().len(), egraph.analysis.applications.len());
@@ -209,8 +213,21 @@ impl Sweep<'_> {
         changed
     }
 
+    /// Whether a proposal takes the care that its roots need, or there is no way round it.
+    fn is_safe(&mut self, view: View, proposal: &Proposal) -> bool {
+        let neglected = proposal.neglects(view);
+        let is_lacking = |&call: &Id| view.op(call).is_some_and(|(op, _)| self.target.lacks(op));
+        let is_needed = neglected != Care::NONE && proposal.matched.iter().any(is_lacking);
+        let is_near_step = neglected.meets(Care::STEP);
+        let is_safe = neglected == Care::NONE || is_needed || proposal.is_forced && !is_near_step;
+        let tally = &mut self.tallies[proposal.rule as usize];
+        tally.was_held_back |= !is_safe;
+        tally.was_let_through |= is_needed && is_near_step;
+        is_safe
+    }
+
     /// Whether a proposal is within the limits. The root of a forced one may not remain either way.
-    fn admits(&self, egraph: &mut EGraph, proposal: &Proposal, has_room: bool) -> bool {
+    fn admits(&mut self, egraph: &mut EGraph, proposal: &Proposal, has_room: bool) -> bool {
         let adds = |(.., term): &(Id, Id, Term)| matches!(term, Term::Result(..));
         let root = egraph.analysis.notes_mut(proposal.matched[0]);
         let is_within = has_room && root.generation < self.limits.generations
@@ -218,6 +235,9 @@ impl Sweep<'_> {
         if !is_within && proposal.is_forced {
             root.forbidden_by = Some(proposal.rule);
         }
+        let tally = &mut self.tallies[proposal.rule as usize];
+        tally.matches += 1;
+        tally.was_stopped |= !is_within;
         is_within
     }
 }

@@ -3,7 +3,7 @@
 //! A rule builds its right side as terms, so that nothing is added until all of it is known to be
 //! well typed and writable.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use egg::Id;
@@ -30,7 +30,11 @@ pub struct Staged {
     pub(super) folding: Folding,
     /// Whether the call may itself appear in the result, rather than only its folded value.
     pub(super) is_written: bool,
+    /// Once it is in the e-graph: the class of each result, and the call's node if it is written.
     pub(super) inserted: OnceCell<Vec<Id>>,
+    pub(super) node: Cell<Option<Id>>,
+    /// The values of a deferred call, if a condition has asked for them.
+    pub(super) computed: OnceCell<Option<Vec<Tensor>>>,
 }
 
 impl From<Tensor> for Term {
@@ -132,6 +136,8 @@ impl Staged {
             folding: Folding::None,
             is_written: true,
             inserted: OnceCell::new(),
+            node: Cell::new(None),
+            computed: OnceCell::new(),
         };
         Ok((staged, facts))
     }

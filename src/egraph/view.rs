@@ -62,7 +62,7 @@ impl<'g> View<'g> {
     /// The operator of a call, and the number of its results.
     pub fn op(self, node: Id) -> Option<(&'g Op, usize)> {
         match &self.node(node).head {
-            Head::Call { op, results } => Some((op, *results as usize)),
+            Head::Call { op, results, .. } => Some((op, *results as usize)),
             _ => None,
         }
     }
@@ -130,7 +130,7 @@ impl<'g> View<'g> {
 
     /// The call that a node makes or defers.
     pub fn call(self, node: Id) -> Option<Call<Id>> {
-        let (Head::Call { op, results } | Head::Deferred { op, results, .. }) =
+        let (Head::Call { op, results, .. } | Head::Deferred { op, results, .. }) =
             &self.node(node).head
         else {
             return None;

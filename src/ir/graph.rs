@@ -68,6 +68,8 @@ pub struct Block {
     pub nodes: Vec<Node>,
     /// Distinct values, each made by a node of this block, an input of it, or a constant.
     pub outputs: Vec<ValueId>,
+    /// Its values to which the file's notes refer by name, and which must therefore stay.
+    pub cited: Vec<ValueId>,
     pub notes: Notes,
 }
 
@@ -84,6 +86,9 @@ pub struct Node {
     pub attributes: IndexMap<String, Attribute>,
     /// `None` is an omitted optional result.
     pub results: Vec<Option<ValueId>>,
+    /// For a node that the optimizer made: what an ONNX file is to say in some slots, by their
+    /// numbers. It means the same as the node, which leaves out whatever holds its default.
+    pub stated: Option<Vec<(usize, Tensor)>>,
     pub notes: Notes,
 }
 
@@ -137,6 +142,26 @@ pub struct Function {
 pub struct Notes {
     /// The part's remaining ONNX fields (documentation, metadata, producer), still encoded.
     pub encoded: Bytes,
+    /// The same for what a file lists apart: a node's attributes by their names, and a value's
+    /// [tensor](Self::TENSOR) and [entry as an output](Self::OUTPUT).
+    pub inner: Vec<(String, Bytes)>,
+}
+
+impl Notes {
+    pub(crate) const TENSOR: &str = "tensor";
+    /// For an input that is an output too.
+    pub(crate) const OUTPUT: &str = "output";
+
+    pub(crate) fn add(&mut self, name: &str, encoded: Vec<u8>) {
+        if !encoded.is_empty() {
+            self.inner.push((name.to_owned(), encoded.into()));
+        }
+    }
+
+    pub(crate) fn on(&self, name: &str) -> &[u8] {
+        let found = self.inner.iter().find(|(own, _)| own == name);
+        found.map_or(&[], |(_, encoded)| encoded)
+    }
 }
 
 impl Graph {
@@ -170,6 +195,25 @@ impl Graph {
 
     pub(crate) fn function(&self, op: &OpName) -> Option<&Function> {
         self.functions.named(op)
+    }
+
+    /// Whether the main block is the only one.
+    pub(crate) fn is_flat(&self) -> bool {
+        self.functions.is_empty()
+            && self
+                .main
+                .nodes
+                .iter()
+                .flat_map(Node::subgraphs)
+                .next()
+                .is_none()
+    }
+
+    /// The main block, then the body of each function, each with its opset.
+    pub(crate) fn bodies(&self) -> impl Iterator<Item = (&Block, i64)> {
+        let functions = self.functions.iter();
+        let bodies = functions.map(|function| (&function.body, function.opset(self.opset())));
+        [(&self.main, self.opset())].into_iter().chain(bodies)
     }
 
     /// A node's name, or else its first result's.
@@ -213,6 +257,21 @@ impl Function {
 }
 
 impl Block {
+    /// The values that must be there under their own names.
+    pub(crate) fn kept(&self) -> impl Iterator<Item = ValueId> {
+        let cited = self.cited.iter().filter(|id| !self.outputs.contains(id));
+        self.outputs.iter().chain(cited).copied()
+    }
+
+    /// The block itself, then its subgraphs at any depth.
+    pub(crate) fn all_blocks(&self) -> Vec<&Self> {
+        let nested = self.nodes.iter().flat_map(Node::subgraphs);
+        [self]
+            .into_iter()
+            .chain(nested.flat_map(Self::all_blocks))
+            .collect()
+    }
+
     /// Every node, those of subgraphs included.
     pub(crate) fn all_nodes(&self) -> Vec<&Node> {
         let mut nodes = Vec::with_capacity(self.nodes.len());

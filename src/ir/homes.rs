@@ -22,7 +22,7 @@ impl Homes {
             .flat_map(|node| node.subgraphs());
         for block in std::iter::once(root).chain(nested) {
             let operands = block.nodes.iter().flat_map(|node| &node.operands).flatten();
-            for &id in operands.chain(&block.outputs) {
+            for &id in operands.chain(&block.outputs).chain(&block.cited) {
                 if graph[id].constant.is_some() {
                     let home = homes.entry(id).or_insert(block);
                     if !std::ptr::eq(*home, block) {

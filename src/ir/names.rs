@@ -46,6 +46,8 @@ impl<'g> Names<'g> {
         let mut stems = IndexMap::<_, _, FxBuildHasher>::default();
         stems.extend(root.inputs.iter().map(|&id| (id, "input")));
         stems.extend(root.outputs.iter().map(|&id| (id, "output")));
+        let cited = root.all_blocks().into_iter().flat_map(|block| &block.cited);
+        stems.extend(cited.map(|&id| (id, "cited")));
         for node in root.all_nodes() {
             stems.extend(
                 node.results

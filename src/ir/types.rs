@@ -90,6 +90,16 @@ impl Type {
         }
     }
 
+    /// The same type with no tensor's rank or extents.
+    pub(crate) fn without_shape(&self) -> Self {
+        match self {
+            Self::Tensor(dtype, _) => Self::Tensor(*dtype, None),
+            Self::Sequence(item) => Self::Sequence(item.without_shape().into()),
+            Self::Optional(item) => Self::Optional(item.without_shape().into()),
+            other => other.clone(),
+        }
+    }
+
     /// The same type with nameless symbols unknown. They mean nothing outside one optimization.
     pub(crate) fn without_fresh_symbols(&self) -> Self {
         if self

@@ -1,8 +1,8 @@
 //! Convolutions, as matrix products over unfolded windows.
 
-use super::WindowAxis;
-use super::matrix::{self, Product};
+use super::matrix;
 use super::strided::coordinates;
+use super::{Arithmetic, WindowAxis};
 
 /// The sizes of a convolution. A transposed one has the geometry of the convolution that it undoes.
 pub struct Geometry {
@@ -46,7 +46,7 @@ impl Geometry {
 }
 
 /// `[batch, groups * filters, windows]` from an input and `[groups * filters, channels, taps]`.
-pub fn convolve<T: Product>(geometry: &Geometry, input: &[T], weights: &[T]) -> Vec<T> {
+pub fn convolve<T: Arithmetic>(geometry: &Geometry, input: &[T], weights: &[T]) -> Vec<T> {
     let &Geometry {
         batch,
         groups,
@@ -81,7 +81,11 @@ pub fn convolve<T: Product>(geometry: &Geometry, input: &[T], weights: &[T]) -> 
 }
 
 /// The adjoint of [`convolve`]: spreads each element of `input` over its window.
-pub fn convolve_transposed<T: Product>(geometry: &Geometry, input: &[T], weights: &[T]) -> Vec<T> {
+pub fn convolve_transposed<T: Arithmetic>(
+    geometry: &Geometry,
+    input: &[T],
+    weights: &[T],
+) -> Vec<T> {
     let &Geometry {
         batch,
         groups,

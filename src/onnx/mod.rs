@@ -1,6 +1,7 @@
 //! Reading and writing ONNX.
 
 mod declared;
+mod notes;
 mod proto;
 mod read;
 mod spelling;
@@ -10,5 +11,6 @@ mod versions;
 mod write;
 
 pub use declared::with_functions;
+pub use notes::inherited_notes;
 pub use read::{decode, load};
 pub use write::{encode, save};

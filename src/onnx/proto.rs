@@ -65,6 +65,24 @@ pub struct GraphProto {
 }
 
 #[derive(Clone, Message)]
+pub struct TrainingInfoProto {
+    #[prost(message, optional, tag = "2")]
+    pub algorithm: Option<GraphProto>,
+    #[prost(message, repeated, tag = "3")]
+    pub initialization_binding: Vec<StringStringEntryProto>,
+    #[prost(message, repeated, tag = "4")]
+    pub update_binding: Vec<StringStringEntryProto>,
+}
+
+#[derive(Clone, Message)]
+pub struct TensorAnnotation {
+    #[prost(string, tag = "1")]
+    pub tensor_name: String,
+    #[prost(message, repeated, tag = "2")]
+    pub quant_parameter_tensor_names: Vec<StringStringEntryProto>,
+}
+
+#[derive(Clone, Message)]
 pub struct FunctionProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -138,6 +156,8 @@ pub struct AttributeProto {
     pub strings: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = "10")]
     pub tensors: Vec<TensorProto>,
+    #[prost(bytes = "bytes", optional, tag = "13")]
+    pub doc_string: Option<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "14")]
     pub tp: Option<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "15")]

@@ -11,10 +11,10 @@ use rustc_hash::FxHashSet;
 
 use super::proto::{
     AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto,
-    SparseTensorProto, TensorProto, ValueInfoProto, kind,
+    SparseTensorProto, TensorFields, TensorProto, ValueInfoProto, kind,
 };
 use super::tensors::TensorReader;
-use super::{spelling, types};
+use super::{notes, spelling, types};
 use crate::disk;
 use crate::error::{Error, Result, bail, ensure};
 use crate::ir::{
@@ -60,7 +60,7 @@ fn read(bytes: impl Buf, tensors: TensorReader) -> Result<Graph> {
         inputs_have_defaults: version != 3,
     };
     reader.graph.opsets = opsets(take(&mut model.opset_import));
-    reader.graph.main = reader.block(main)?;
+    reader.graph.main = reader.block(main, &model.training_info)?;
     for proto in take(&mut model.functions) {
         let name = proto.name.clone();
         let function = reader.function(proto);
@@ -68,7 +68,7 @@ fn read(bytes: impl Buf, tensors: TensorReader) -> Result<Graph> {
         reader.graph.functions.push(function);
     }
     spelling::unspell(&mut reader.graph);
-    reader.graph.notes = notes(&model);
+    reader.graph.notes = notes::of(&model);
     reader.graph.origin.data = reader.tensors.data_paths();
     Ok(reader.graph)
 }
@@ -109,15 +109,18 @@ impl Reader<'_> {
             };
             names.into_iter().map(info).collect()
         };
-        let mut body = self.block(GraphProto {
-            input: untyped(take(&mut proto.input)),
-            output: untyped(take(&mut proto.output)),
-            node: take(&mut proto.node),
-            value_info: take(&mut proto.value_info),
-            ..GraphProto::default()
-        })?;
+        let mut body = self.block(
+            GraphProto {
+                input: untyped(take(&mut proto.input)),
+                output: untyped(take(&mut proto.output)),
+                node: take(&mut proto.node),
+                value_info: take(&mut proto.value_info),
+                ..GraphProto::default()
+            },
+            &[],
+        )?;
         let opsets = opsets(take(&mut proto.opset_import));
-        body.notes = notes(&proto);
+        body.notes = notes::of(&proto);
         Ok(Function {
             op,
             attributes,
@@ -126,7 +129,7 @@ impl Reader<'_> {
         })
     }
 
-    fn block(&mut self, mut proto: GraphProto) -> Result<Block> {
+    fn block(&mut self, mut proto: GraphProto, training: &[Bytes]) -> Result<Block> {
         self.scopes.enter()?;
         let mut block = Block {
             name: take(&mut proto.name),
@@ -167,7 +170,10 @@ impl Reader<'_> {
         let results: Vec<_> = named.collect::<Result<_>>()?;
         for info in take(&mut proto.value_info) {
             let own = self.scopes.own(&info.name);
-            if let Some(id) = own.filter(|&id| self.graph[id].ty == Type::Unknown) {
+            let is_open = |&id: &ValueId| {
+                self.graph[id].ty == Type::Unknown || self.graph[id].constant.is_some()
+            };
+            if let Some(id) = own.filter(is_open) {
                 self.declare(id, info, false)?;
             }
         }
@@ -184,14 +190,27 @@ impl Reader<'_> {
             self.scopes.find(&output.name).ok_or_else(undefined)
         });
         let outputs = outputs.collect::<Result<_>>()?;
+        let cited = notes::cited_names(&proto, training);
+        block.cited = cited
+            .iter()
+            .filter_map(|name| self.scopes.own(name))
+            .collect();
         self.scopes.leave(&mut self.graph, &mut block, outputs);
         for (&id, output) in block.outputs.iter().zip(take(&mut proto.output)) {
-            let declared = output.ty.is_some() && self.graph[id].constant.is_none();
-            if declared && !inputs.contains(&id) {
+            if inputs.contains(&id) {
+                let rest = ValueInfoProto {
+                    name: String::new(),
+                    ty: None,
+                    ..output
+                };
+                self.graph[id]
+                    .notes
+                    .add(Notes::OUTPUT, rest.encode_to_vec());
+            } else {
                 self.declare(id, output, true)?;
             }
         }
-        block.notes = notes(&proto);
+        block.notes = notes::of(&proto);
         Ok(block)
     }
 
@@ -213,39 +232,38 @@ impl Reader<'_> {
         let name = take(&mut info.name);
         let ty = info.ty.as_ref().map_or(Ok(Type::Unknown), types::read);
         let ty = ty.map_err(|error| error.within(format!("the type of `{name}`")))?;
+        let value = &mut self.graph[id];
+        if info.ty.is_some() && value.constant.is_none() {
+            value.ty = ty;
+        }
         // The notes keep an interface's type where it says more than `ty`, as denotations do.
-        if !interface || types::write(&ty, &|_| true) == info.ty {
+        if !interface || value.constant.is_some() || types::write(&value.ty, &|_| true) == info.ty {
             info.ty = None;
         }
-        self.graph[id].ty = ty;
-        self.graph[id].notes = notes(&info);
+        if info.encoded_len() > 0 {
+            value.notes.encoded = info.encode_to_vec().into();
+        }
         Ok(())
     }
 
     fn initializer(&mut self, proto: TensorProto, inputs: &FxHashSet<ValueId>) -> Result<()> {
         let name = &proto.fields.name;
         let tensor = self.tensors.read(&proto).map_err(in_tensor(name))?;
-        let id = match self.scopes.own(name).filter(|id| inputs.contains(id)) {
-            Some(input) if self.inputs_have_defaults => {
-                self.graph[input].default = Some(tensor);
-                return Ok(());
-            }
-            Some(input) => input,
-            None => self.define(name)?,
-        };
-        self.make_constant(id, tensor);
-        self.graph[id].notes = notes(&ValueInfoProto {
-            doc_string: proto.fields.doc_string,
-            metadata_props: proto.fields.metadata_props,
-            ..ValueInfoProto::default()
-        });
+        let input = self.scopes.own(name).filter(|id| inputs.contains(id));
+        let id = input.map_or_else(|| self.define(name), Ok)?;
+        let notes = tensor_notes(proto.fields.doc_string, proto.fields.metadata_props);
+        self.graph[id].notes.add(Notes::TENSOR, notes);
+        if input.is_some() && self.inputs_have_defaults {
+            self.graph[id].default = Some(tensor);
+        } else {
+            self.make_constant(id, tensor);
+        }
         Ok(())
     }
 
     fn make_constant(&mut self, id: ValueId, tensor: Tensor) {
         let value = &mut self.graph[id];
-        (value.ty, value.notes) = (Type::of(&tensor), Notes::default());
-        value.constant = Some(tensor);
+        (value.ty, value.constant) = (Type::of(&tensor), Some(tensor));
     }
 
     /// `None` for a `Constant`, which becomes a value.
@@ -265,10 +283,12 @@ impl Reader<'_> {
             .map_err(|error| error.within(self.graph.describe(&node)))?;
         if let (Some(tensor), [Some(id)]) = (node.constant(), &node.results[..]) {
             self.make_constant(*id, tensor);
+            let notes = tensor_notes(proto.doc_string, proto.metadata_props);
+            self.graph[*id].notes.add(Notes::TENSOR, notes);
             return Ok(None);
         }
         proto.output.clear();
-        node.notes = notes(&proto);
+        node.notes.encoded = proto.encode_to_vec().into();
         Ok(Some(node))
     }
 
@@ -288,6 +308,11 @@ impl Reader<'_> {
                 !node.attributes.contains_key(&name),
                 "the attribute `{name}` is given twice"
             );
+            let documented = AttributeProto {
+                doc_string: proto.doc_string.take(),
+                ..AttributeProto::default()
+            };
+            node.notes.add(&name, documented.encode_to_vec());
             let attribute = self.attribute(proto);
             let attribute = attribute.map_err(|error| error.within(&name))?;
             node.attributes.insert(name, attribute);
@@ -307,7 +332,9 @@ impl Reader<'_> {
             kind::INTS => Attribute::Ints(proto.ints),
             kind::STRINGS => Attribute::Strings(proto.strings),
             kind::TENSOR => Attribute::Tensor(self.tensors.read(&proto.t.unwrap_or_default())?),
-            kind::GRAPH => Attribute::Graph(Box::new(self.block(*proto.g.unwrap_or_default())?)),
+            kind::GRAPH => {
+                Attribute::Graph(Box::new(self.block(*proto.g.unwrap_or_default(), &[])?))
+            }
             kind::GRAPHS => bail!("a list of graphs is not supported as an attribute"),
             0 => bail!("the attribute has no type"),
             _ => {
@@ -343,11 +370,13 @@ fn in_tensor(name: &str) -> impl Fn(Error) -> Error {
     move |error| error.within(format!("tensor `{name}`"))
 }
 
-/// What is left of a message once the graph has taken its share.
-fn notes(rest: &impl Message) -> Notes {
-    Notes {
-        encoded: rest.encode_to_vec().into(),
-    }
+fn tensor_notes(doc_string: Option<Bytes>, metadata_props: Vec<Bytes>) -> Vec<u8> {
+    let fields = TensorFields {
+        doc_string,
+        metadata_props,
+        ..TensorFields::default()
+    };
+    fields.encode_to_vec()
 }
 
 fn plain_domain(domain: &str) -> &str {

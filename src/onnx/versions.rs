@@ -10,7 +10,10 @@ pub const WITH_SPARSE_INITIALIZERS: i64 = 6;
 pub const WITH_FUNCTIONS: i64 = 8;
 pub const WITH_ATTRIBUTE_DEFAULTS: i64 = 9;
 pub const WITH_OVERLOADS: i64 = 10;
+pub const WITH_TYPES_IN_FUNCTIONS: i64 = 10;
 
+/// The first opset whose `Constant` holds anything but floats.
+pub const OPSET_WITH_ALL_CONSTANTS: i64 = 9;
 /// The first opset whose `Constant` takes a sparse tensor.
 pub const OPSET_WITH_SPARSE_CONSTANTS: i64 = 11;
 

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 use rustc_hash::FxHashSet;
@@ -19,14 +19,17 @@ use crate::disk::{self, Stream};
 use crate::error::{Result, ensure};
 use crate::ir::{
     Attribute, Block, DType, Dim, Function, Graph, Homes, Names, Namespace, Node, Notes, Tensor,
-    ValueId,
+    Type, ValueId,
 };
+use crate::ops;
 
 /// The most that Protocol Buffers can read.
 const LARGEST_MESSAGE: usize = i32::MAX as usize;
 
 /// Smaller tensors stay in the model, where shape inference can read them.
 const SMALLEST_EXTERNAL: usize = 1024;
+/// So do lists of integers up to this size, which may be shapes, axes or the sizes of a split.
+const LONGEST_LIST_BYTES: usize = 1 << 20;
 
 /// Writes a model, with a data file if it was read with one or is too large to go without.
 pub fn save(graph: &Graph, path: &Path) -> Result<()> {
@@ -95,7 +98,7 @@ fn write(graph: &Graph, data_name: Option<&str>) -> (Stream, Stream) {
         for (domain, &version) in &own {
             imports.entry(domain.clone()).or_insert(version);
         }
-        let mut writer = Writer::new(graph, &function.body, true, &mut output);
+        let mut writer = Writer::new(graph, Some(function), &mut output);
         nest(
             &mut parts,
             field::MODEL_FUNCTION,
@@ -103,7 +106,7 @@ fn write(graph: &Graph, data_name: Option<&str>) -> (Stream, Stream) {
         );
     }
     // The graph comes last, so that no truncated file is a valid model.
-    let encoded = Writer::new(graph, main, false, &mut output).block(main, Role::Main);
+    let encoded = Writer::new(graph, None, &mut output).block(main, Role::Main);
     nest(&mut parts, field::MODEL_GRAPH, encoded);
 
     header.ir_version = output.ir_version;
@@ -125,12 +128,16 @@ impl Output<'_> {
         self.ir_version = self.ir_version.max(ir_version);
     }
 
-    fn tensor(&mut self, name: &str, tensor: &Tensor, notes: &Notes) -> Stream {
+    fn tensor(&mut self, name: &str, tensor: &Tensor, notes: &[u8]) -> Stream {
         self.require(versions::for_dtype(tensor.dtype()));
         let (mut header, size) = (tensors::header(name, tensor), tensor.bytes().len());
-        let info = noted_info(notes);
-        (header.doc_string, header.metadata_props) = (info.doc_string, info.metadata_props);
-        if let Some(location) = self.data_name.filter(|_| size >= SMALLEST_EXTERNAL) {
+        let is_list = matches!(tensor.dtype(), DType::I64 | DType::I32)
+            && tensor.rank() <= 1
+            && size <= LONGEST_LIST_BYTES;
+        if let Some(location) = self
+            .data_name
+            .filter(|_| size >= SMALLEST_EXTERNAL && !is_list)
+        {
             // Runtimes map large tensors, and Windows maps only at multiples of 64 KiB.
             let alignment = if size >= 1 << 20 { 1 << 16 } else { 64 };
             let offset = self.data.size().next_multiple_of(alignment);
@@ -148,7 +155,7 @@ impl Output<'_> {
                 entry("length", size.to_string()),
             ];
         }
-        let mut encoded = Stream::from(header.encode_to_vec());
+        let mut encoded = start(&header, notes);
         if !header.external && tensor.dtype() != DType::String {
             announce(&mut encoded, field::TENSOR_RAW_DATA, size);
             encoded.push_tensor(tensor);
@@ -171,6 +178,7 @@ enum Role {
 struct Writer<'g, 'o, 'a> {
     graph: &'g Graph,
     in_function: bool,
+    opset: i64,
     homes: Homes,
     names: Names<'g>,
     node_names: Namespace<'g>,
@@ -180,12 +188,14 @@ struct Writer<'g, 'o, 'a> {
 }
 
 impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
-    fn new(graph: &'g Graph, root: &Block, in_function: bool, output: &'o mut Output<'a>) -> Self {
+    fn new(graph: &'g Graph, function: Option<&Function>, output: &'o mut Output<'a>) -> Self {
+        let root = function.map_or(&graph.main, |function| &function.body);
         let homes = Homes::new(graph, root);
         let shapes = root.inputs.iter().filter_map(|&id| graph[id].ty.shape());
         Self {
             graph,
-            in_function,
+            in_function: function.is_some(),
+            opset: function.map_or(graph.opset(), |function| function.opset(graph.opset())),
             names: Names::new(graph, root, homes.all()),
             homes,
             node_names: Namespace::default(),
@@ -214,6 +224,15 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             opset_import: versions::encode(imports),
             ..FunctionProto::default()
         };
+        if self.output.ir_version >= versions::WITH_TYPES_IN_FUNCTIONS {
+            let interface = body.inputs.iter().chain(&body.outputs).copied();
+            let interface: IndexSet<_> = interface.collect();
+            let infos = interface
+                .into_iter()
+                .map(|id| self.value_info(id, true, true));
+            header.value_info = infos.filter(|info| info.ty.is_some()).collect();
+            header.value_info.extend(self.inner_infos(body, true));
+        }
         for (name, default) in &function.attributes {
             match default {
                 Some(default) => {
@@ -227,7 +246,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
                 None => header.attribute.push(name.clone()),
             }
         }
-        let mut encoded = start(&header, &body.notes);
+        let mut encoded = start(&header, &body.notes.encoded);
         encoded.append(parts);
         encoded
     }
@@ -247,36 +266,58 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         for &id in &block.inputs {
             header.input.push(self.value_info(id, is_main, true));
             if let Some(default) = &graph[id].default {
-                self.initializer(id, default, &Notes::default(), &mut encoded);
+                self.initializer(id, default, &mut encoded);
             }
         }
         for (&id, name) in block.outputs.iter().zip(outputs) {
-            header.output.push(ValueInfoProto {
+            let mut info = ValueInfoProto {
                 name,
                 ..self.value_info(id, is_main, true)
-            });
-        }
-        let outputs: FxHashSet<_> = block.outputs.iter().collect();
-        for node in &block.nodes {
-            for &id in node
-                .results
-                .iter()
-                .flatten()
-                .filter(|id| !outputs.contains(id))
-            {
-                // A runtime infers a standard operator's dynamic extents by itself. Names given to
-                // them are promises, on which it would share buffers and choose other kernels.
-                let info = self.value_info(id, false, !node.op.domain.is_empty());
-                header.value_info.extend(info.ty.is_some().then_some(info));
+            };
+            if block.inputs.contains(&id) {
+                let own =
+                    ValueInfoProto::decode(graph[id].notes.on(Notes::OUTPUT)).unwrap_or_default();
+                (info.doc_string, info.metadata_props) = (own.doc_string, own.metadata_props);
             }
+            header.output.push(info);
         }
+        header.value_info = self.inner_infos(block, false);
         for node in &block.nodes {
             header
                 .sparse_initializer
                 .extend(self.as_sparse_initializer(node));
         }
-        encoded.append(start(&header, &block.notes));
+        encoded.append(start(&header, &block.notes.encoded));
         encoded
+    }
+
+    /// The entries for a block's typed results other than its outputs, and for documented constants.
+    fn inner_infos(&mut self, block: &'g Block, has_symbols: bool) -> Vec<ValueInfoProto> {
+        // A runtime infers a standard operator's dynamic extents by itself. Names given to them
+        // are promises, on which it would share buffers and choose other kernels.
+        let results = block.nodes.iter().flat_map(|node| {
+            let has_symbols = has_symbols || !node.op.domain.is_empty();
+            node.results
+                .iter()
+                .flatten()
+                .map(move |&id| (id, has_symbols))
+        });
+        let (graph, outputs) = (self.graph, FxHashSet::from_iter(&block.outputs));
+        let is_documented = |id: ValueId| !graph[id].notes.encoded.is_empty();
+        let constants = self
+            .homes
+            .of(block)
+            .into_iter()
+            .filter(|&id| is_documented(id));
+        let values = results.chain(constants.map(|id| (id, false)));
+        let info = |(id, has_symbols)| {
+            let info = self.value_info(id, false, has_symbols);
+            (info.ty.is_some() || is_documented(id)).then_some(info)
+        };
+        values
+            .filter(|(id, _)| !outputs.contains(id))
+            .filter_map(info)
+            .collect()
     }
 
     /// Writes a block's constants and nodes, and gives the names of its outputs.
@@ -291,10 +332,12 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
                 continue;
             };
             if self.in_function {
-                let name = self.names[id].to_owned();
-                nest(out, node_field, self.constant_node(name, tensor));
+                let (name, notes) = (self.names[id].to_owned(), graph[id].notes.on(Notes::TENSOR));
+                for node in self.constant_nodes(name, tensor, notes) {
+                    nest(out, node_field, node);
+                }
             } else {
-                self.initializer(id, tensor, &graph[id].notes, out);
+                self.initializer(id, tensor, out);
             }
         }
         for node in &block.nodes {
@@ -306,6 +349,8 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         // An output must be defined by its own block, and as a rule by one of its nodes.
         let own: FxHashSet<_> = constants.into_iter().collect();
         let inputs: FxHashSet<_> = block.inputs.iter().collect();
+        let opset = self.opset;
+        let can_copy = |ty: &Type| *ty == Type::Unknown || ops::can_copy(ty, opset);
         let name_of_output = |(position, &id): (usize, &ValueId)| {
             let name = self.names[id].to_owned();
             let outer = graph[id].constant.as_ref().filter(|_| !own.contains(&id));
@@ -313,17 +358,22 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             let passed_on = match role {
                 Role::Main => false,
                 Role::LoopBody if block.inputs.get(position + 1) == Some(&id) => false,
-                _ => inputs.contains(&id),
+                _ => inputs.contains(&id) && can_copy(&graph[id].ty),
             };
             if outer.is_none() && !passed_on {
                 return name;
             }
             let copy = self.names.unused.invent(&name);
-            let node = match outer.filter(|tensor| tensor.bytes().len() < SMALLEST_EXTERNAL) {
-                Some(tensor) => self.constant_node(copy.clone(), tensor),
-                None => plain_node("Identity", vec![name], copy.clone()),
+            let is_inlined = |tensor: &&Tensor| {
+                tensor.bytes().len() < SMALLEST_EXTERNAL || !can_copy(&graph[id].ty)
             };
-            nest(out, node_field, node);
+            let nodes = match outer.filter(is_inlined) {
+                Some(tensor) => self.constant_nodes(copy.clone(), tensor, &[]),
+                None => vec![self.plain_node("Identity", vec![name], copy.clone())],
+            };
+            nodes
+                .into_iter()
+                .for_each(|node| nest(out, node_field, node));
             copy
         };
         block
@@ -334,17 +384,45 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             .collect()
     }
 
-    fn initializer(&mut self, id: ValueId, tensor: &Tensor, notes: &Notes, out: &mut Stream) {
+    fn initializer(&mut self, id: ValueId, tensor: &Tensor, out: &mut Stream) {
         self.output.require(versions::WITH_CONSTANT_INITIALIZERS);
+        let notes = self.graph[id].notes.on(Notes::TENSOR);
         let encoded = self.output.tensor(&self.names[id], tensor, notes);
         nest(out, field::GRAPH_INITIALIZER, encoded);
     }
 
-    fn constant_node(&mut self, name: String, tensor: &Tensor) -> Stream {
-        let mut node = plain_node("Constant", Vec::new(), name);
-        let value = self.tensor_attribute("value", tensor);
+    /// A `Constant` node. Where that holds only floats, any other type is cast from doubles.
+    fn constant_nodes(&mut self, name: String, tensor: &Tensor, notes: &[u8]) -> Vec<Stream> {
+        let is_old = self.opset < versions::OPSET_WITH_ALL_CONSTANTS && !tensor.dtype().is_float();
+        if let Some(Ok(doubles)) = is_old.then(|| ops::cast(tensor, DType::F64)) {
+            let source = self.names.unused.invent(&name);
+            let mut nodes = self.constant_nodes(source.clone(), &doubles, notes);
+            let mut cast = self.plain_node("Cast", vec![source], name);
+            let to = AttributeProto {
+                name: "to".into(),
+                kind: kind::INT,
+                i: Some(tensor.dtype().code()),
+                ..AttributeProto::default()
+            };
+            nest(&mut cast, field::NODE_ATTRIBUTE, to.encode_to_vec().into());
+            nodes.push(cast);
+            return nodes;
+        }
+        let mut node = self.plain_node("Constant", Vec::new(), name);
+        let value = self.tensor_attribute("value", tensor, notes);
         nest(&mut node, field::NODE_ATTRIBUTE, value);
-        node
+        vec![node]
+    }
+
+    fn plain_node(&mut self, op: &str, input: Vec<String>, output: String) -> Stream {
+        let node = NodeProto {
+            name: self.node_names.invent(&format!("{op}_{output}")),
+            op_type: op.into(),
+            input,
+            output: vec![output],
+            ..NodeProto::default()
+        };
+        node.encode_to_vec().into()
     }
 
     /// A sparse `Constant` in the only form that old opsets have for it.
@@ -380,6 +458,12 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
 
     fn node(&mut self, node: &'g Node) -> Stream {
         let name = match node.name.as_str() {
+            "" if let (Some(_), Some(&result)) =
+                (&node.stated, node.results.iter().flatten().next()) =>
+            {
+                self.node_names
+                    .invent(&format!("{}_{}", node.op.name, &self.names[result]))
+            }
             name if name.is_empty() || self.node_names.claim(name) => name.to_owned(),
             name => self.node_names.invent(name),
         };
@@ -393,18 +477,16 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             output: node.results.iter().map(name_of).collect(),
             ..NodeProto::default()
         };
-        let mut encoded = start(&header, &node.notes);
+        let mut encoded = start(&header, &node.notes.encoded);
         let role = if node.op.is("Loop") {
             Role::LoopBody
         } else {
             Role::Subgraph
         };
         for (name, attribute) in &node.attributes {
-            nest(
-                &mut encoded,
-                field::NODE_ATTRIBUTE,
-                self.attribute(name, attribute, role),
-            );
+            let mut attribute = self.attribute(name, attribute, role);
+            attribute.tail().extend(node.notes.on(name));
+            nest(&mut encoded, field::NODE_ATTRIBUTE, attribute);
         }
         encoded
     }
@@ -424,7 +506,7 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
             Attribute::Reference(to, kind) => {
                 (proto.kind, proto.ref_attr_name) = (*kind, to.clone())
             }
-            Attribute::Tensor(tensor) => return self.tensor_attribute(name, tensor),
+            Attribute::Tensor(tensor) => return self.tensor_attribute(name, tensor, &[]),
             Attribute::Graph(block) => {
                 proto.kind = kind::GRAPH;
                 let mut encoded = Stream::from(proto.encode_to_vec());
@@ -440,38 +522,26 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         proto.encode_to_vec().into()
     }
 
-    fn tensor_attribute(&mut self, name: &str, tensor: &Tensor) -> Stream {
+    fn tensor_attribute(&mut self, name: &str, tensor: &Tensor, notes: &[u8]) -> Stream {
         let header = AttributeProto {
             name: name.into(),
             kind: kind::TENSOR,
             ..AttributeProto::default()
         };
         let mut encoded = Stream::from(header.encode_to_vec());
-        let tensor = self.output.tensor("", tensor, &Notes::default());
+        let tensor = self.output.tensor("", tensor, notes);
         nest(&mut encoded, field::ATTRIBUTE_TENSOR, tensor);
         encoded
     }
 }
 
-fn plain_node(op: &str, input: Vec<String>, output: String) -> Stream {
-    let (op_type, output) = (op.into(), vec![output]);
-    let node = NodeProto {
-        op_type,
-        input,
-        output,
-        ..NodeProto::default()
-    };
-    node.encode_to_vec().into()
-}
-
-/// A value's notes are one kind of message whether or not it is constant, since folding changes that.
 fn noted_info(notes: &Notes) -> ValueInfoProto {
     ValueInfoProto::decode(notes.encoded.clone()).unwrap_or_default()
 }
 
-fn start(header: &impl Message, notes: &Notes) -> Stream {
+fn start(header: &impl Message, notes: &[u8]) -> Stream {
     let mut bytes = header.encode_to_vec();
-    bytes.extend_from_slice(&notes.encoded);
+    bytes.extend_from_slice(notes);
     bytes.into()
 }
 

@@ -3,6 +3,7 @@
 use super::Fact;
 use super::call::{Attempt, Call, OrUnknown};
 use super::numbers::Wide;
+use super::sensitivity::{Care, Infinities, Noise};
 use crate::ir::{DType, Dim, Tensor};
 use crate::kernels::pooling::tuned::Processor;
 
@@ -70,6 +71,26 @@ pub(super) struct Definition {
     pub is_portable: fn(&Call<Fact>) -> bool,
     /// Fills or restates the slots that the call's opset needs in order to store it.
     pub complete: Option<Restate>,
+    /// Restates a normal form in the way that exporters write the call.
+    pub as_exported: Option<Restate>,
+    /// The slots that exporters leave out while they hold their defaults.
+    pub tacit: &'static [&'static str],
+    /// Whether the call may give way to its value, if its operands are constants.
+    pub may_fold: fn(&Call<Fact>) -> bool,
+    /// Whether each weight needs a call of its own, even one that equals another's.
+    pub marks_weights: bool,
+    /// Whether every runtime insists on the rank that its other slots decide.
+    pub has_strict_rank: bool,
+    /// Whether a runtime refuses to load the call, although its results have types.
+    pub is_refused: fn(&Call<Fact>) -> bool,
+    /// Whether ONNX's own inference may give the results other extents than runtimes do.
+    pub is_disputed: fn(&Call<Fact>) -> bool,
+    /// What the operand in a slot must keep, since the operator has a step or a pole there.
+    pub needs: fn(&Call<Fact>, usize) -> Care,
+    /// The part of its results' care that its operands need too.
+    pub passes: fn(&Call<Fact>) -> Care,
+    pub noise: Noise,
+    pub infinities: Infinities,
 }
 
 impl Definition {
@@ -91,6 +112,17 @@ impl Definition {
             is_random: |_| false,
             is_portable: |_| true,
             complete: None,
+            as_exported: None,
+            tacit: &[],
+            may_fold: |_| true,
+            marks_weights: false,
+            has_strict_rank: false,
+            is_refused: |_| false,
+            is_disputed: |_| false,
+            needs: |_, _| Care::NONE,
+            passes: |_| Care::ALL,
+            noise: Noise::Lost,
+            infinities: Infinities::Passed,
         }
     }
 
@@ -107,6 +139,7 @@ impl Definition {
         Self {
             symbolic: Symbolic::Moved,
             work: Work::PerResult(0.0),
+            noise: Noise::Kept,
             ..Self::new(name, shapes, kernel)
         }
     }
@@ -179,6 +212,93 @@ impl Definition {
 
     pub const fn complete(mut self, complete: Restate) -> Self {
         self.complete = Some(complete);
+        self
+    }
+
+    pub const fn exported(mut self, as_exported: Restate) -> Self {
+        self.as_exported = Some(as_exported);
+        self
+    }
+
+    pub const fn tacit(mut self, slots: &'static [&'static str]) -> Self {
+        self.tacit = slots;
+        self
+    }
+
+    pub const fn folds_if(mut self, may_fold: fn(&Call<Fact>) -> bool) -> Self {
+        self.may_fold = may_fold;
+        self
+    }
+
+    pub const fn marks_weights(mut self) -> Self {
+        self.marks_weights = true;
+        self
+    }
+
+    pub const fn strict_rank(mut self) -> Self {
+        self.has_strict_rank = true;
+        self
+    }
+
+    pub const fn refused_if(mut self, is_refused: fn(&Call<Fact>) -> bool) -> Self {
+        self.is_refused = is_refused;
+        self
+    }
+
+    pub const fn disputed_if(mut self, is_disputed: fn(&Call<Fact>) -> bool) -> Self {
+        self.is_disputed = is_disputed;
+        self
+    }
+
+    pub const fn needs(mut self, needs: fn(&Call<Fact>, usize) -> Care) -> Self {
+        self.needs = needs;
+        self
+    }
+
+    /// Its results can jump when any operand changes by a rounding, and may be exact.
+    pub const fn step(self) -> Self {
+        self.needs(|_, _| Care::STEP).noise(Noise::Lost)
+    }
+
+    /// It is infinitely steep somewhere.
+    pub const fn pole(self) -> Self {
+        self.needs(|_, _| Care::POLE)
+    }
+
+    pub const fn passes(mut self, passes: fn(&Call<Fact>) -> Care) -> Self {
+        self.passes = passes;
+        self
+    }
+
+    /// An operand that is nearly zero is no reason for a result to be, so a later pole is safe.
+    pub const fn blurs(self) -> Self {
+        self.passes(|_| Care::STEP)
+    }
+
+    pub const fn noise(mut self, noise: Noise) -> Self {
+        self.noise = noise;
+        self
+    }
+
+    /// Each result is a statistic of many elements of the first operand.
+    pub const fn averages(self) -> Self {
+        self.noise(Noise::Kept).blurs()
+    }
+
+    /// Each result is a sum of products of the first two operands.
+    pub const fn sums(self) -> Self {
+        self.noise(Noise::Summed).blurs()
+    }
+
+    /// Its results have bounds, which they can reach exactly.
+    pub const fn saturates(mut self) -> Self {
+        self.infinities = Infinities::Stopped;
+        self.noise(Noise::Lost)
+    }
+
+    /// It turns moderate numbers into infinities.
+    pub const fn overflows(mut self) -> Self {
+        self.infinities = Infinities::Made;
         self
     }
 }

@@ -6,6 +6,10 @@ use crate::ir::{DType, Dim, Tensor, Type};
 
 /// The most elements that a symbolic value has.
 const LARGEST_SYMBOLIC: usize = 64;
+/// Arithmetic on `i32` is taken not to wrap if it does not for extents up to this.
+const EXTENT_IN_32_BITS: i128 = 1 << 24;
+/// The same for `i64`, which must hold the product of all the extents of a tensor.
+const EXTENT_IN_LONG_PRODUCTS: i128 = 1 << 10;
 
 /// A value's type and, as far as they are known, its elements.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -41,16 +45,18 @@ impl Fact {
 
     /// A tensor with these elements: a constant if all are numbers.
     ///
-    /// An element that may wrap round becomes unknown. Extents are taken to fit in 32 bits.
+    /// An element that may wrap round becomes unknown.
     pub fn symbolic(dtype: DType, shape: &[usize], mut elements: Vec<Dim>) -> Self {
         let (least, greatest) = dtype.integer_range().unwrap_or((0, 1));
         for element in &mut elements {
-            let (low, high) = element.bounds();
-            let fits = match dtype {
-                DType::I64 | DType::I32 => low <= greatest && high >= least,
-                _ => low >= least && high <= greatest,
+            let (low, high) = match dtype {
+                DType::I64 => element.bounds_up_to(EXTENT_IN_LONG_PRODUCTS),
+                DType::I32 => element.bounds_up_to(EXTENT_IN_32_BITS),
+                _ => element.bounds(),
             };
-            if !fits {
+            // Nothing is known of a quotient whose divisor may be negative, but it is no larger.
+            let is_open = (low, high) == (i128::MIN, i128::MAX) && dtype == DType::I64;
+            if !is_open && (low < least || high > greatest) {
                 *element = Dim::UNKNOWN;
             }
         }

@@ -1,8 +1,11 @@
 //! Inference over a whole graph, its subgraphs and its calls of local functions.
 
-use super::{Fact, Op, Registry, bind, infer};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::call::resolve_axis;
+use super::{Call, Fact, Op, Registry, bind, infer, is_refused};
 use crate::error::{Error, Result};
-use crate::ir::{Attribute, Block, DType, Dim, Function, Graph, Node, Type, ValueId};
+use crate::ir::{Attribute, Block, DType, Dim, Function, Graph, Node, Type, Value, ValueId};
 
 /// How deep subgraphs and calls of functions are followed.
 pub const DEEPEST_NESTING: usize = 64;
@@ -17,6 +20,41 @@ pub struct Inference {
     ///
     /// A node of a subgraph is never listed: its branch may be one that these shapes never take.
     pub failures: Vec<(usize, Error)>,
+    /// The results of the nodes that would fail if the subgraph that holds or calls them ran.
+    pub doomed: FxHashSet<ValueId>,
+    /// For the values inside functions, the types on which all calls agree.
+    in_calls: FxHashMap<ValueId, Type>,
+}
+
+impl Inference {
+    /// The facts with what the calls of a function show in place of what it declares, which may be stale.
+    pub fn proven(mut self) -> Vec<Fact> {
+        for (value, ty) in self.in_calls {
+            self.facts[value.index()] = Fact::of(ty);
+        }
+        self.facts
+    }
+}
+
+/// What each value of the graph says of itself.
+pub fn declared_facts(graph: &Graph) -> Vec<Fact> {
+    graph.values.iter().map(declared).collect()
+}
+
+fn declared(value: &Value) -> Fact {
+    match &value.constant {
+        Some(tensor) => Fact::constant(tensor.clone()),
+        None => Fact::of(value.ty.clone()),
+    }
+}
+
+/// The inputs and results in a block, those of its subgraphs included.
+fn defined(body: &Block) -> Vec<ValueId> {
+    let nodes = body.all_nodes();
+    let subgraphs = nodes.iter().flat_map(|node| node.subgraphs());
+    let inputs = subgraphs.chain([body]).flat_map(|block| &block.inputs);
+    let results = nodes.iter().flat_map(|node| node.results.iter().flatten());
+    inputs.chain(results).copied().collect()
 }
 
 /// Infers the type and, where it is small, the symbolic value of everything in a graph.
@@ -33,35 +71,27 @@ pub fn infer_values_with<'a>(
     registry: &'a Registry,
     prepare: Prepare<'a>,
 ) -> Inference {
-    let declared = |value: &crate::ir::Value| match &value.constant {
-        Some(tensor) => Fact::constant(tensor.clone()),
-        None => Fact::of(value.ty.clone()),
-    };
-    let mut walker = Walker {
-        graph,
-        registry,
-        prepare,
-        facts: graph.values.iter().map(declared).collect(),
-        depth: 0,
-        budget: REVISIT_BUDGET,
-    };
+    let mut walker = Walker::new(graph, registry, prepare, declared_facts(graph));
     let mut failures = Vec::new();
     for (position, node) in graph.main.nodes.iter().enumerate() {
         if let Err(error) = walker.node(node, graph.opset()) {
             failures.push((position, error.within(graph.describe(node))));
         }
     }
-    for body in graph.functions.iter().map(|function| &function.body) {
-        let nodes = body.all_nodes();
-        let subgraphs = nodes.iter().flat_map(|node| node.subgraphs());
-        let inputs = subgraphs.chain([body]).flat_map(|block| &block.inputs);
-        for &id in inputs.chain(nodes.iter().flat_map(|node| node.results.iter().flatten())) {
+    for function in graph.functions.iter() {
+        for id in defined(&function.body) {
             walker.facts[id.index()] = declared(&graph[id]);
+            // Without a budget, some calls were not followed.
+            if walker.budget == 0 || !walker.in_calls.contains_key(&id) {
+                walker.in_calls.insert(id, graph[id].ty.without_shape());
+            }
         }
     }
     Inference {
         facts: walker.facts,
         failures,
+        doomed: walker.doomed,
+        in_calls: walker.in_calls,
     }
 }
 
@@ -72,14 +102,8 @@ pub fn infer_nodes<'n>(
     nodes: &'n [Node],
     facts: &mut Vec<Fact>,
 ) -> Option<&'n Node> {
-    let mut walker = Walker {
-        graph,
-        registry,
-        prepare: &mut |_, _, _| {},
-        facts: std::mem::take(facts),
-        depth: 0,
-        budget: REVISIT_BUDGET,
-    };
+    let prepare = &mut |_: &Node, _: Option<&Op>, _: &mut [Fact]| {};
+    let mut walker = Walker::new(graph, registry, prepare, std::mem::take(facts));
     let failed: Vec<_> = nodes
         .iter()
         .filter(|node| walker.node(node, graph.opset()).is_err())
@@ -129,9 +153,42 @@ struct Walker<'a> {
     facts: Vec<Fact>,
     depth: usize,
     budget: usize,
+    /// How many subgraphs lie around the current node.
+    subgraphs: usize,
+    /// How often a node inside a subgraph has failed.
+    dooms: usize,
+    doomed: FxHashSet<ValueId>,
+    in_calls: FxHashMap<ValueId, Type>,
 }
 
-impl Walker<'_> {
+impl<'a> Walker<'a> {
+    fn new(
+        graph: &'a Graph,
+        registry: &'a Registry,
+        prepare: Prepare<'a>,
+        facts: Vec<Fact>,
+    ) -> Self {
+        Self {
+            graph,
+            registry,
+            prepare,
+            facts,
+            depth: 0,
+            budget: REVISIT_BUDGET,
+            subgraphs: 0,
+            dooms: 0,
+            doomed: FxHashSet::default(),
+            in_calls: FxHashMap::default(),
+        }
+    }
+
+    fn doom(&mut self, node: &Node) {
+        if self.subgraphs > 0 {
+            self.dooms += 1;
+            self.doomed.extend(node.results.iter().flatten());
+        }
+    }
+
     fn fact(&self, id: Option<ValueId>) -> Fact {
         id.map(|id| self.facts[id.index()].clone())
             .unwrap_or_default()
@@ -151,63 +208,84 @@ impl Walker<'_> {
     }
 
     fn results(&mut self, node: &Node, opset: i64) -> Result<Vec<Fact>> {
-        let operands = |walker: &Self| node.operands.iter().map(|&id| walker.fact(id)).collect();
         let op = self.registry.get(&node.op, opset);
         (self.prepare)(node, op.as_ref(), &mut self.facts);
         let Some(op) = op else {
-            let Some(function) = self.graph.function(&node.op) else {
-                return Ok(Vec::new());
-            };
-            let opset = function.opsets.get("").copied().unwrap_or(opset);
-            return Ok(self.block(&instantiate(function, node), operands(self), opset));
+            let function = self.graph.function(&node.op);
+            return Ok(function.map_or(Vec::new(), |function| self.called(function, node, opset)));
         };
         let call = bind(&op, opset, node, |id| self.fact(Some(id)), Fact::constant)?;
+        if node.subgraphs().next().is_some() {
+            self.subgraphs += 1;
+            let results = self.controlled(node, &call);
+            self.subgraphs -= 1;
+            return Ok(results);
+        }
+        let inferred = infer(&call);
+        if self.subgraphs > 0 && (inferred.is_err() || is_refused(&call)) {
+            self.doom(node);
+        }
+        let mut facts = inferred?;
+        if !op.can_infer() {
+            let declared = |id: &Option<ValueId>| id.map(|id| &self.graph[id].ty);
+            for (fact, ty) in facts.iter_mut().zip(node.results.iter().map(declared)) {
+                fact.ty = ty
+                    .filter(|ty| ty.rank().is_some())
+                    .unwrap_or(&fact.ty)
+                    .clone();
+            }
+        }
+        Ok(facts)
+    }
+
+    fn called(&mut self, function: &Function, node: &Node, opset: i64) -> Vec<Fact> {
+        let operands = node.operands.iter().map(|&id| self.fact(id)).collect();
+        let (body, dooms) = (instantiate(function, node), self.dooms);
+        let results = self.block(&body, operands, function.opset(opset));
+        if self.dooms > dooms {
+            self.doom(node);
+        }
+        if self.budget > 0 {
+            for id in defined(&body) {
+                let ty = &self.facts[id.index()].ty;
+                let shared = self.in_calls.entry(id).or_insert_with(|| ty.clone());
+                *shared = shared.either(ty);
+            }
+        }
+        results
+    }
+
+    /// The results of an operator with subgraphs, whose inputs may declare stale shapes.
+    fn controlled(&mut self, node: &Node, call: &Call<Fact>) -> Vec<Fact> {
         let subgraph = |name| match node.attributes.get(name) {
             Some(Attribute::Graph(block)) => Some(&**block),
             _ => None,
         };
-        Ok(
-            match (
-                subgraph("then_branch"),
-                subgraph("else_branch"),
-                subgraph("body"),
-            ) {
-                (Some(then), Some(otherwise), _) => {
-                    let branches =
-                        [then, otherwise].map(|branch| self.block(branch, Vec::new(), opset));
-                    let [then, otherwise] = branches;
-                    match call.flag(0) {
-                        Ok(true) => then,
-                        Ok(false) => otherwise,
-                        Err(_) => (then.iter().zip(&otherwise))
-                            .map(|(a, b)| Fact::of(a.ty.either(&b.ty)))
-                            .collect(),
-                    }
+        match ["then_branch", "else_branch", "body"].map(subgraph) {
+            [Some(then), Some(otherwise), _] => {
+                let [then, otherwise] =
+                    [then, otherwise].map(|branch| self.block(branch, Vec::new(), call.opset));
+                match call.flag(0) {
+                    Ok(true) => then,
+                    Ok(false) => otherwise,
+                    Err(_) => (then.iter().zip(&otherwise))
+                        .map(|(a, b)| Fact::of(a.ty.either(&b.ty)))
+                        .collect(),
                 }
-                (.., Some(body)) if node.op.is("Loop") => self.looped(body, call.all(2), opset),
-                (.., Some(body)) => {
-                    // The body of a scan is inferred from the types that it declares.
-                    let inputs = body
-                        .inputs
-                        .iter()
-                        .map(|&id| Fact::of(self.graph[id].ty.clone()));
-                    self.block(body, inputs.collect(), opset);
-                    Vec::new()
-                }
-                _ if op.can_infer() => infer(&call)?,
-                _ => {
-                    let declared = |id: &Option<ValueId>| id.map(|id| &self.graph[id].ty);
-                    let mut facts = infer(&call)?;
-                    for (fact, ty) in facts.iter_mut().zip(node.results.iter().map(declared)) {
-                        fact.ty = ty
-                            .filter(|ty| ty.rank().is_some())
-                            .unwrap_or(&fact.ty)
-                            .clone();
-                    }
-                    facts
-                }
-            },
-        )
+            }
+            [.., Some(body)] if node.op.is("Loop") => self.looped(body, call.all(2), call.opset),
+            [.., Some(body)] => {
+                let given = scanned(call).unwrap_or_default();
+                let input = |(position, &id): (usize, &ValueId)| {
+                    let known = given.get(position).filter(|ty| **ty != Type::Unknown);
+                    Fact::of(known.map_or(self.graph[id].ty.without_shape(), Type::clone))
+                };
+                let inputs = body.inputs.iter().enumerate().map(input).collect();
+                self.block(body, inputs, call.opset);
+                Vec::new()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Infers a nested block from its inputs, and gives its outputs.
@@ -272,4 +350,20 @@ impl Walker<'_> {
             carried = widened;
         }
     }
+}
+
+/// What the body of a `Scan` is given: the states, which keep their shapes, then one slice of each input.
+fn scanned(call: &Call<Fact>) -> Option<Vec<Type>> {
+    let count = usize::try_from(call.int("num_scan_inputs").ok()?).ok()?;
+    let operands = call.all(0);
+    let (states, inputs) = operands.split_at(operands.len().checked_sub(count)?);
+    let axes = call.ints_or("scan_input_axes", vec![0; count]).ok()?;
+    let slice = |(input, axis): (&Fact, i64)| match &input.ty {
+        Type::Tensor(dtype, Some(shape)) if let Ok(axis) = resolve_axis(axis, shape.len()) => {
+            Type::tensor(*dtype, [&shape[..axis], &shape[axis + 1..]].concat())
+        }
+        other => other.without_shape(),
+    };
+    let states = states.iter().map(|state| state.ty.clone());
+    Some(states.chain(inputs.iter().zip(axes).map(slice)).collect())
 }

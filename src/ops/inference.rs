@@ -26,6 +26,16 @@ pub fn infer(call: &Call<Fact>) -> Result<Vec<Fact>> {
     Ok(results)
 }
 
+/// Whether a runtime refuses to load the call, although [`infer`] accepts it.
+pub fn is_refused(call: &Call<Fact>) -> bool {
+    (call.op.definition().is_refused)(call)
+}
+
+/// Whether ONNX's own inference may give the results other extents than [`infer`] and runtimes do.
+pub fn is_disputed(call: &Call<Fact>) -> bool {
+    (call.op.definition().is_disputed)(call)
+}
+
 /// The arithmetic of a call in flops, given an estimate of each extent.
 pub fn work(call: &Call<Fact>, results: &[Fact], size: impl Fn(&Dim) -> f64) -> f64 {
     let count = |shape: &[Dim]| shape.iter().map(&size).product::<f64>();

@@ -9,12 +9,15 @@ mod evaluation;
 mod fact;
 mod fused;
 mod graph_inference;
+mod graph_sensitivity;
 mod inference;
 mod movement;
 mod ncnn;
 mod normal_form;
 mod numbers;
 mod registry;
+mod runtime_kernels;
+mod sensitivity;
 mod shapes;
 mod signature;
 mod spelling;
@@ -28,12 +31,16 @@ pub(crate) use evaluation::eval_on;
 pub use evaluation::{checked_size, eval};
 pub use fact::{Fact, Known};
 pub use graph_inference::{
-    DEEPEST_NESTING, Inference, infer_nodes, infer_values, infer_values_with, instantiate,
+    DEEPEST_NESTING, Inference, declared_facts, infer_nodes, infer_values, infer_values_with,
+    instantiate,
 };
-pub use inference::{infer, work};
-pub use normal_form::{is_default, is_portable, is_random, normalize};
+pub use graph_sensitivity::cares;
+pub use inference::{infer, is_disputed, is_refused, work};
+pub use normal_form::{is_default, is_portable, is_random, may_fold, normalize};
 pub use numbers::cast;
 pub use registry::{Kernel, Meaning, Op, OpSet, Registry};
+pub use runtime_kernels::{can_copy, has_runtime_kernel};
+pub use sensitivity::{Care, Demands, sources_of_infinity};
 pub use signature::{Arity, Signature, Slot, SlotKind};
-pub use spelling::{bind, spell, unspell, writable};
+pub use spelling::{bind, spell, stated_slots, unspell, writable};
 pub use table::{NEWEST_OPSET, OLDEST_OPSET};

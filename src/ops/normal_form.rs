@@ -48,6 +48,11 @@ pub fn is_random(call: &Call<Fact>) -> bool {
     (call.op.definition().is_random)(call)
 }
 
+/// Whether a call over constants may give way to its value, as far as they are known yet.
+pub fn may_fold(call: &Call<Fact>) -> bool {
+    (call.op.definition().may_fold)(call)
+}
+
 /// Whether the call means in its opset what it would mean in the newest.
 pub fn is_portable(call: &Call<Fact>) -> bool {
     (call.op.definition().is_portable)(call)

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::definition::Definition;
+use super::definition::{Definition, Symbolic};
 use super::table::{self, NEWEST_OPSET, OLDEST_OPSET};
 use super::{Call, Fact, Signature, fused, ncnn, standard};
 use crate::error::Result;
@@ -31,6 +31,11 @@ pub trait Meaning: Send + Sync {
     /// How many parts the definition has, and how deep they nest, with all that it uses written out.
     fn parts_and_depth(&self) -> (usize, usize) {
         (0, 0)
+    }
+
+    /// The operators that the body may use.
+    fn registry(&self) -> Registry {
+        Registry::default()
     }
 
     /// Whether the runtime already has the operator.
@@ -143,6 +148,21 @@ impl Op {
     /// Whether it only relabels its first operand.
     pub fn is_view(&self) -> bool {
         self.0.definition.is_view
+    }
+
+    /// Whether its results are copies of its operands' elements.
+    pub fn is_mover(&self) -> bool {
+        matches!(self.0.definition.symbolic, Symbolic::Moved)
+    }
+
+    /// Whether each weight needs a call of its own, even one that equals another's.
+    pub fn marks_weights(&self) -> bool {
+        self.0.definition.marks_weights
+    }
+
+    /// Whether every runtime insists on the rank that its other slots decide.
+    pub fn has_strict_rank(&self) -> bool {
+        self.0.definition.has_strict_rank
     }
 
     /// Whether its first result is the same when the others are not asked for.
@@ -290,6 +310,14 @@ impl Registry {
             Arc::make_mut(&mut op.0).kernel = Some(Arc::new(move |call, _| kernel(call)));
         }
         self.declared.insert(op.name().clone(), op);
+    }
+
+    /// The standard operators, and the declared ones among `names`.
+    pub fn only<'n>(&self, names: impl Iterator<Item = &'n OpName>) -> Self {
+        let entry = |name: &OpName| Some((name.clone(), self.declared.get(name)?.clone()));
+        Self {
+            declared: names.filter_map(entry).collect(),
+        }
     }
 
     /// The operators of both. Where they share a name, it is that of `other`.

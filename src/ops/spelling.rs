@@ -155,6 +155,24 @@ pub fn writable(call: &Call<Fact>) -> Result<()> {
     Ok(())
 }
 
+/// What a file states of a new call in its normal form, beyond the slots that differ from their
+/// defaults. Engines have defaults of their own, and are tested on what exporters write.
+pub fn stated_slots(call: &Call<Fact>, is_default: impl Fn(usize) -> bool) -> Vec<(usize, Tensor)> {
+    let (definition, mut exported) = (call.op.definition(), call.clone());
+    if let Some(restate) = definition.as_exported {
+        // What cannot be proved is left as it is.
+        let _ = restate(&mut exported);
+    }
+    let stated = |slot: usize| {
+        call.op.signature().place(slot, call.opset)?;
+        let value = exported.get(slot)?.tensor()?;
+        let is_implied = is_default(slot) && !definition.tacit.contains(&call.slot_name(slot));
+        let is_stated = is_implied && value.size() > 0 || exported.args[slot] != call.args[slot];
+        is_stated.then(|| (slot, value.clone()))
+    };
+    (0..call.args.len()).filter_map(stated).collect()
+}
+
 /// Moves each slot of a standard operator's node to where `opset` stores it.
 ///
 /// A node that this crate does not understand is left as it is.
@@ -180,7 +198,10 @@ pub fn spell(graph: &mut Graph, node: &mut Node, opset: i64) -> Result<()> {
         rearrange(node, moved_operands(&op, opset).into_iter());
         return Ok(());
     };
-    let given = sourced.map(|(_, fact)| fact.clone());
+    let mut given = sourced.map(|(_, fact)| fact.clone());
+    for (slot, value) in node.stated.iter().flatten() {
+        given.set(*slot, value.clone());
+    }
     let call = completed(&given)?;
 
     let mut operands: Vec<Option<ValueId>> = Vec::new();

@@ -10,26 +10,12 @@ use crate::ops::{self, Fact, Registry};
 
 /// How many nodes after an `If` are tried with each of its branches.
 const LOOKAHEAD: usize = 64;
-/// Operators for which every runtime insists on a rank that their other slots decide.
-const STRICT: [&str; 9] = [
-    "AveragePool",
-    "Conv",
-    "ConvTranspose",
-    "GRU",
-    "Gemm",
-    "LSTM",
-    "MaxPool",
-    "RNN",
-    "Transpose",
-];
 
 /// Gives each such `If` a constant condition. Every node of the graph must be live.
 pub fn settle(graph: &mut Graph, facts: &mut Vec<Fact>, registry: &Registry) {
-    if !facts.is_empty() {
-        let mut main = std::mem::take(&mut graph.main);
-        settle_block(graph, &mut main, facts, registry);
-        graph.main = main;
-    }
+    let mut main = std::mem::take(&mut graph.main);
+    settle_block(graph, &mut main, facts, registry);
+    graph.main = main;
 }
 
 fn settle_block(graph: &mut Graph, block: &mut Block, facts: &mut Vec<Fact>, registry: &Registry) {
@@ -95,5 +81,9 @@ fn outcome(
         }
     }
     let failed = ops::infer_nodes(graph, registry, &nodes[1..], facts)?;
-    Some(STRICT.iter().any(|name| failed.op.is(name)))
+    Some(
+        registry
+            .find(&failed.op)
+            .is_some_and(|op| op.has_strict_rank()),
+    )
 }

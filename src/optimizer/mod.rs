@@ -1,10 +1,11 @@
 //! The pipeline: prepare the graph, then lower, saturate, extract and raise until nothing changes.
 
 mod branches;
+mod cited;
+mod doomed;
 mod opset;
 mod record;
 mod round;
-mod sensitive;
 mod sizes;
 mod trust;
 
@@ -16,6 +17,7 @@ use self::round::Rounds;
 use crate::egraph::{self, Costs};
 use crate::error::{Error, Result, ensure};
 use crate::ir::Graph;
+use crate::ops;
 use crate::report::Report;
 use crate::rules::{CostModel, Rule, RuleSet, Target};
 
@@ -52,6 +54,9 @@ pub struct Optimizer {
     explained: Option<String>,
     cost_model: Option<CostModel>,
     progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
+    /// Has extraction prefer other forms than the cheapest, for two rounds only.
+    #[cfg(test)]
+    pub(crate) distortion: Option<crate::rules::Distortion>,
 }
 
 impl Optimizer {
@@ -69,6 +74,8 @@ impl Optimizer {
             explained: None,
             cost_model: None,
             progress: None,
+            #[cfg(test)]
+            distortion: None,
         }
     }
 
@@ -90,7 +97,7 @@ impl Optimizer {
         self
     }
 
-    /// Raises the graph's opset first, so that newer operators can be used.
+    /// Raises the graph's opset first, and lets rules bring in that opset's newer operators.
     pub fn opset(mut self, opset: i64) -> Self {
         self.opset = Some(opset);
         self
@@ -142,6 +149,7 @@ impl Optimizer {
         let rules = self.active_rules(target)?;
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
+        let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
 
         let mut rounds = Rounds::new(self, target, &mut record);
@@ -162,12 +170,16 @@ impl Optimizer {
                 _ if round < most_rounds => rounds.run(&mut graph, &all)?,
                 _ => rounds.measure(&mut graph)?,
             };
+            #[cfg(test)]
+            let has_changed = has_changed && (self.distortion.is_none() || round == 0);
             if !has_changed {
                 break;
             }
         }
         rounds.check_nothing_forbidden_remains(&graph)?;
 
+        withheld.restore(&mut graph);
+        doomed::hide(&mut graph, self.rules.registry());
         doubted.restore(&mut graph);
         if !self.dims.is_empty() || !self.input_shapes.is_empty() {
             sizes::refine_outputs(&mut graph, self.rules.registry());
@@ -191,12 +203,18 @@ impl Optimizer {
         let name = self.target.as_deref().or(graph.target.as_deref());
         let mut target = self.rules.target(name.unwrap_or(Target::DEFAULT))?.clone();
         target.cost_model.clone_from(&self.cost_model);
+        #[cfg(test)]
+        target.distortion.clone_from(&self.distortion);
         Ok(target)
     }
 
     /// Fixes the sizes and raises the opset, as asked.
     fn prepare(&self, graph: &mut Graph) -> Result<()> {
-        self.fix_sizes(graph)?;
+        if !self.dims.is_empty() || !self.input_shapes.is_empty() {
+            let before = ops::infer_values(graph, self.rules.registry());
+            self.fix_sizes(graph)?;
+            sizes::check_nothing_fails(graph, &before, self.rules.registry())?;
+        }
         self.opset.map_or(Ok(()), |opset| {
             opset::raise(graph, opset, self.rules.registry())
         })

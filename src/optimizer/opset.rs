@@ -3,8 +3,10 @@
 //! The graph holds slots in no opset's particular form, so only what a version number implies has
 //! to be written out: the defaults that have changed since.
 
+use rustc_hash::FxHashSet;
+
 use crate::error::{Error, Result, ensure};
-use crate::ir::{Block, Graph, Node};
+use crate::ir::{Block, Graph, Node, ValueId};
 use crate::ops::{self, Call, Fact, NEWEST_OPSET, Registry};
 
 pub fn raise(graph: &mut Graph, to: i64, registry: &Registry) -> Result<()> {
@@ -22,10 +24,22 @@ pub fn raise(graph: &mut Graph, to: i64, registry: &Registry) -> Result<()> {
     }
     let facts = ops::infer_values(graph, registry).facts;
     let (mut main, mut functions) = (graph.main.clone(), graph.functions.clone());
-    raise_block(graph, &mut main, &facts, (from, to), registry)?;
+    let blocks = graph.bodies().flat_map(|(body, _)| body.all_blocks());
+    let read = blocks.flat_map(|block| {
+        let operands = block
+            .nodes
+            .iter()
+            .flat_map(|node| node.operands.iter().flatten());
+        operands.copied().chain(block.kept())
+    });
+    let values = &Values {
+        facts,
+        read: read.collect(),
+    };
+    raise_block(graph, &mut main, values, (from, to), registry)?;
     for function in functions.iter_mut() {
         let from = function.opset(from);
-        raise_block(graph, &mut function.body, &facts, (from, to), registry)?;
+        raise_block(graph, &mut function.body, values, (from, to), registry)?;
         function.opsets.insert(String::new(), to);
     }
     (graph.main, graph.functions) = (main, functions);
@@ -33,18 +47,23 @@ pub fn raise(graph: &mut Graph, to: i64, registry: &Registry) -> Result<()> {
     Ok(())
 }
 
+struct Values {
+    facts: Vec<Fact>,
+    read: FxHashSet<ValueId>,
+}
+
 fn raise_block(
     graph: &Graph,
     block: &mut Block,
-    facts: &[Fact],
+    values: &Values,
     (from, to): (i64, i64),
     registry: &Registry,
 ) -> Result<()> {
     for node in block.nodes.iter_mut() {
         node.subgraphs_mut()
-            .try_for_each(|inner| raise_block(graph, inner, facts, (from, to), registry))?;
+            .try_for_each(|inner| raise_block(graph, inner, values, (from, to), registry))?;
         if node.op.domain.is_empty() && graph.function(&node.op).is_none() {
-            let raised = raise_node(node, facts, (from, to), registry);
+            let raised = raise_node(node, values, (from, to), registry);
             raised.map_err(|error| {
                 error.within(format_args!(
                     "{} keeps the model from opset {to}",
@@ -58,7 +77,7 @@ fn raise_block(
 
 fn raise_node(
     node: &mut Node,
-    facts: &[Fact],
+    values: &Values,
     (from, to): (i64, i64),
     registry: &Registry,
 ) -> Result<()> {
@@ -73,7 +92,7 @@ fn raise_node(
         &op,
         from,
         node,
-        |value| facts[value.index()].clone(),
+        |value| values.facts[value.index()].clone(),
         Fact::constant,
     )?;
     for (index, slot) in signature.slots.iter().enumerate() {
@@ -94,5 +113,12 @@ fn raise_node(
         ops::is_portable(&call) == ops::is_portable(&raised),
         "the operator's meaning has changed since opset {from}"
     );
+    let [old, new] = [&call, &raised].map(|call| ops::infer(call).unwrap_or_default());
+    for ((result, old), new) in node.results.iter().zip(old).zip(new) {
+        ensure!(
+            old.ty.dtype() == new.ty.dtype() || result.is_none_or(|id| !values.read.contains(&id)),
+            "one of its results has had another element type since opset {from}"
+        );
+    }
     ops::writable(&raised)
 }

@@ -1,6 +1,7 @@
 //! Keeping the account of a run, from which the report is made.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
@@ -25,6 +26,8 @@ pub struct Record<'a> {
     costs: Vec<u64>,
     tallies: Vec<Tally>,
     changes: Vec<egraph::Change>,
+    /// The rules that the default target held back, and that would have paid.
+    missed: Vec<u32>,
     /// The closest that the explained rule came at each node, by the node's results.
     candidates: IndexMap<Vec<Option<ValueId>>, (Progress, Candidate)>,
 }
@@ -38,6 +41,7 @@ impl<'a> Record<'a> {
             costs: Vec::new(),
             tallies: vec![Tally::default(); optimizer.rules.rules().len()],
             changes: Vec::new(),
+            missed: Vec::new(),
             candidates: IndexMap::new(),
         }
     }
@@ -61,6 +65,21 @@ impl<'a> Record<'a> {
             .last_mut()
             .into_iter()
             .for_each(|total| *total = total.saturating_add(cost));
+    }
+
+    /// One block in which ONNX Runtime's own target would do more is enough to say so.
+    pub fn look_for_missed_gains(
+        &mut self,
+        prices: &Prices,
+        roots: &[egg::Id],
+        selection: &Selection,
+    ) {
+        if self.missed.is_empty()
+            && self.target.name == Target::DEFAULT
+            && let Ok(freer) = self.optimizer.rules.target(Target::FREER)
+        {
+            self.missed = egraph::missed_rules(prices, roots, selection, freer);
+        }
     }
 
     pub fn add_block(
@@ -153,6 +172,7 @@ impl<'a> Record<'a> {
                 ..Totals::of(graph)
             },
             rules,
+            notes: self.notes(),
             limited_by: grew_most.map(|id| self.name(Cause::Rule(id as u32))),
             changes: self
                 .changes
@@ -165,6 +185,47 @@ impl<'a> Record<'a> {
                 .as_ref()
                 .map(|name| self.explanation(name)),
         }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let name = |id: usize| self.name(Cause::Rule(id as u32));
+        let was_used = |id: usize| {
+            let mut causes = self.changes.iter().flat_map(|change| &change.causes);
+            causes.any(|&cause| cause == Cause::Rule(id as u32))
+        };
+        let mut notes = Vec::new();
+        for (id, (tally, rule)) in self
+            .tallies
+            .iter()
+            .zip(self.optimizer.rules.rules())
+            .enumerate()
+        {
+            if tally.was_let_through && was_used(id) {
+                notes.push(format!(
+                    "rule `{}` may round before a step, but the target lacks what it replaces",
+                    name(id)
+                ));
+            }
+            if tally.was_held_back && !rule.is_built_in {
+                notes.push(format!(
+                    "rule `{0}` was kept from a value whose last bit matters; `--explain {0}` says where",
+                    name(id)
+                ));
+            }
+        }
+        let missed = self
+            .missed
+            .iter()
+            .map(|&id| format!("`{}`", name(id as usize)));
+        let missed = Vec::from_iter(missed.collect::<BTreeSet<_>>());
+        if !missed.is_empty() {
+            notes.push(format!(
+                "`--target {}` would do more, by {}; other engines fare worse with that",
+                Target::FREER,
+                missed.join(", ")
+            ));
+        }
+        notes
     }
 
     fn name(&self, cause: Cause) -> String {
@@ -184,6 +245,7 @@ impl<'a> Record<'a> {
                 matches: changes,
                 changes,
                 text: String::new(),
+                was_held_back: false,
             };
         };
         let rule = &self.optimizer.rules.rules()[id as usize];
@@ -194,6 +256,7 @@ impl<'a> Record<'a> {
             matches: self.tallies[id as usize].matches,
             changes,
             text: rule.text(),
+            was_held_back: self.tallies[id as usize].was_held_back,
         }
     }
 

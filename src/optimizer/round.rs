@@ -6,12 +6,12 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::Record;
-use super::{FOLD, Optimizer, branches, sensitive};
+use super::{FOLD, Optimizer, branches};
 use crate::disk::Scratch;
 use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Searched, Selection, View};
 use crate::error::{Error, Result};
 use crate::ir::{Block, Graph, OpName, Type, ValueId};
-use crate::ops::{self, Fact};
+use crate::ops::{self, Care, Fact};
 use crate::rules::Target;
 
 const LIMITS: Limits = Limits {
@@ -28,7 +28,10 @@ pub struct Rounds<'a, 'r> {
     limits: Limits,
     searched: Searched,
     scratch: Scratch,
-    sensitive: FxHashSet<ValueId>,
+    /// For each value that the round started with, the care that it needs.
+    cares: Vec<Care>,
+    /// The constants that several blocks read.
+    shared: FxHashSet<ValueId>,
     /// Whether a round has removed the nodes whose results nothing reads.
     is_live: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
@@ -52,7 +55,8 @@ impl<'a, 'r> Rounds<'a, 'r> {
             limits: LIMITS.times(optimizer.effort),
             searched: Searched::default(),
             scratch: Scratch::default(),
-            sensitive: FxHashSet::default(),
+            cares: Vec::new(),
+            shared: FxHashSet::default(),
             is_live: false,
             remaining: None,
         }
@@ -68,36 +72,42 @@ impl<'a, 'r> Rounds<'a, 'r> {
                 tally.was_stopped = false;
             }
         }
-        let is_flat = graph.functions.is_empty()
-            && graph
-                .main
-                .nodes
-                .iter()
-                .all(|node| node.subgraphs().next().is_none());
-        self.scope.facts = if is_flat {
-            Vec::new()
-        } else {
-            ops::infer_values(graph, self.scope.registry).facts
-        };
-        if self.scope.folds && self.is_live {
-            branches::settle(graph, &mut self.scope.facts, self.scope.registry);
-        }
-        self.is_live = true;
-        self.sensitive = sensitive::values(graph);
+        self.survey(graph);
 
         let mut main = std::mem::take(&mut graph.main);
-        self.block(graph, &mut main, graph.opset(), rules)?;
+        self.block(graph, &mut main, graph.opset(), false, rules)?;
         graph.main = main;
         let calls = calls_of_functions(graph);
         for index in (0..graph.functions.len()).rev() {
             if self.learn_inputs(graph, index, &calls[&graph.functions[index].op]) {
                 let opset = graph.functions[index].opset(graph.opset());
                 let mut body = std::mem::take(&mut graph.functions[index].body);
-                self.block(graph, &mut body, opset, rules)?;
+                self.block(graph, &mut body, opset, true, rules)?;
                 graph.functions[index].body = body;
             }
         }
         Ok(self.record.changes() > changes)
+    }
+
+    /// Finds out what no single block's e-graph can see.
+    fn survey(&mut self, graph: &mut Graph) {
+        let (registry, is_flat) = (self.scope.registry, graph.is_flat());
+        // An earlier round has left the types of the main block's values in the graph.
+        let mut facts = match is_flat && self.is_live {
+            true => ops::declared_facts(graph),
+            false => ops::infer_values(graph, registry).proven(),
+        };
+        if self.scope.folds && self.is_live && !is_flat {
+            branches::settle(graph, &mut facts, registry);
+        }
+        self.is_live = true;
+        self.cares = ops::cares(graph, &facts, registry);
+        self.shared = if is_flat {
+            FxHashSet::default()
+        } else {
+            shared_constants(graph)
+        };
+        self.scope.facts = if is_flat { Vec::new() } else { facts };
     }
 
     /// A last round without rules, which finds the cost of the result.
@@ -113,12 +123,16 @@ impl<'a, 'r> Rounds<'a, 'r> {
         graph: &mut Graph,
         block: &mut Block,
         opset: i64,
+        is_nested: bool,
         rules: &[&egraph::Rule],
     ) -> Result<()> {
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
+        lowered.egraph.analysis.is_nested = is_nested;
+        lowered.egraph.analysis.is_opset_given = self.optimizer.opset.is_some();
         self.record
             .add_cost(Prices::new(View(&lowered.egraph), self.target).of_block(&lowered));
-        lowered.keep_bits(|value| self.sensitive.contains(value));
+        lowered.take_care(|value| self.cares.get(value.index()).copied().unwrap_or_default());
+        lowered.make_room(graph, |value| self.shared.contains(&value));
         self.searched.skip_known(&mut lowered);
         egraph::saturate(
             &mut lowered.egraph,
@@ -129,6 +143,8 @@ impl<'a, 'r> Rounds<'a, 'r> {
         );
         let prices = Prices::new(View(&lowered.egraph), self.target);
         let selection = egraph::extract(&prices, &lowered.roots, &mut self.scratch);
+        self.record
+            .look_for_missed_gains(&prices, &lowered.roots, &selection);
         let order = egraph::raise(graph, block, &lowered, &selection, &mut self.scope)?;
 
         let changes = egraph::changes(&lowered, &selection, &prices, &block.nodes, &order);
@@ -148,7 +164,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             .filter(|node| registry.get(&node.op, opset).is_some())
         {
             node.subgraphs_mut()
-                .try_for_each(|inner| self.block(graph, inner, opset, rules))?;
+                .try_for_each(|inner| self.block(graph, inner, opset, true, rules))?;
         }
         Ok(())
     }
@@ -232,6 +248,23 @@ impl<'a, 'r> Rounds<'a, 'r> {
         }
         self.remaining.take().map_or(Ok(()), Err)
     }
+}
+
+fn shared_constants(graph: &Graph) -> FxHashSet<ValueId> {
+    let (mut first_readers, mut shared) = (FxHashMap::default(), FxHashSet::default());
+    let blocks = graph.bodies().flat_map(|(body, _)| body.all_blocks());
+    for (number, block) in blocks.enumerate() {
+        let operands = block
+            .nodes
+            .iter()
+            .flat_map(|node| node.operands.iter().flatten());
+        for &value in operands.filter(|&&value| graph[value].constant.is_some()) {
+            if *first_readers.entry(value).or_insert(number) != number {
+                shared.insert(value);
+            }
+        }
+    }
+    shared
 }
 
 type Operands = Vec<Option<ValueId>>;

@@ -4,13 +4,16 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::error::{Error, Result, ensure};
 use crate::ir::{Dim, Graph, Type};
-use crate::ops::{self, Registry};
+use crate::ops::{self, Inference, Registry};
 
 pub fn fix(
     graph: &mut Graph,
     dims: &[(String, usize)],
     input_shapes: &[(String, Vec<usize>)],
 ) -> Result<()> {
+    if dims.is_empty() && input_shapes.is_empty() {
+        return Ok(());
+    }
     let shapes = graph
         .main
         .inputs
@@ -75,7 +78,28 @@ pub fn fix(
             .iter_mut()
             .for_each(|value| value.ty = value.ty.map_dims(|dim| dim.substitute(&fixed)));
     }
+    for input in graph.main.inputs.iter().map(|&input| &graph[input]) {
+        if let Some((default, shape)) = input.default.as_ref().zip(input.ty.shape()) {
+            let mut extents = shape.iter().zip(default.shape());
+            ensure!(
+                extents.all(|(dim, &own)| dim.as_usize().is_none_or(|dim| dim == own)),
+                "the input `{}` cannot be {}, since its default has the shape {:?}",
+                input.name,
+                input.ty,
+                default.shape()
+            );
+        }
+    }
     Ok(())
+}
+
+/// Refuses sizes with which an operator that always runs has become ill-formed.
+pub fn check_nothing_fails(graph: &Graph, before: &Inference, registry: &Registry) -> Result<()> {
+    let is_new = |(node, _): &(usize, Error)| before.failures.iter().all(|old| old.0 != *node);
+    let mut failures = ops::infer_values(graph, registry).failures.into_iter();
+    failures.find(is_new).map_or(Ok(()), |(_, error)| {
+        Err(error.within("the model cannot run with these sizes"))
+    })
 }
 
 /// States in the outputs' types the sizes that have become known.

@@ -18,23 +18,39 @@ impl Doubted {
     }
 }
 
-/// Forgets the declared extents of such results, unless the inputs are of fixed size and every
-/// declaration that can be checked is right.
+/// Forgets the declared shapes of such results in functions, which serve calls of any shape. In the
+/// main block they stay if the inputs are of fixed size and every declaration that can be checked
+/// is right.
 pub fn doubt_declared_types(graph: &mut Graph, registry: &Registry) -> Doubted {
-    let is_unseen = |node: &&Node| {
-        !registry
-            .get(&node.op, graph.opset())
-            .is_some_and(|op| op.can_infer())
+    let mut unseen = graph.bodies().map(|(body, opset)| {
+        let is_unseen = |node: &&Node| {
+            !registry
+                .get(&node.op, opset)
+                .is_some_and(|op| op.can_infer())
+        };
+        let nodes = body.all_nodes().into_iter().filter(is_unseen);
+        Vec::from_iter(nodes.flat_map(|node| node.results.iter().flatten().copied()))
+    });
+    let (in_main, in_functions): (_, Vec<_>) = (
+        unseen.next().unwrap_or_default(),
+        unseen.flatten().collect(),
+    );
+    let forget = |value: ValueId| {
+        let doubted = graph[value].ty.without_shape();
+        (value, std::mem::replace(&mut graph[value].ty, doubted))
     };
-    let nodes = graph.main.all_nodes();
-    let unseen: Vec<_> = nodes
-        .iter()
-        .copied()
-        .filter(is_unseen)
-        .flat_map(|node| node.results.iter().flatten().copied())
-        .collect();
+    let mut doubted: Vec<_> = in_functions.into_iter().map(forget).collect();
+    doubted.extend(doubt_main(graph, in_main, registry));
+    Doubted(doubted)
+}
+
+fn doubt_main(
+    graph: &mut Graph,
+    unseen: Vec<ValueId>,
+    registry: &Registry,
+) -> Vec<(ValueId, Type)> {
     if unseen.iter().all(|&value| graph[value].ty.rank().is_none()) {
-        return Doubted(Vec::new());
+        return Vec::new();
     }
     let facts = ops::infer_values(graph, registry).facts;
     let results = graph
@@ -58,11 +74,11 @@ pub fn doubt_declared_types(graph: &mut Graph, registry: &Registry) -> Doubted {
         .any(|&input| graph[input].ty.fixed_shape().is_none());
     let doubt = |value: ValueId| {
         let doubted = match &graph[value].ty {
-            Type::Tensor(dtype, _) if has_wrong_rank => Type::Tensor(*dtype, None),
-            ty => ty.map_dims(|_| Dim::UNKNOWN),
+            ty @ Type::Tensor(..) if !has_wrong_rank => ty.map_dims(|_| Dim::UNKNOWN),
+            ty => ty.without_shape(),
         };
         (value, std::mem::replace(&mut graph[value].ty, doubted))
     };
     let doubts = has_wrong_rank || has_wrong_extent || is_dynamic;
-    Doubted(unseen.into_iter().filter(|_| doubts).map(doubt).collect())
+    unseen.into_iter().filter(|_| doubts).map(doubt).collect()
 }

@@ -38,6 +38,9 @@ pub struct Report {
     pub rules: Vec<RuleUse>,
     /// If a limit stopped saturation, the rule that had added most.
     pub limited_by: Option<String>,
+    /// What else the summary says: which rules were kept from a step or let through, and whether
+    /// the target `onnxruntime` would do more.
+    pub notes: Vec<String>,
     /// The changes, in the order in which they were made.
     pub changes: Vec<Change>,
     /// What became of the rule that the optimizer was asked to explain.
@@ -71,6 +74,9 @@ pub struct RuleUse {
     /// The rule as it is written, below its documentation.
     #[serde(skip)]
     pub(crate) text: String,
+    /// Whether a note says that it was kept from a step or a pole.
+    #[serde(skip)]
+    pub(crate) was_held_back: bool,
 }
 
 /// Some connected nodes that were replaced together.

@@ -34,7 +34,7 @@ impl Report {
                 body {
                     h1 { (printable(model)) }
                     (self.table())
-                    @for note in idle.chain(self.limit_note()) { p { (note) } }
+                    @for note in idle.chain(self.remarks()) { p { (note) } }
                     @if let Some(explanation) = &self.explanation { pre { (explanation) } }
                     h2 { (counted(self.changes.len(), "change")) }
                     @for (position, (rules, changes)) in groups.iter().enumerate() {

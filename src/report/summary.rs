@@ -51,11 +51,12 @@ impl Report {
         rows
     }
 
-    pub(super) fn limit_note(&self) -> Option<String> {
-        let rule = self.limited_by.as_ref()?;
-        Some(format!(
-            "a limit stopped saturation, and `{rule}` grew most; `--effort 2` doubles the limits"
-        ))
+    /// The notes, and one on any limit that was reached.
+    pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
+        let limit = self.limited_by.iter().map(|rule| {
+            format!("a limit stopped saturation, and `{rule}` grew most; `--effort 2` doubles the limits")
+        });
+        limit.chain(self.notes.iter().cloned())
     }
 
     fn write_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -103,6 +104,7 @@ impl Report {
 impl RuleUse {
     pub(super) fn why_unused(&self) -> Option<String> {
         let outcome = match (self.changes, self.matches) {
+            _ if self.was_held_back => return None,
             (0, 0) => "never matched",
             (0, _) => "matched, but lost on cost",
             _ => return None,
@@ -119,7 +121,7 @@ impl fmt::Display for Report {
         self.write_table(f)?;
         self.write_rules_used(f)?;
         let idle = self.rules.iter().filter_map(RuleUse::why_unused);
-        idle.chain(self.limit_note())
+        idle.chain(self.remarks())
             .try_for_each(|note| write!(f, "\n{note}"))
     }
 }

@@ -213,6 +213,7 @@ fn compile(
         parts_and_depth: compiler.parts_and_depth(),
         has_body,
         is_extern: operator.is_extern,
+        registry: registry.only(calls(operator).iter().map(|(path, _)| &path.op)),
     };
     Ok((
         Signature::new(operator.name.op.clone(), slots, results..=results),
@@ -308,6 +309,8 @@ struct Declared {
     parts_and_depth: (usize, usize),
     has_body: bool,
     is_extern: bool,
+    /// The declared operators that the body uses.
+    registry: Registry,
 }
 
 /// A graph whose inputs are the operands of one call, lowered.
@@ -544,6 +547,10 @@ impl Meaning for Declared {
 
     fn parts_and_depth(&self) -> (usize, usize) {
         self.parts_and_depth
+    }
+
+    fn registry(&self) -> Registry {
+        self.registry.clone()
     }
 
     fn is_extern(&self) -> bool {

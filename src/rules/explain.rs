@@ -4,9 +4,10 @@ use egg::Id;
 
 use super::Rule;
 use super::run::{Miss, Obstacle, Run};
-use crate::egraph::{Lowered, Prices, Proposal, Selection, Term};
+use crate::egraph::{Lowered, Prices, Proposal, Selection};
 use crate::error::Span;
 use crate::ir::Node;
+use crate::ops::Care;
 
 /// What became of a rule at one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -21,7 +22,7 @@ pub enum Verdict {
     Type,
     /// The right side cannot be written in the model's opset.
     Opset,
-    /// The target lacks an operator of the right side.
+    /// The target lacks an operator of the right side, or avoids a call in it.
     Target,
     /// The right side was offered, and something else was as cheap.
     Cost,
@@ -67,7 +68,12 @@ impl Rule {
                     .filter_map(|value| lowered.classes.get(value));
                 let proposal = classes
                     .into_iter()
-                    .find_map(|&class| run.proposals(class, 1).pop());
+                    .find_map(|&class| run.proposals(class, 1).pop())
+                    .map(|proposal| Proposal {
+                        rule: id,
+                        may_round: self.is_approx,
+                        ..proposal
+                    });
                 let outcome = |verdict, reason: String, span: &Span, progress| Candidate {
                     node,
                     verdict,
@@ -82,9 +88,7 @@ impl Rule {
                         right,
                         (usize::MAX, 1, 0),
                     ),
-                    (Some(proposal), _) if self.is_approx && proposal.is_sensitive(view) => {
-                        let reason =
-                            "it may round, and the value is later compared or made a whole number";
+                    (Some(proposal), _) if let Some(reason) = hazard(proposal.neglects(view)) => {
                         outcome(
                             Verdict::Condition,
                             reason.into(),
@@ -93,14 +97,7 @@ impl Rule {
                         )
                     }
                     (Some(proposal), _) => {
-                        let (verdict, reason) = why_not_chosen(
-                            &Proposal {
-                                rule: id,
-                                ..proposal
-                            },
-                            prices,
-                            selection,
-                        );
+                        let (verdict, reason) = why_not_chosen(&proposal, prices, selection);
                         outcome(verdict, reason, right, (usize::MAX, 0, 0))
                     }
                     _ if view.op(*lowered_as).is_none() || view.notes(*lowered_as).is_hidden => {
@@ -144,18 +141,46 @@ impl From<Obstacle> for Verdict {
     }
 }
 
+/// Why a rule is kept from a value that needs this care.
+fn hazard(neglected: Care) -> Option<&'static str> {
+    let reasons = [
+        (
+            Care::STEP,
+            "it may round, and the value is later compared or made a whole number",
+        ),
+        (
+            Care::POLE,
+            "it may round, and the value later has its reciprocal, root or logarithm taken",
+        ),
+        (
+            Care::SIGN,
+            "it may change the sign of a zero, and the value is later divided by",
+        ),
+    ];
+    let found = reasons.into_iter().find(|(care, _)| neglected.meets(*care));
+    found.map(|(_, reason)| reason)
+}
+
 fn why_not_chosen(
     proposal: &Proposal,
     prices: &Prices,
     selection: &Selection,
 ) -> (Verdict, String) {
     let (view, replacements) = (prices.view, || proposal.replacements.iter());
-    let terms: Vec<_> = replacements().map(|(.., term)| term.clone()).collect();
-    let mut ops = Term::calls(&terms)
+    let mut ops = proposal
+        .calls()
         .into_iter()
         .map(|staged| staged.call.op.clone());
     if let Some(op) = ops.find(|op| prices.target.lacks(op)) {
         return (Verdict::Target, format!("the target lacks {op}"));
+    }
+    let added = view.added_by(proposal.rule, proposal.matched[0]);
+    let mut avoided = added
+        .into_iter()
+        .flatten()
+        .filter(|node| selection.avoided.contains(node));
+    if let Some((op, _)) = avoided.find_map(|node| view.op(node)) {
+        return (Verdict::Target, format!("the target avoids such a {op}"));
     }
     let reason = match view.added_by(proposal.rule, proposal.matched[0]) {
         _ if replacements().all(|(class, ..)| view.is_constant(*class)) => {

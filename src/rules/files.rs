@@ -31,8 +31,8 @@ pub struct File {
 #[derive(Default)]
 pub struct Library {
     pub files: Vec<File>,
-    /// The functions written in Rust: the built-in ones, then the user's.
-    pub native: Vec<Function>,
+    /// The functions that the library's user has written in Rust.
+    users: Vec<Function>,
     /// The files whose `use` lines are being followed.
     open: Vec<usize>,
 }
@@ -40,13 +40,13 @@ pub struct Library {
 impl Library {
     pub fn new(functions: Vec<Function>) -> Result<Self> {
         let mut library = Self::default();
-        for function in Function::built_in().iter().cloned().chain(functions) {
+        for function in functions {
             let name = &function.name;
             ensure!(
-                library.native.iter().all(|other| other.name != *name),
+                library.users.iter().all(|other| other.name != *name),
                 "there is already a function named `{name}`"
             );
-            library.native.push(function);
+            library.users.push(function);
         }
         library.add_built_in("targets")?;
         Ok(library)
@@ -236,6 +236,13 @@ impl Library {
             Item::Function(function) if function.name.text == name => Some((file, function)),
             _ => None,
         })
+    }
+
+    /// The functions written in Rust. In a user's file, the user's own hide the built-in ones.
+    pub fn native(&self, file: usize) -> impl Iterator<Item = &Function> {
+        let is_users = self.files[file].built_in.is_none();
+        let users = self.users.iter().filter(move |_| is_users);
+        users.chain(Function::built_in())
     }
 
     pub fn function_names(&self, file: usize) -> impl Iterator<Item = String> {

@@ -6,6 +6,7 @@ mod declared;
 mod explain;
 mod files;
 mod layouts;
+mod lines;
 pub mod program;
 mod rule;
 mod run;
@@ -20,6 +21,8 @@ use self::files::Library;
 pub use self::files::built_in_name;
 pub use self::rule::Rule;
 pub use self::run::{Aspect, Function, Refusal, Wish};
+#[cfg(test)]
+pub use self::target::Distortion;
 pub use self::target::{CostModel, Target};
 use crate::error::{Error, Result};
 use crate::ir::OpName;

@@ -240,6 +240,14 @@ impl Pattern {
         }
     }
 
+    /// Whether it is `_`, perhaps with a name.
+    pub fn is_wildcard(&self) -> bool {
+        match &self.shape {
+            Shape::Bind(_, inner) => inner.is_wildcard(),
+            shape => matches!(shape, Shape::Any),
+        }
+    }
+
     pub fn top_ops(&self) -> Vec<Op> {
         let members = self
             .top_calls()

@@ -75,7 +75,8 @@ impl Rule {
                 program: program.clone(),
                 sight,
                 is_forced,
-                may_round: self.is_approx && !is_forced,
+                may_round: self.is_approx,
+                is_requested: !self.is_built_in || self.defines.is_some(),
             };
             Ok(egraph::Rule {
                 rewrite: Rewrite::new(self.name.as_str(), searcher, AddProposal)
@@ -97,6 +98,7 @@ struct Search {
     sight: Sight,
     is_forced: bool,
     may_round: bool,
+    is_requested: bool,
 }
 
 impl Searcher<ENode, Analysis> for Search {
@@ -109,10 +111,11 @@ impl Searcher<ENode, Analysis> for Search {
         let mut run = Run::new(View(egraph), &self.program);
         run.sight = self.sight;
         let mut proposals = run.proposals(class, limit);
-        proposals.retain(|proposal| !(self.may_round && proposal.is_sensitive(View(egraph))));
-        proposals
-            .iter_mut()
-            .for_each(|proposal| proposal.is_forced = self.is_forced);
+        for proposal in &mut proposals {
+            proposal.is_forced = self.is_forced;
+            proposal.may_round = self.may_round;
+            proposal.is_requested = self.is_requested;
+        }
         Proposal::park(egraph, class, proposals)
     }
 

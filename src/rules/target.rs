@@ -9,16 +9,20 @@ use rustc_hash::FxHashMap;
 use super::compile::Compiler;
 use super::files::Library;
 use super::layouts;
+use super::lines::Lines;
 use super::program::Program;
 use super::run::Run;
 use crate::egraph::{Costs, Group, Prices, View};
 use crate::error::Result;
 use crate::ir::{Layout, Stride};
 use crate::ops::{Call, Fact, Op, Registry};
-use crate::syntax::rules::{self as ast, Item, TargetLine};
+use crate::syntax::rules::{self as ast, Item, Stance, TargetLine};
 
 /// The cost of a call, given its results and what the target would charge.
 pub type CostModel = Arc<dyn Fn(&Call<Fact>, &[Fact], f64) -> f64 + Send + Sync>;
+
+#[cfg(test)]
+pub type Distortion = Arc<dyn Fn(Id, u64) -> i128 + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub struct Target {
@@ -26,18 +30,23 @@ pub struct Target {
     pub documentation: String,
     /// Has the last word on the cost of each call.
     pub cost_model: Option<CostModel>,
+    /// What extraction takes a node to cost, in a test that wants other forms than the cheapest.
+    #[cfg(test)]
+    pub distortion: Option<Distortion>,
     /// Whether it has each operator that some line names. It has all others.
     availability: FxHashMap<Op, bool>,
     /// The cost lines for each operator, in the order written, inherited ones first.
     costs: FxHashMap<Op, Vec<Arc<Program>>>,
-    /// The `fuses` lines, by the last operator of their group.
-    groups: FxHashMap<Op, Vec<Arc<Program>>>,
+    fuses: Lines,
+    avoids: Lines,
     /// From the last `layout` line that names each operator.
     layouts: FxHashMap<Op, Arc<[Layout]>>,
 }
 
 impl Target {
     pub const DEFAULT: &str = "onnx";
+    /// The default target without what it avoids for the sake of other engines.
+    pub const FREER: &str = "onnxruntime";
 
     /// The layouts that an operator takes, the preferred first; none if no line names it.
     pub(crate) fn layouts(&self, op: &Op) -> &[Layout] {
@@ -92,12 +101,18 @@ impl Costs for Target {
     }
 
     fn groups(&self, view: View, call: Id) -> Vec<Group> {
-        let lines = view.op(call).and_then(|(op, _)| self.groups.get(op));
-        lines
-            .into_iter()
-            .flatten()
-            .flat_map(|line| Run::new(view, line).groups_at(call))
-            .collect()
+        let matches = self.fuses.matches(view, call).into_iter();
+        matches.map(|(_, group)| group).collect()
+    }
+
+    fn avoided(&self, view: View, call: Id) -> Vec<(usize, Group)> {
+        self.avoids.matches(view, call)
+    }
+
+    #[cfg(test)]
+    fn distorted(&self, node: Id, cost: u64) -> i128 {
+        let distortion = self.distortion.as_ref();
+        distortion.map_or(cost.into(), |distort| distort(node, cost))
     }
 
     fn lacks(&self, op: &Op) -> bool {
@@ -112,7 +127,12 @@ pub fn compile_all(library: &Library, registry: &Registry) -> Result<Vec<Target>
     let mut bare = Target::default();
     for (file, item) in library.items() {
         let Item::Target(target) = item else { continue };
-        if let Some((other, _)) = waiting.insert(&target.name.text, (file, target)) {
+        // The built-in targets come first, and a user's own of the same name takes their place.
+        let can_hide = |&(other, _): &(usize, _)| {
+            library.files[other].built_in.is_some() && target.name.text != Target::DEFAULT
+        };
+        let earlier = waiting.insert(&target.name.text, (file, target));
+        if let Some((other, _)) = earlier.filter(|earlier| !can_hide(earlier)) {
             let message = format!(
                 "the target `{}` is already defined in {}",
                 target.name.text,
@@ -188,12 +208,12 @@ fn compile(
     target.documentation = ast::documentation(&library.files[file].source, written.span.start);
     for line in &written.lines {
         match line {
-            TargetLine::Has(paths) | TargetLine::Lacks(paths) => {
+            TargetLine::Has(paths) | TargetLine::Lacks(paths) | TargetLine::NotLacks(paths) => {
                 for path in paths {
                     let ops = library.operators(registry, file, path)?;
                     target.availability.extend(
                         ops.into_iter()
-                            .map(|op| (op, matches!(line, TargetLine::Has(_)))),
+                            .map(|op| (op, !matches!(line, TargetLine::Lacks(_)))),
                     );
                 }
             }
@@ -207,12 +227,14 @@ fn compile(
                         .extend(ops.into_iter().map(|op| (op, accepted.clone())));
                 }
             }
-            TargetLine::Fuses(calls, clauses) => {
-                let program =
-                    Arc::new(Compiler::new(library, registry, file).group(calls, clauses)?);
-                for op in program.left.patterns()[0].top_ops() {
-                    target.groups.entry(op).or_default().push(program.clone());
-                }
+            TargetLine::Fuses(stance, calls) => {
+                let compiler = Compiler::new(library, registry, file);
+                let line = compiler.group(calls, *stance == Stance::Withdraws)?;
+                target.fuses.push(*stance, line);
+            }
+            TargetLine::Avoids(stance, calls) => {
+                let line = Compiler::new(library, registry, file).group(calls, true)?;
+                target.avoids.push(*stance, line);
             }
             TargetLine::Cost(call, cost, clauses) => {
                 let program =

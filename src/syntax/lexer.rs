@@ -100,7 +100,7 @@ pub fn unescape(quoted: &str) -> Vec<u8> {
 
 /// Turns the parser's complaint into a diagnostic.
 pub fn syntax_error(source: &Source, error: ParseError<usize, Token<'_>, Error>) -> Error {
-    let (span, expected) = match error {
+    let (span, mut expected) = match error {
         ParseError::User { error } => return error,
         ParseError::InvalidToken { location } => (location..location, Vec::new()),
         ParseError::UnrecognizedEof { location, expected } => (location..location, expected),
@@ -112,6 +112,10 @@ pub fn syntax_error(source: &Source, error: ParseError<usize, Token<'_>, Error>)
             token: (start, _, end),
         } => (start..end, Vec::new()),
     };
+    // This keyword is a name too, so it is expected wherever a name is.
+    if expected.iter().any(|terminal| terminal == "NAME") {
+        expected.retain(|terminal| terminal != "\"avoids\"");
+    }
     let found = &source.text()[span.clone()];
     let message = match found {
         "" => "unexpected end of file".to_owned(),

@@ -145,9 +145,25 @@ pub struct Target {
 pub enum TargetLine {
     Has(Vec<Path>),
     Lacks(Vec<Path>),
+    NotLacks(Vec<Path>),
     Cost(Expr, Expr, Vec<Clause>),
-    Fuses(Expr, Vec<Clause>),
+    Fuses(Stance, Calls),
+    Avoids(Stance, Calls),
     Layout(Vec<Path>, Vec<Layout>),
+}
+
+/// A line that starts with `not` takes back what earlier ones say of the calls that it matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stance {
+    States,
+    Withdraws,
+}
+
+/// `Pattern where …`
+#[derive(Debug)]
+pub struct Calls {
+    pub pattern: Expr,
+    pub clauses: Vec<Clause>,
 }
 
 /// `NCHW(H = aligned(16))`
@@ -169,7 +185,7 @@ fn expect_layout(source: &Source, Name { text, span }: &Name) -> Result<()> {
     if text == "layout" {
         return Ok(());
     }
-    let words = ["has", "lacks", "cost", "fuses", "layout"];
+    let words = ["has", "lacks", "avoids", "cost", "fuses", "layout", "not"];
     let error = source.error(span, format!("unexpected `{text}`"));
     let error = error.with_help(format!(
         "a line of a target starts with one of {}",

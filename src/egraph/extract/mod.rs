@@ -7,6 +7,7 @@ mod failures;
 mod ledger;
 mod problem;
 mod search;
+mod unwanted;
 
 use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,13 +15,15 @@ use smallvec::SmallVec;
 
 use self::ledger::Ledger;
 use self::problem::{Candidate, Cost, Discount, Problem};
-use super::{Group, Head, Prices, View, fold};
+use super::{Costs, Group, Head, Prices, View, fold, weights};
 use crate::disk::Scratch;
 use crate::ir::Tensor;
 
-/// Outweighs any real cost, so that a node which may not remain goes if anything can replace it.
+/// Outweighs any real cost: for a second copy of a weight, or new work on constants.
+const WASTEFUL: Cost = 1 << 70;
+/// Outweighs that too, so that a node which may not remain goes if anything can replace it.
 const FORBIDDEN: Cost = 1 << 90;
-/// For a constant that cannot be computed or stored, which is worse still.
+/// For a constant that cannot be computed or stored and a call that the target avoids: worse still.
 const IMPOSSIBLE: Cost = 1 << 105;
 
 pub struct Selection {
@@ -32,6 +35,9 @@ pub struct Selection {
     pub(super) computed: FxHashMap<Id, Tensor>,
     /// The cost of each node that could have been chosen: in the result, or else in the input.
     costs: Vec<u64>,
+    total: Cost,
+    /// The calls that the target's `avoids` lines kept out.
+    pub avoided: FxHashSet<Id>,
 }
 
 impl Selection {
@@ -48,48 +54,90 @@ pub fn extract(prices: &Prices, roots: &[Id], scratch: &mut Scratch) -> Selectio
     let view = prices.view;
     let mut costs = vec![0; view.0.nodes().len()];
     let (mut problem, nodes) = pose(prices, roots, &mut costs);
-    let (mut computed, mut failed) = (FxHashMap::default(), FxHashSet::default());
-    loop {
+    let avoided = unwanted::avoided(view, prices.target);
+    rule_out(&mut problem, &nodes, &avoided);
+    let mut computed = FxHashMap::default();
+    let picks = loop {
         let picks: Vec<_> = search::solve(&problem).into_iter().flatten().collect();
-        let failures = failed.len();
-        for &pick in &picks {
-            let (node, class) = (nodes[pick], view.find(nodes[pick]));
-            if matches!(view.node(node).head, Head::Deferred { .. })
-                && !computed.contains_key(&class)
-            {
-                match fold::compute(view, class, &computed) {
-                    Ok(value) => drop(computed.insert(class, scratch.keep(value))),
-                    Err(_) => {
-                        problem.candidates[pick].cost = IMPOSSIBLE;
-                        failed.insert(pick);
-                    }
-                }
-            }
+        let chosen: Vec<_> = picks.iter().map(|&pick| nodes[pick]).collect();
+        let copies = weights::copies(view, &chosen, &nodes);
+        let copies = (0..nodes.len()).filter(|&index| copies.contains(&nodes[index]));
+        if problem.raise_costs(copies, WASTEFUL) {
+            continue;
         }
-        if failed.len() == failures {
-            let is_input = |&candidate: &usize| view.notes(nodes[candidate]).origin.is_some();
-            let input: Vec<_> = (0..nodes.len()).filter(is_input).collect();
-            let plain = costs.clone();
-            for set in [&input, &picks] {
-                let mut ledger = Ledger::new(&problem);
-                set.iter().for_each(|&candidate| ledger.add(candidate));
-                for &candidate in set {
-                    let node = usize::from(nodes[candidate]);
-                    let saving =
-                        u64::from(ledger.is_discounted(candidate)) * Prices::saving(plain[node]);
-                    costs[node] = plain[node] - saving;
-                }
-            }
-            let nodes: Vec<_> = picks.into_iter().map(|pick| nodes[pick]).collect();
-            let chosen = nodes.iter().map(|&node| (view.find(node), node)).collect();
-            return Selection {
-                chosen,
-                nodes,
-                computed,
-                costs,
-            };
+        let fails = |&pick: &usize| {
+            let (node, class) = (nodes[pick], view.find(nodes[pick]));
+            matches!(view.node(node).head, Head::Deferred { .. })
+                && !computed.contains_key(&class)
+                && fold::compute(view, class, &computed)
+                    .map(|value| computed.insert(class, scratch.keep(value)))
+                    .is_err()
+        };
+        if !problem.raise_costs(picks.iter().copied().filter(fails), IMPOSSIBLE) {
+            break picks;
+        }
+    };
+    let is_input = |&candidate: &usize| view.notes(nodes[candidate]).origin.is_some();
+    let input: Vec<_> = (0..nodes.len()).filter(is_input).collect();
+    let plain = costs.clone();
+    for set in [&input, &picks] {
+        let ledger = ledger_of(&problem, set);
+        for &candidate in set {
+            let node = usize::from(nodes[candidate]);
+            let saving = u64::from(ledger.is_discounted(candidate)) * Prices::saving(plain[node]);
+            costs[node] = plain[node] - saving;
         }
     }
+    let total = ledger_of(&problem, &picks).total;
+    let nodes: Vec<_> = picks.into_iter().map(|pick| nodes[pick]).collect();
+    let chosen = nodes.iter().map(|&node| (view.find(node), node)).collect();
+    Selection {
+        chosen,
+        nodes,
+        computed,
+        costs,
+        total,
+        avoided,
+    }
+}
+
+/// The rules that would beat `selection` if only what `freer` avoids were avoided.
+pub fn missed_rules(
+    prices: &Prices,
+    roots: &[Id],
+    selection: &Selection,
+    freer: &dyn Costs,
+) -> Vec<u32> {
+    let (view, own) = (prices.view, &selection.avoided);
+    let theirs = if own.is_empty() {
+        FxHashSet::default()
+    } else {
+        unwanted::avoided(view, freer)
+    };
+    if own.is_subset(&theirs) {
+        return Vec::new();
+    }
+    let (mut problem, nodes) = pose(prices, roots, &mut vec![0; view.0.nodes().len()]);
+    rule_out(&mut problem, &nodes, &theirs);
+    let picks: Vec<_> = search::solve(&problem).into_iter().flatten().collect();
+    let is_better = ledger_of(&problem, &picks).total < selection.total;
+    let gained = picks.iter().map(|&pick| nodes[pick]);
+    let gained = gained.filter(|node| is_better && own.contains(node));
+    let rule = |node: Id| Some(view.application(node)?.rule);
+    gained.filter_map(rule).collect()
+}
+
+fn rule_out(problem: &mut Problem, nodes: &[Id], unwanted: &FxHashSet<Id>) {
+    let is_unwanted = |&candidate: &usize| unwanted.contains(&nodes[candidate]);
+    problem.withdraw((0..nodes.len()).filter(is_unwanted).collect(), IMPOSSIBLE);
+}
+
+fn ledger_of<'p>(problem: &'p Problem, candidates: &[usize]) -> Ledger<'p> {
+    let mut ledger = Ledger::new(problem);
+    candidates
+        .iter()
+        .for_each(|&candidate| ledger.add(candidate));
+    ledger
 }
 
 /// The problem, and the node behind each of its candidates.
@@ -118,14 +166,18 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
         roots,
         ..Problem::default()
     };
-    let mut nodes = Vec::new();
+    let (mut nodes, unfolded) = (Vec::new(), unwanted::work_on_constants(view));
     for (position, &class) in classes.iter().enumerate() {
         for node in candidates(view, class) {
             let mut children: SmallVec<_> = reads(view, node).map(index).collect();
             children.sort_unstable();
             children.dedup();
             costs[usize::from(node)] = prices.of(node);
-            let cost = Cost::from(costs[usize::from(node)]) + penalty(prices, node);
+            let cost = Cost::from(costs[usize::from(node)]);
+            #[cfg(test)]
+            let cost = prices.target.distorted(node, cost as u64);
+            let cost =
+                cost + penalty(prices, node) + Cost::from(unfolded.contains(&node)) * WASTEFUL;
             problem.add(Candidate {
                 class: position,
                 cost,

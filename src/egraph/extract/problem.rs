@@ -41,6 +41,43 @@ impl Problem {
         self.candidates.push(candidate);
     }
 
+    /// Makes these candidates cost at least `least`. Says whether any cost less.
+    pub fn raise_costs(&mut self, candidates: impl Iterator<Item = usize>, least: Cost) -> bool {
+        let mut is_changed = false;
+        for candidate in candidates {
+            let cost = &mut self.candidates[candidate].cost;
+            if *cost < least {
+                (*cost, is_changed) = (*cost + least, true);
+            }
+        }
+        is_changed
+    }
+
+    /// Gives a prohibitive cost to these candidates, and to those that cannot do without them, and
+    /// spares the search trying any of them.
+    pub fn withdraw(&mut self, mut pending: Vec<usize>, prohibitive: Cost) {
+        let readers = if pending.is_empty() {
+            Vec::new()
+        } else {
+            self.readers()
+        };
+        while let Some(candidate) = pending.pop() {
+            if self.raise_costs([candidate].into_iter(), prohibitive) {
+                let class = self.candidates[candidate].class;
+                let own = &mut self.classes[class];
+                if own
+                    .iter()
+                    .all(|&own| self.candidates[own].cost >= prohibitive)
+                {
+                    pending.extend(&readers[class]);
+                }
+                if own[0] != candidate {
+                    own.retain(|own| *own != candidate);
+                }
+            }
+        }
+    }
+
     /// For each class, the candidates that read it.
     pub fn readers(&self) -> Vec<SmallVec<[usize; 2]>> {
         let mut readers = vec![SmallVec::new(); self.classes.len()];

@@ -93,39 +93,47 @@ impl Dim {
 
     /// The least and greatest value that the expression can take.
     pub(crate) fn bounds(&self) -> (i128, i128) {
+        self.bounds_up_to(LARGEST_EXTENT)
+    }
+
+    /// The same, if no symbol is greater than `largest`.
+    pub(crate) fn bounds_up_to(&self, largest: i128) -> (i128, i128) {
         match &self.0 {
             Form::Fixed(value) => ((*value).into(), (*value).into()),
             Form::Unknown => (i128::MIN, i128::MAX),
-            Form::Sum(terms) => terms.iter().map(Term::bounds).fold((0, 0), |sum, term| {
-                (sum.0.saturating_add(term.0), sum.1.saturating_add(term.1))
-            }),
+            Form::Sum(terms) => terms
+                .iter()
+                .map(|term| term.bounds(largest))
+                .fold((0, 0), |sum, term| {
+                    (sum.0.saturating_add(term.0), sum.1.saturating_add(term.1))
+                }),
         }
     }
 }
 
 impl Term {
-    fn bounds(&self) -> (i128, i128) {
+    fn bounds(&self, largest: i128) -> (i128, i128) {
         let factor = i128::from(self.factor);
-        self.atoms
-            .iter()
-            .map(Atom::bounds)
-            .fold((factor, factor), |(a, b), (c, d)| {
+        self.atoms.iter().map(|atom| atom.bounds(largest)).fold(
+            (factor, factor),
+            |(a, b), (c, d)| {
                 let corners = [(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| x.saturating_mul(y));
                 corners
                     .iter()
                     .fold((i128::MAX, i128::MIN), |(low, high), &x| {
                         (low.min(x), high.max(x))
                     })
-            })
+            },
+        )
     }
 }
 
 impl Atom {
-    fn bounds(&self) -> (i128, i128) {
+    fn bounds(&self, largest: i128) -> (i128, i128) {
         let Self::Binary(kind, a, b) = self else {
-            return (0, LARGEST_EXTENT);
+            return (0, largest);
         };
-        let (a, b) = (a.bounds(), b.bounds());
+        let (a, b) = (a.bounds_up_to(largest), b.bounds_up_to(largest));
         match kind {
             Binary::Floor if b.0 == b.1 && b.0 > 0 => (a.0.div_euclid(b.0), a.1.div_euclid(b.0)),
             Binary::Floor if a.0 >= 0 && b.0 >= 0 => (0, a.1),

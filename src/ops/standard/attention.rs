@@ -5,11 +5,13 @@ use super::prelude::*;
 use super::unary::TRANSCENDENTAL;
 
 pub(super) const FAMILY: &[Definition] = &[
-    Definition::new("Attention", attention_shapes, attend).work(Work::Counted(|call, _, count| {
-        let [query, key, value] = attended_shapes(call)?;
-        let products = 2.0 * (count(&query[3..]) + count(&value[3..]));
-        Ok(count(&query[..3]) * count(&key[2..3]) * (products + TRANSCENDENTAL + 4.0))
-    })),
+    Definition::new("Attention", attention_shapes, attend)
+        .work(Work::Counted(|call, _, count| {
+            let [query, key, value] = attended_shapes(call)?;
+            let products = 2.0 * (count(&query[3..]) + count(&value[3..]));
+            Ok(count(&query[..3]) * count(&key[2..3]) * (products + TRANSCENDENTAL + 4.0))
+        }))
+        .sums(),
     Definition::new("RotaryEmbedding", same_shape, rotate).flops(3.0),
 ];
 

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::unary::TRANSCENDENTAL;
+use crate::ops::sensitivity::has_no_zero;
 
 /// Folds any number of operands with a method of [`Arithmetic`].
 macro_rules! folding {
@@ -12,12 +13,20 @@ macro_rules! folding {
     };
 }
 
+/// A sum with a constant that has no zero is never a negative zero, whatever the other terms.
+const fn adding(definition: Definition) -> Definition {
+    definition
+        .noise(Noise::Added)
+        .passes(|call| Care::ROUNDING | Care::SIGN.when(!call.operands().any(has_no_zero)))
+}
+
 pub(super) const FAMILY: &[Definition] = &[
-    folding!("Add", plus)
+    adding(folding!("Add", plus))
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, |a, b| a + b)),
-    folding!("Sub", minus).symbolic(|call, shape| fold_dims(call, shape, |a, b| a - b)),
+    adding(folding!("Sub", minus)).symbolic(|call, shape| fold_dims(call, shape, |a, b| a - b)),
     folding!("Mul", times)
+        .noise(Noise::Multiplied)
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, |a, b| a * b)),
     folding!("Max", larger)
@@ -26,16 +35,26 @@ pub(super) const FAMILY: &[Definition] = &[
     folding!("Min", smaller)
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, Dim::minimum)),
-    folding!("Sum", plus).commutative(),
-    Definition::new("Mean", broadcast_operands, mean).commutative(),
+    adding(folding!("Sum", plus)).commutative(),
+    adding(Definition::new("Mean", broadcast_operands, mean)).commutative(),
     Definition::new("Div", broadcast_operands, divide)
         .flops(2.0)
+        .needs(|_, slot| Care::DIVISOR.when(slot == 1))
+        .noise(Noise::Kept)
+        .refused_if(divides_integers_by_zero)
         .symbolic(|call, shape| fold_dims(call, shape, Dim::div_trunc)),
     Definition::new("Mod", broadcast_operands, modulo)
         .flops(4.0)
+        .step()
+        .refused_if(divides_integers_by_zero)
         .symbolic(modulo_dims),
-    Definition::new("Pow", broadcast_operands, power).work(Work::Counted(power_work)),
-    Definition::new("PRelu", prelu_shape, prelu).flops(2.0),
+    Definition::new("Pow", broadcast_operands, power)
+        .work(Work::Counted(power_work))
+        .needs(power_needs)
+        .noise(Noise::Kept),
+    Definition::new("PRelu", prelu_shape, prelu)
+        .flops(2.0)
+        .noise(Noise::Kept),
     Definition::new("BitwiseAnd", broadcast_operands, |call, out| {
         bitwise(call, out, &|a, b| a & b)
     })
@@ -116,16 +135,20 @@ fn mean(call: &Call<Fact>, out: &Expected) -> Results {
     })
 }
 
-fn require_divisor(call: &Call<Fact>, out: &Expected) -> Attempt<()> {
+fn divides_integers_by_zero(call: &Call<Fact>) -> bool {
+    call.dtype(1).is_ok_and(DType::is_integer) && call.ints(1).is_ok_and(|all| all.contains(&0))
+}
+
+fn require_divisor(call: &Call<Fact>) -> Attempt<()> {
     require!(
-        out.dtype.is_float() || !call.ints(1)?.contains(&0),
+        !divides_integers_by_zero(call),
         "an integer is divided by zero"
     );
     Ok(())
 }
 
 fn divide(call: &Call<Fact>, out: &Expected) -> Results {
-    require_divisor(call, out)?;
+    require_divisor(call)?;
     with_wide!(out.dtype, T => out.filled(zip(call, out, T::over)?))
 }
 
@@ -141,7 +164,7 @@ fn modulo(call: &Call<Fact>, out: &Expected) -> Results {
             rest
         }
     }
-    require_divisor(call, out)?;
+    require_divisor(call)?;
     with_wide!(out.dtype, T => {
         let rest: fn(T, T) -> T = if call.flag("fmod")? { T::remainder } else { floored };
         out.filled(zip(call, out, rest)?)
@@ -167,6 +190,17 @@ fn power(call: &Call<Fact>, out: &Expected) -> Results {
             Err(_) => libm::pow(base as f64, exponent as f64) as i64,
         },
     )?)
+}
+
+/// A power below 1 is a root, and one below 0 a division. A negative base needs a whole exponent.
+fn power_needs(call: &Call<Fact>, slot: usize) -> Care {
+    let least = |all: Vec<f64>| all.into_iter().fold(f64::INFINITY, f64::min);
+    match call.floats(1).map(least) {
+        _ if slot == 1 => Care::STEP,
+        Ok(1.0..) => Care::NONE,
+        Ok(0.0..) => Care::POLE,
+        _ => Care::DIVISOR,
+    }
 }
 
 /// Runtimes square and cube by multiplying.

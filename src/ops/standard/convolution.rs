@@ -9,12 +9,18 @@ use crate::ops::definition::Count;
 pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Conv", |call| convolved_shape(call, "W"), direct)
         .normalize(|call| normalize(call, "W"))
-        .work(Work::Counted(WORK)),
+        .work(Work::Counted(WORK))
+        .sums()
+        .strict_rank()
+        .tacit(&["auto_pad"]),
     Definition::new("ConvTranspose", transposed_shape, transposed)
         .normalize(normalize_transposed)
         .work(Work::Counted(|call, _, count| {
             Ok(2.0 * count(call.shape(0)?) * count(filter(call)?))
-        })),
+        }))
+        .sums()
+        .strict_rank()
+        .tacit(&["auto_pad"]),
 ];
 
 pub(super) const WORK: Count = |call, result, count| Ok(2.0 * count(result) * count(filter(call)?));

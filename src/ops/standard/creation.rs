@@ -29,7 +29,9 @@ pub(super) const FAMILY: &[Definition] = &[
     .dtype(|call| Ok(filler(call)?.dtype()))
     .symbolic(|call, shape| super::binary::spread(&filler(call)?.into(), shape))
     .flops(0.0),
-    Definition::new("Range", range_shape, range).symbolic(range_dims),
+    Definition::new("Range", range_shape, range)
+        .symbolic(range_dims)
+        .step(),
     Definition::new("EyeLike", same_shape, eye).dtype(chosen_dtype),
     random("RandomNormal", |call| Ok(vec![call.dims("shape")?]), normal),
     random("RandomNormalLike", same_shape, normal),
@@ -39,7 +41,7 @@ pub(super) const FAMILY: &[Definition] = &[
         uniform,
     ),
     random("RandomUniformLike", same_shape, uniform),
-    random("Bernoulli", same_shape, bernoulli),
+    random("Bernoulli", same_shape, bernoulli).step(),
     Definition::opaque("Multinomial")
         .dtype(chosen_dtype)
         .random(|_| true),
@@ -49,6 +51,7 @@ pub(super) const FAMILY: &[Definition] = &[
         dropout,
     )
     .random(may_train)
+    .noise(Noise::Kept)
     .optional_results()
     .flops(0.0),
 ];

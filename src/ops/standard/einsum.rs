@@ -17,7 +17,8 @@ pub(super) const FAMILY: &[Definition] = &[Definition::new(
                 .into_values()
                 .collect::<Vec<_>>(),
         ))
-}))];
+}))
+.sums()];
 
 /// The most products that the evaluator sums, since it goes through them one by one.
 const MOST_TERMS: f64 = 4e9;

@@ -21,12 +21,15 @@ pub(super) const FAMILY: &[Definition] = &[
         nonzero,
     )
     .shaped_by_data()
+    .step()
     .work(Work::PerOperand(1.0)),
     Definition::new("Compress", compress_shape, compress).shaped_by_data(),
-    Definition::new("OneHot", one_hot_shape, one_hot).normalize(|call| {
-        call.set_int("axis", one_hot_axis(call)?);
-        Ok(())
-    }),
+    Definition::new("OneHot", one_hot_shape, one_hot)
+        .step()
+        .normalize(|call| {
+            call.set_int("axis", one_hot_axis(call)?);
+            Ok(())
+        }),
 ];
 
 fn gather_shape(call: &Call<Fact>) -> Attempt<Shapes> {

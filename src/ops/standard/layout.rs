@@ -9,7 +9,8 @@ pub(super) const FAMILY: &[Definition] = &[
     .normalize(|call| {
         call.set_ints("perm", &perm(call)?);
         Ok(())
-    }),
+    })
+    .strict_rank(),
     Definition::mover("Concat", concat_shape, concat).along_axis(),
     Definition::mover("Split", split_shapes, split)
         .normalize(list_split_sizes)

@@ -12,6 +12,7 @@ macro_rules! comparison {
             compare(call, out, &$orderings)
         })
         .symbolic(|call, shape| fold_dims(call, shape, |$a, $b| truth($provable)))
+        .step()
     };
 }
 

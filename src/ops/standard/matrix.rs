@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::prelude::*;
-use crate::kernels::matrix::{self, Product};
+use crate::kernels::matrix;
 use crate::ops::definition::Count;
 
 pub(super) const FAMILY: &[Definition] = &[
@@ -10,7 +10,8 @@ pub(super) const FAMILY: &[Definition] = &[
         |call| product_shape(call.shape(0)?, call.shape(1)?),
         product,
     )
-    .work(Work::Counted(WORK)),
+    .work(Work::Counted(WORK))
+    .sums(),
     Definition::new(
         "Gemm",
         gemm_shape,
@@ -18,7 +19,8 @@ pub(super) const FAMILY: &[Definition] = &[
     )
     .work(Work::Counted(|call, result, count| {
         Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1]))
-    })),
+    }))
+    .sums(),
 ];
 
 pub(super) const WORK: Count = |call, result, count| {
@@ -50,7 +52,7 @@ fn product(call: &Call<Fact>, out: &Expected) -> Results {
     })
 }
 
-pub(super) fn multiply<T: Product>(
+pub(super) fn multiply<T: Arithmetic>(
     a: &[T],
     b: &[T],
     shapes: (&[usize], &[usize]),
@@ -117,7 +119,7 @@ fn gemm_shape(call: &Call<Fact>) -> Attempt<Shapes> {
     Ok(shapes)
 }
 
-fn gemm<T: Wide + Product>(call: &Call<Fact>, out: &Expected) -> Results {
+fn gemm<T: Wide>(call: &Call<Fact>, out: &Expected) -> Results {
     let operand = |slot| movement::transposed(call.tensor(slot)?, &orientation(call, slot)?);
     let factor = |name| -> Attempt<T> {
         let value = call.float(name)?;

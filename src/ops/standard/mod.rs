@@ -32,6 +32,7 @@ mod prelude {
         Definition, Expected, Shapes, Work, fixed, same_shape,
     };
     pub(super) use crate::ops::numbers::{Wide, with_float, with_wide};
+    pub(super) use crate::ops::sensitivity::{Care, Noise};
     pub(super) use crate::ops::shapes::{
         agreed, broadcast_operands, broadcast_shapes, require_broadcasts_to,
     };

@@ -10,6 +10,7 @@ const fn softmax(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, shape_with_axis, kernel)
         .along_axis()
         .flops(TRANSCENDENTAL + 4.0)
+        .averages()
         .portable(|call| {
             let is_last =
                 || Ok::<_, Stop>(call.int("axis")? == -1 || call.axis()? + 1 == call.rank(0)?);
@@ -45,13 +46,17 @@ pub(super) const FAMILY: &[Definition] = &[
             });
             result.extend((0..line.len()).map(|index| f64::from(Some(index) == best)));
         })
-    }),
+    })
+    .step(),
     Definition::new("BatchNormalization", batch_shapes, batch)
+        .noise(Noise::Kept)
+        .tacit(&["spatial", "training_mode"])
         .flops(2.0)
         .portable(|call| call.opset >= 14 || call.results == 1),
     Definition::new("InstanceNormalization", same_shape, |call, out| {
         grouped(call, out, *out.shape.get(1).known()?, "B")
     })
+    .averages()
     .flops(7.0),
     Definition::new("GroupNormalization", same_shape, |call, out| {
         grouped(
@@ -61,19 +66,25 @@ pub(super) const FAMILY: &[Definition] = &[
             "bias",
         )
     })
+    .averages()
     .flops(7.0),
     Definition::new("LayerNormalization", layer_shapes, layer)
         .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()
+        .averages()
         .flops(7.0),
     Definition::new("RMSNormalization", shape_with_axis, root_mean_square)
         .along_axis()
+        .averages()
         .flops(4.0),
     Definition::new("LpNormalization", shape_with_axis, unit_length)
         .along_axis()
+        .averages()
         .flops(3.0),
-    Definition::new("LRN", same_shape, local_response).flops(3.0 * TRANSCENDENTAL),
+    Definition::new("LRN", same_shape, local_response)
+        .averages()
+        .flops(3.0 * TRANSCENDENTAL),
 ];
 
 fn shape_with_axis(call: &Call<Fact>) -> Attempt<Shapes> {

@@ -17,14 +17,30 @@ const fn windowed(name: &'static str, kernel: Evaluate) -> Definition {
         .work(Work::Counted(|call, result, count| {
             Ok(count(result) * count(&call.dims("kernel_shape")?))
         }))
+        .averages()
+        .strict_rank()
+        .disputed_if(may_drop_a_window)
+        .tacit(&["auto_pad", "storage_order"])
 }
 
 const fn global(name: &'static str, kernel: Evaluate) -> Definition {
-    Definition::new(name, global_shape, kernel).work(Work::PerOperand(1.0))
+    Definition::new(name, global_shape, kernel)
+        .work(Work::PerOperand(1.0))
+        .averages()
+}
+
+/// Runtimes disagree on the maximum of minus infinities: some start from the least finite number.
+const fn picking(definition: Definition) -> Definition {
+    definition.passes(|_| Care::ALL).folds_if(|call| {
+        !call
+            .floats(0)
+            .is_ok_and(|all| all.contains(&f64::NEG_INFINITY))
+    })
 }
 
 pub(super) const FAMILY: &[Definition] = &[
-    windowed("MaxPool", max)
+    picking(windowed("MaxPool", max))
+        .needs(|call, _| Care::STEP.when(call.results > 1))
         .optional_results()
         .tuned(|call, out, processor| {
             tuned_windows(call, &max_axes(call, out)?, processor, Reduction::Max)
@@ -58,10 +74,10 @@ pub(super) const FAMILY: &[Definition] = &[
         ))
     })
     .tuned(|call, _, processor| tuned_planes(call, processor, Reduction::Average)),
-    global("GlobalMaxPool", |call, out| {
+    picking(global("GlobalMaxPool", |call, out| {
         let peaks = reference::max(&call.load(0)?, planes(out), &whole_plane(call)?);
         out.filled(peaks.iter().map(|peak| peak.0).collect())
-    })
+    }))
     .tuned(|call, _, processor| tuned_planes(call, processor, Reduction::Max)),
     global("GlobalLpPool", |call, out| {
         out.filled(reference::norm(
@@ -79,6 +95,23 @@ fn unambiguous(window: &Window) -> Attempt<()> {
     (!is_dilated || matches!(window.padding, Padding::Given(_)))
         .then_some(())
         .known()
+}
+
+/// Whether rounding up can give a last window that starts past the input. Runtimes drop it, and
+/// before opset 22 ONNX's inference counts it.
+fn may_drop_a_window(call: &Call<Fact>) -> bool {
+    let overhangs = || -> Attempt<bool> {
+        let kernel = call.ints("kernel_shape")?;
+        let strides = call.ints_or("strides", Vec::new())?;
+        let pads = call.ints_or("pads", vec![0; 2 * kernel.len()])?;
+        let mut axes = kernel
+            .iter()
+            .zip(&strides)
+            .zip(pads.iter().skip(kernel.len()));
+        Ok(call.text("auto_pad")?.starts_with("SAME")
+            || axes.any(|((kernel, stride), after)| stride.saturating_add(*after) > *kernel))
+    };
+    call.opset < 22 && call.flag("ceil_mode").unwrap_or(false) && overhangs().unwrap_or(true)
 }
 
 fn pooled_shapes(call: &Call<Fact>) -> Attempt<Shapes> {

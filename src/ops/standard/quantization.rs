@@ -8,10 +8,18 @@ pub(super) const FAMILY: &[Definition] = &[
     Definition::new("QuantizeLinear", quantized_shape, quantize)
         .dtype(|call| output_dtype(call, quantized_dtype(call)))
         .normalize(|call| normalize(call, quantized_dtype(call)))
+        .marks_weights()
+        .exported(drop_idle_axis)
+        .tacit(&["block_size", "output_dtype", "precision", "saturate"])
         .flops(4.0),
     Definition::new("DequantizeLinear", quantized_shape, dequantize)
         .dtype(|call| output_dtype(call, call.dtype(1)))
         .normalize(|call| normalize(call, call.dtype(1)))
+        // Quantized weights stay quantized: runtimes turn the group around them into integer kernels.
+        .folds_if(|_| false)
+        .marks_weights()
+        .exported(drop_idle_axis)
+        .tacit(&["block_size", "output_dtype"])
         .flops(2.0),
     Definition::new(
         "DynamicQuantizeLinear",
@@ -44,6 +52,7 @@ pub(super) const FAMILY: &[Definition] = &[
         |call, out| out.filled(integer_convolution(call, out)?),
     )
     .normalize(|call| convolution::normalize(call, "w"))
+    .tacit(&["auto_pad"])
     .work(Work::Counted(convolution::WORK)),
     Definition::new(
         "QLinearConv",
@@ -51,6 +60,7 @@ pub(super) const FAMILY: &[Definition] = &[
         |call, out| requantize(call, out, integer_convolution(call, out)?, 1),
     )
     .normalize(|call| convolution::normalize(call, "w"))
+    .tacit(&["auto_pad"])
     .work(Work::Counted(convolution::WORK)),
 ];
 
@@ -109,6 +119,13 @@ fn normalize(call: &mut Call<Fact>, implied: Attempt<DType>) -> Attempt<()> {
         call.axis()?
     };
     call.set_int("axis", axis);
+    Ok(())
+}
+
+fn drop_idle_axis(call: &mut Call<Fact>) -> Attempt<()> {
+    if is_per_tensor(call)? && !call.flag("block_size")? {
+        call.put("axis", Arg::Absent);
+    }
     Ok(())
 }
 
@@ -186,8 +203,14 @@ fn quantize(call: &Call<Fact>, out: &Expected) -> Results {
         !call.flag("precision")?,
         "the evaluator does not support `precision`"
     );
+    // From opset 23 on, the division has the scale's type.
+    let round: fn(f32) -> f32 = match call.dtype(1)? {
+        DType::F16 if call.opset >= 23 => |x| half::f16::from_f32(x).into(),
+        DType::BF16 if call.opset >= 23 => |x| half::bf16::from_f32(x).into(),
+        _ => |x| x,
+    };
     let steps = apply(call, 1, &call.load(0)?, |x, scale| {
-        f64::from(x as f32 / scale as f32).round_ties_even()
+        f64::from(round(round(x as f32) / scale as f32)).round_ties_even()
     })?;
     saturated(out, apply(call, 2, &steps, f64::plus)?)
 }

@@ -5,10 +5,13 @@ use super::unary::sigmoid;
 use crate::ops::definition::Evaluate;
 
 const fn layer(name: &'static str, kernel: Evaluate) -> Definition {
-    Definition::new(name, layer_shapes, kernel).work(Work::Counted(|call, _, count| {
-        let steps = count(call.shape("X")?.get(..2).known()?);
-        Ok(2.0 * steps * (count(call.shape("W")?) + count(call.shape("R")?)))
-    }))
+    Definition::new(name, layer_shapes, kernel)
+        .work(Work::Counted(|call, _, count| {
+            let steps = count(call.shape("X")?.get(..2).known()?);
+            Ok(2.0 * steps * (count(call.shape("W")?) + count(call.shape("R")?)))
+        }))
+        .sums()
+        .strict_rank()
 }
 
 pub(super) const FAMILY: &[Definition] = &[

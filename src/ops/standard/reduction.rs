@@ -9,6 +9,8 @@ use crate::ops::definition::Evaluate;
 const fn reduction(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, reduced_shape, kernel)
         .normalize(list_axes)
+        .averages()
+        .tacit(&["noop_with_empty_axes"])
         .work(Work::PerOperand(1.0))
 }
 
@@ -38,17 +40,20 @@ pub(super) const FAMILY: &[Definition] = &[
     reduction!("ReduceProd", |group: T| group
         .iter()
         .fold(T::ONE, |product, &x| product.times(x)))
+    .passes(|_| Care::ALL)
     .symbolic(|call, _| reduce_dims(call, |all| Dim::product(all))),
     reduction!("ReduceMean", |group: T| sum(group, |x| x)
         .over(group.len() as T)),
     reduction!("ReduceMax", |group: T| group
         .iter()
         .copied()
-        .fold(T::LEAST, T::larger)),
+        .fold(T::LEAST, T::larger))
+    .passes(|_| Care::ALL),
     reduction!("ReduceMin", |group: T| group
         .iter()
         .copied()
-        .fold(T::GREATEST, T::smaller)),
+        .fold(T::GREATEST, T::smaller))
+    .passes(|_| Care::ALL),
     reduction!("ReduceL1", |group: T| sum(group, T::magnitude)),
     reduction!("ReduceSumSquare", |group: T| sum(group, |x| x.times(x)))
         .work(Work::PerOperand(2.0)),
@@ -58,15 +63,18 @@ pub(super) const FAMILY: &[Definition] = &[
     .work(Work::PerOperand(2.0)),
     reduction("ReduceLogSum", |call, out| {
         reduce(call, out, |group| libm::log(sum(group, |x| x)))
-    }),
+    })
+    .pole(),
     reduction("ReduceLogSumExp", |call, out| {
         reduce(call, out, log_sum_exp)
     })
     .work(Work::PerOperand(TRANSCENDENTAL)),
     Definition::new("ArgMax", arg_shape, |call, out| arg_best(call, out, true))
+        .step()
         .along_axis()
         .work(Work::PerOperand(1.0)),
     Definition::new("ArgMin", arg_shape, |call, out| arg_best(call, out, false))
+        .step()
         .along_axis()
         .work(Work::PerOperand(1.0)),
     Definition::new(
@@ -74,6 +82,7 @@ pub(super) const FAMILY: &[Definition] = &[
         same_shape,
         |call, out| with_wide!(out.dtype, T => accumulate(call, out, T::ZERO, T::plus)),
     )
+    .noise(Noise::Kept)
     .normalize(cumulative_axis),
     Definition::new(
         "CumProd",
@@ -82,6 +91,9 @@ pub(super) const FAMILY: &[Definition] = &[
     )
     .normalize(cumulative_axis),
     Definition::new("TopK", top_shapes, top)
+        .step()
+        .noise(Noise::Kept)
+        .refused_if(asks_too_many)
         .along_axis()
         .work(Work::PerOperand(8.0))
         .complete(list_k),
@@ -236,6 +248,11 @@ fn top_shapes(call: &Call<Fact>) -> Attempt<Shapes> {
     let mut shape = call.shape(0)?.to_vec();
     shape[call.axis()?] = call.single("K", call.dims("K")?)?;
     Ok(vec![shape; 2])
+}
+
+fn asks_too_many(call: &Call<Fact>) -> bool {
+    let extent = || -> Attempt<i64> { call.shape(0)?[call.axis()?].as_i64().known() };
+    matches!((call.int("K"), extent()), (Ok(count), Ok(extent)) if count > extent)
 }
 
 fn top(call: &Call<Fact>, out: &Expected) -> Results {

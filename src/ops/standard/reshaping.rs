@@ -13,7 +13,9 @@ const fn view(name: &'static str, shapes: InferShapes) -> Definition {
 
 pub(super) const FAMILY: &[Definition] = &[
     view("Identity", same_shape),
-    view("Reshape", reshape).normalize(drop_idle_allowzero),
+    view("Reshape", reshape)
+        .normalize(drop_idle_allowzero)
+        .tacit(&["allowzero"]),
     view("Flatten", flatten).normalize(|call| {
         call.set_int("axis", flatten_axis(call)?);
         Ok(())
@@ -30,6 +32,7 @@ pub(super) const FAMILY: &[Definition] = &[
         call.set_int("end", end);
         Ok(())
     })
+    .tacit(&["start", "end"])
     .flops(0.0),
     Definition::new(
         "Size",

@@ -7,9 +7,19 @@ pub(super) const FAMILY: &[Definition] = &[
         .normalize(drop_empty_operands)
         .complete(add_empty_operands)
         .portable(|call| call.opset >= 11)
-        .work(Work::Counted(work)),
-    Definition::new("Upsample", resized_shape, resize).work(Work::Counted(work)),
+        .work(Work::Counted(work))
+        .needs(sizes_are_steps)
+        .noise(Noise::Kept),
+    Definition::new("Upsample", resized_shape, resize)
+        .work(Work::Counted(work))
+        .needs(sizes_are_steps)
+        .noise(Noise::Kept),
 ];
+
+/// The scales and the region decide how many elements there are, and which are read.
+fn sizes_are_steps(_: &Call<Fact>, slot: usize) -> Care {
+    Care::STEP.when(slot > 0)
+}
 
 /// An axis that is resized.
 struct Stretch {

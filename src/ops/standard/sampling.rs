@@ -13,14 +13,22 @@ pub(super) const FAMILY: &[Definition] = &[
     // Opset 20 renamed the modes.
     shaped("GridSample", grid_shape)
         .flops(8.0)
+        .needs(|call, slot| {
+            let is_smooth = call.text("mode").is_ok_and(|mode| mode != "nearest");
+            Care::STEP.when(slot == 1 && !is_smooth)
+        })
         .portable(|call| call.opset >= 20),
     // Opset 16 shifted the default coordinates by half a pixel.
     shaped("RoiAlign", regions_shape)
         .flops(32.0)
+        .needs(|_, slot| Care::STEP.when(slot == 1))
         .portable(|call| call.opset >= 16),
     shaped("NonMaxSuppression", |_| {
         Ok(vec![vec![Dim::UNKNOWN, 3.into()]])
-    }),
+    })
+    .step(),
+    Definition::opaque("MaxRoiPool").needs(|_, slot| Care::STEP.when(slot == 1)),
+    Definition::opaque("Unique").step(),
     shaped("ReverseSequence", same_shape).flops(0.0),
     // Opset 20 changed the default axis.
     Definition::opaque("DFT").portable(|call| call.opset >= 20 || call.has("axis")),

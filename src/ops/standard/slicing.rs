@@ -3,9 +3,18 @@
 use super::prelude::*;
 
 pub(super) const FAMILY: &[Definition] = &[
-    Definition::mover("Slice", slice_shape, slice).normalize(normalize_slice),
+    Definition::mover("Slice", slice_shape, slice)
+        .normalize(normalize_slice)
+        .exported(list_cut_axes),
     Definition::mover("Pad", pad_shape, pad)
         .normalize(normalize_pad)
+        .noise(Noise::Lost)
+        .exported(|call| {
+            if call.text("mode")? != "constant" {
+                call.put("constant_value", Arg::Absent);
+            }
+            Ok(())
+        })
         .complete(|call| {
             require!(
                 call.opset >= 19 || call.text("mode")? != "wrap",
@@ -13,7 +22,7 @@ pub(super) const FAMILY: &[Definition] = &[
             );
             Ok(())
         }),
-    Definition::mover("Trilu", same_shape, triangle),
+    Definition::mover("Trilu", same_shape, triangle).noise(Noise::Lost),
 ];
 
 /// A number of elements that no machine holds: 16 trillion.
@@ -190,6 +199,37 @@ fn normalize_slice(call: &mut Call<Fact>) -> Attempt<()> {
         );
     }
     call.put("axes", Arg::Absent);
+    Ok(())
+}
+
+/// Names the axes that the slice cuts, and only those.
+fn list_cut_axes(call: &mut Call<Fact>) -> Attempt<()> {
+    let shape = call.shape(0)?;
+    let is_whole = |cut: &Cut| {
+        let reaches_end = cut.end.is(i64::MAX) || cut.end.same(&shape[cut.axis]);
+        cut.start.is(0) && cut.step.is(1) && reaches_end
+    };
+    let mut cuts = cuts(call)?;
+    if !cuts.iter().all(is_whole) {
+        cuts.retain(|cut| !is_whole(cut));
+    }
+    let row = |cut: &Cut| {
+        // This is how exporters write the end before the first element.
+        let end = cut.end.as_i64()?.max(-i64::MAX);
+        Some([
+            cut.start.as_i64()?,
+            end,
+            cut.axis as i64,
+            cut.step.as_i64()?,
+        ])
+    };
+    let rows: Vec<_> = cuts.iter().map(row).collect::<Option<_>>().known()?;
+    for (index, slot) in ["starts", "ends", "axes", "steps"].into_iter().enumerate() {
+        call.set(
+            slot,
+            Tensor::vector(rows.iter().map(|row| row[index]).collect()),
+        );
+    }
     Ok(())
 }
 

@@ -15,6 +15,7 @@ macro_rules! real {
             map_reals(call, out, &|$x: f64| $body)
         })
         .flops($flops)
+        .noise(Noise::Kept)
     };
     ($name:literal, $function:path) => { real!($name, TRANSCENDENTAL, |x| $function(x)) };
 }
@@ -31,41 +32,50 @@ macro_rules! exact {
 }
 
 pub(super) const FAMILY: &[Definition] = &[
-    exact!("Abs", |x: T| x.magnitude()).symbolic(|call, _| map_dims(call, |x| x.maximum(&-x))),
-    exact!("Neg", |x: T| x.times(T::ZERO.minus(T::ONE))).symbolic(|call, _| map_dims(call, |x| -x)),
+    exact!("Abs", |x: T| x.magnitude())
+        .noise(Noise::Kept)
+        .symbolic(|call, _| map_dims(call, |x| x.maximum(&-x))),
+    exact!("Neg", |x: T| x.times(T::ZERO.minus(T::ONE)))
+        .noise(Noise::Kept)
+        .symbolic(|call, _| map_dims(call, |x| -x)),
     exact!("Relu", |x: T| x.larger(T::ZERO)),
-    exact!("Sign", |x: T| if x == T::ZERO { x } else { sign(x) }),
-    real!("Acos", libm::acos),
-    real!("Acosh", libm::acosh),
-    real!("Asin", libm::asin),
+    exact!("Sign", |x: T| if x == T::ZERO { x } else { sign(x) })
+        .step()
+        .saturates(),
+    real!("Acos", libm::acos).pole(),
+    real!("Acosh", libm::acosh).pole(),
+    real!("Asin", libm::asin).pole(),
     real!("Asinh", libm::asinh),
-    real!("Atan", libm::atan),
-    real!("Atanh", libm::atanh),
-    real!("Cos", libm::cos),
-    real!("Cosh", libm::cosh),
-    real!("Erf", libm::erf),
-    real!("Exp", libm::exp),
-    real!("Expm1", libm::expm1),
-    real!("Log", libm::log),
-    real!("Log1p", libm::log1p),
-    real!("Sigmoid", sigmoid),
+    real!("Atan", libm::atan).saturates(),
+    real!("Atanh", libm::atanh).pole(),
+    real!("Cos", libm::cos).blurs(),
+    real!("Cosh", libm::cosh).blurs().overflows(),
+    real!("Erf", libm::erf).saturates(),
+    real!("Exp", libm::exp).blurs().overflows(),
+    real!("Expm1", libm::expm1).overflows(),
+    real!("Log", libm::log).pole(),
+    real!("Log1p", libm::log1p).pole(),
+    real!("Sigmoid", sigmoid).blurs().saturates(),
     real!("Sin", libm::sin),
-    real!("Sinh", libm::sinh),
-    real!("Softplus", softplus),
+    real!("Sinh", libm::sinh).overflows(),
+    real!("Softplus", softplus).blurs(),
     real!("Tan", libm::tan),
-    real!("Tanh", libm::tanh),
-    real!("Ceil", 1.0, |x| x.ceil()),
-    real!("Floor", 1.0, |x| x.floor()),
-    real!("Round", 1.0, |x| x.round_ties_even()),
-    real!("Reciprocal", 2.0, |x| 1.0 / x),
-    real!("Sqrt", 2.0, |x| x.sqrt()),
+    real!("Tanh", libm::tanh).saturates(),
+    real!("Ceil", 1.0, |x| x.ceil()).step(),
+    real!("Floor", 1.0, |x| x.floor()).step(),
+    real!("Round", 1.0, |x| x.round_ties_even()).step(),
+    real!("Reciprocal", 2.0, |x| 1.0 / x)
+        .needs(|_, _| Care::DIVISOR)
+        .noise(Noise::Lost),
+    real!("Sqrt", 2.0, |x| x.sqrt()).pole(),
     real!("Softsign", 3.0, |x| x / (1.0 + x.abs())),
-    real!("HardSwish", 4.0, |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)),
+    real!("HardSwish", 4.0, |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).noise(Noise::Lost),
     real!(
         "HardSigmoid",
         3.0,
         [alpha, beta] | x | (alpha * x + beta).clamp(0.0, 1.0)
-    ),
+    )
+    .saturates(),
     real!(
         "LeakyRelu",
         2.0,
@@ -75,7 +85,8 @@ pub(super) const FAMILY: &[Definition] = &[
         "ThresholdedRelu",
         1.0,
         [alpha] | x | if x > alpha { x } else { 0.0 }
-    ),
+    )
+    .step(),
     real!(
         "Shrink",
         3.0,
@@ -88,7 +99,8 @@ pub(super) const FAMILY: &[Definition] = &[
             } else {
                 0.0
             }
-    ),
+    )
+    .step(),
     real!("Elu", TRANSCENDENTAL, [alpha] | x | elu(x, alpha)),
     real!(
         "Celu",
@@ -132,12 +144,26 @@ pub(super) const FAMILY: &[Definition] = &[
         .complete(scalar_bounds),
     Definition::new("Cast", same_shape, convert)
         .dtype(|call| call.named_dtype("to"))
-        .symbolic(convert_dims),
-    Definition::new("CastLike", same_shape, convert).symbolic(convert_dims),
+        .symbolic(convert_dims)
+        .needs(|call, _| truncation(call.named_dtype("to")))
+        .noise(Noise::Kept)
+        .tacit(&["round_mode", "saturate"]),
+    Definition::new("CastLike", same_shape, convert)
+        .symbolic(convert_dims)
+        .needs(|call, slot| truncation(call.dtype(1)).when(slot == 0))
+        .noise(Noise::Kept)
+        .tacit(&["round_mode", "saturate"]),
     Definition::new("BitCast", same_shape, reinterpret)
         .dtype(|call| call.named_dtype("to"))
+        .needs(|_, _| Care::ALL)
+        .overflows()
         .flops(0.0),
 ];
+
+/// A cast to anything but a float is a step.
+fn truncation(to: Attempt<DType>) -> Care {
+    Care::STEP.when(!to.is_ok_and(DType::is_float))
+}
 
 fn map_reals(call: &Call<Fact>, out: &Expected, function: &dyn Fn(f64) -> f64) -> Results {
     match out.dtype {
@@ -204,10 +230,17 @@ fn scalar_bounds(call: &mut Call<Fact>) -> Attempt<()> {
     Ok(())
 }
 
+/// An absent bound is the type's least or greatest finite number.
 fn clip(call: &Call<Fact>, out: &Expected) -> Results {
+    let greatest = match out.dtype {
+        DType::F16 => half::f16::MAX.into(),
+        DType::BF16 => half::bf16::MAX.into(),
+        DType::F32 => f32::MAX.into(),
+        _ => f64::MAX,
+    };
     with_wide!(out.dtype, T => {
-        let bound = |name, open: T| call.load::<T>(name).map_or(open, |values| values[0]);
-        let (low, high) = (bound("min", T::LEAST), bound("max", T::GREATEST));
+        let bound = |name, open| call.load::<T>(name).map_or(T::from_f64(open), |values| values[0]);
+        let (low, high) = (bound("min", -greatest), bound("max", greatest));
         out.filled(call.load::<T>(0)?.iter().map(|x| x.larger(low).smaller(high)).collect())
     })
 }

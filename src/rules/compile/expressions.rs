@@ -326,10 +326,15 @@ impl<'a> Compiler<'a> {
                 Ok((Form::Inlined(arguments, body.into()), sort))
             });
         }
-        let Some(function) =
-            (self.library.native.iter()).find(|function| function.name == name.text)
+        let Some(function) = self
+            .library
+            .native(self.scope.file)
+            .find(|function| function.name == name.text)
         else {
-            let built_in = (self.library.native.iter()).map(|function| function.name.to_string());
+            let built_in = self
+                .library
+                .native(self.scope.file)
+                .map(|function| function.name.to_string());
             let known = built_in
                 .chain(self.library.function_names(self.scope.file))
                 .chain(self.registry.names());

@@ -101,12 +101,16 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// A group of operators that a target runs as one.
-    pub fn group(mut self, calls: &'a ast::Expr, clauses: &'a [ast::Clause]) -> Result<Program> {
+    /// The calls that a `fuses` or `avoids` line is about. With `may_be_any`, its root may be `_`.
+    pub fn group(mut self, calls: &'a ast::Calls, may_be_any: bool) -> Result<Program> {
         self.is_approx = true;
+        let root = self.pattern(&calls.pattern, patterns::Place::OPERAND)?;
+        if root.top_calls().is_none() && !(may_be_any && root.is_wildcard()) {
+            return Err(self.not_an_operator(&calls.pattern));
+        }
         Ok(Program {
-            left: Left::Roots(vec![self.root(calls)?]),
-            clauses: self.clauses(clauses, false, false)?,
+            left: Left::Roots(vec![root]),
+            clauses: self.clauses(&calls.clauses, false, false)?,
             right: Vec::new(),
             variables: self.variables,
         })
@@ -188,8 +192,12 @@ impl<'a> Compiler<'a> {
         let pattern = self.pattern(expr, patterns::Place::OPERAND)?;
         match pattern.top_calls() {
             Some(_) => Ok(pattern),
-            None => Err(self.error(&expr.span, "the root of a pattern must be an operator")),
+            None => Err(self.not_an_operator(expr)),
         }
+    }
+
+    fn not_an_operator(&self, root: &ast::Expr) -> Error {
+        self.error(&root.span, "the root of a pattern must be an operator")
     }
 
     fn all_results(&self, mut pattern: Pattern) -> Result<Left> {

@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 
 use super::value::{LONGEST_LIST, all, any};
 use super::{Run, Value};
-use crate::egraph::Term;
+use crate::egraph::{Term, View};
 use crate::ir::{Dim, Tensor, Type};
-use crate::ops::Fact;
+use crate::ops::{self, Fact};
 use crate::rules::program::Sort;
 use crate::syntax::rules::Binary;
 
@@ -33,6 +33,7 @@ enum Body {
     OfValues(fn(&[Value]) -> Option<Value>),
     OfType(fn(&Type) -> Option<Value>),
     OfOperand(fn(&Run, &Value) -> Option<Value>),
+    OfModel(fn(View) -> Value),
     Users(Users),
 }
 
@@ -53,7 +54,7 @@ const fn function(
 const ANY_NUMBER: RangeInclusive<usize> = 1..=usize::MAX;
 
 static FUNCTIONS: &[Function] = {
-    use Body::{OfOperand, OfType, OfValues};
+    use Body::{OfModel, OfOperand, OfType, OfValues};
     use Sort::{Any, List, Number};
     &[
         function(
@@ -158,9 +159,23 @@ static FUNCTIONS: &[Function] = {
             OfOperand(|_, operand| Some(matches!(operand, Value::Absent).into())),
         ),
         function("is_const", 1..=1, Any, OfOperand(is_const)),
+        function("is_finite", 1..=1, Any, OfOperand(is_finite)),
+        function("has_kernel", 1..=1, Any, OfOperand(has_kernel)),
         function("is_fused", 1..=1, Any, OfOperand(is_fused)),
         function("magnitudes", 1..=1, List, OfOperand(magnitudes)),
         function("work", 1..=1, Number, OfOperand(work)),
+        function(
+            "opset",
+            0..=0,
+            Number,
+            OfModel(|view| Dim::from(view.opset()).into()),
+        ),
+        function(
+            "is_opset_given",
+            0..=0,
+            Any,
+            OfModel(|view| view.0.analysis.is_opset_given.into()),
+        ),
     ]
 };
 
@@ -191,6 +206,7 @@ impl Function {
             }
             Body::OfType(body) => run.type_of(&arguments[0]).and_then(|ty| body(&ty)).into(),
             Body::OfOperand(body) => body(run, &arguments[0]).into(),
+            Body::OfModel(body) => body(run.view),
             Body::Users(body) => {
                 let fact = |value| Some(run.term(value, None).ok()?.fact(run.view).clone());
                 let facts: Option<Vec<_>> = arguments.iter().map(fact).collect();
@@ -314,23 +330,35 @@ fn is_const(run: &Run, operand: &Value) -> Option<Value> {
 
 /// The least and the greatest absolute value in a constant that has no NaN.
 fn magnitudes(run: &Run, operand: &Value) -> Option<Value> {
-    let term = run.term(operand, None).ok()?;
-    let tensor = term.fact(run.view).tensor()?;
-    let mut numbers = Some(tensor)
-        .filter(|tensor| tensor.size() <= LONGEST_LIST)?
-        .to_f64s()
-        .ok()?
-        .into_iter();
-    let (least, greatest) =
-        numbers.try_fold((f64::INFINITY, 0f64), |(least, greatest), number| {
-            (!number.is_nan()).then(|| (least.min(number.abs()), greatest.max(number.abs())))
-        })?;
+    let (least, greatest) = run.view.magnitudes(&run.term(operand, None).ok()?)?;
     Some(
         [least, greatest]
             .into_iter()
             .map(|number| Value::Float(number, None))
             .collect(),
     )
+}
+
+/// Not provable where an infinity of the model's own making may reach the operand.
+fn is_finite(run: &Run, operand: &Value) -> Option<Value> {
+    let Value::Tensor(Term::Class(class)) = operand else {
+        return None;
+    };
+    run.view.is_finite(*class).then(|| true.into())
+}
+
+/// Whether ONNX Runtime has a kernel for the matched call.
+fn has_kernel(run: &Run, operand: &Value) -> Option<Value> {
+    let (view, node) = (run.view, matched_call(run, operand)?);
+    let call = view.facts(&view.call(node)?);
+    let result = |result| {
+        view.result(node, result)
+            .map(|class| view.fact(class).clone())
+    };
+    let results: Vec<_> = (0..call.results)
+        .map(|own| result(own).unwrap_or_default())
+        .collect();
+    Some(ops::has_runtime_kernel(&call, &results).into())
 }
 
 /// Whether the input has the matched call in a group that the target runs as one.
@@ -357,6 +385,10 @@ fn matched_call(run: &Run, operand: &Value) -> Option<Id> {
     let Value::Tensor(Term::Class(class)) = operand else {
         return None;
     };
-    let mut calls = run.view.producers(*class).map(|(call, _)| call);
-    calls.find(|call| run.matched.contains(call))
+    let (view, class) = (run.view, run.view.find(*class));
+    let computes = |&call: &Id| {
+        let mut results = 0..view.op(call).map_or(0, |(_, count)| count);
+        results.any(|result| view.result(call, result) == Some(class))
+    };
+    run.matched.iter().copied().find(computes)
 }

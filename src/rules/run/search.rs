@@ -12,7 +12,7 @@ use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var}
 
 /// A further root is not looked for among more nodes than this.
 const MOST_NEIGHBOURS: usize = 2048;
-/// The most groups that one `fuses` line finds at one call.
+/// The most groups that one line of a target finds at one call.
 const MOST_GROUPS: usize = 16;
 
 /// A root's class, if anything reads it, and the call that matched there.
@@ -65,7 +65,7 @@ impl<'a> Run<'a> {
         found
     }
 
-    /// The calls of each match whose root is `node`: the groups that a `fuses` line names.
+    /// The calls of each match whose root is `node`: the groups that a `fuses` or `avoids` line names.
     pub fn groups_at(&mut self, node: Id) -> Vec<Group> {
         let mut groups = Vec::new();
         self.matches_at(node, &mut |run| {
@@ -120,6 +120,12 @@ impl<'a> Run<'a> {
             Shape::Either(a, b) => {
                 self.root_at(a, node, class, then)?;
                 self.root_at(b, node, class, then)
+            }
+            Shape::Any => {
+                self.matched.push(node);
+                let flow = then(self);
+                self.matched.pop();
+                flow
             }
             _ => Continue(()),
         }
@@ -435,6 +441,8 @@ impl<'a> Run<'a> {
             matched: self.matched.clone(),
             replacements,
             is_forced: false,
+            may_round: false,
+            is_requested: false,
             shortens,
         })
     }

@@ -1,0 +1,74 @@
+//! How large a value can be: the magnitudes of a constant, and whether infinities reach a tensor.
+
+use egg::Id;
+use smallvec::SmallVec;
+
+use super::{Head, Term, View, fold};
+use crate::ops;
+
+/// The most elements of a constant that are looked at.
+const LARGEST_READ: usize = 1 << 16;
+/// From here on a number is a mask, and an infinity once it is doubled or made an `f16`.
+const HUGE: f64 = 6e4;
+
+impl View<'_> {
+    /// The least and the greatest absolute value in a constant that has no NaN.
+    pub fn magnitudes(self, term: &Term) -> Option<(f64, f64)> {
+        let size = term.fact(self).ty.size().as_usize();
+        size.filter(|&size| size <= LARGEST_READ)?;
+        let mut numbers = fold::value(self, term)?.to_f64s().ok()?.into_iter();
+        numbers.try_fold((f64::INFINITY, 0f64), |(least, greatest), number| {
+            (!number.is_nan()).then(|| (least.min(number.abs()), greatest.max(number.abs())))
+        })
+    }
+
+    /// Whether no infinity that the model holds or makes can reach the class. The caller's inputs
+    /// are taken to be finite.
+    pub fn is_finite(self, class: Id) -> bool {
+        let known = |class: Id| self.0[class].data.is_finite.get().copied();
+        let mut pending = vec![(class, false)];
+        while let Some((class, is_ready)) = pending.pop() {
+            if known(class).is_some() {
+                continue;
+            }
+            let sources = self.sources_of_infinity(class);
+            if is_ready {
+                let holds = |all: SmallVec<_>| all.into_iter().all(|own| known(own) == Some(true));
+                self.0[class]
+                    .data
+                    .is_finite
+                    .get_or_init(|| sources.is_some_and(holds));
+            } else {
+                pending.push((class, true));
+                let is_older = |&own: &Id| self.members(own)[0] < self.members(class)[0];
+                let sources = sources.into_iter().flatten().filter(is_older);
+                pending.extend(sources.map(|source| (source, false)));
+            }
+        }
+        known(class) == Some(true)
+    }
+
+    /// The classes from which one could get an infinity; `None` if it may have its own.
+    fn sources_of_infinity(self, class: Id) -> Option<SmallVec<[Id; 4]>> {
+        let none_if = |holds: bool| holds.then(SmallVec::new);
+        if self
+            .fact(class)
+            .ty
+            .dtype()
+            .is_some_and(|own| !own.is_float())
+        {
+            return none_if(true);
+        }
+        if self.is_constant(class) {
+            return none_if(self.magnitudes(&Term::Class(class))?.1 < HUGE);
+        }
+        let oldest = self.members(class)[0];
+        let call = match self.node(oldest).head {
+            Head::Input(_) => return none_if(!self.0.analysis.is_nested),
+            Head::Result(_) => self.call(self.members(self.list(oldest)[0])[0])?,
+            _ => self.call(oldest)?,
+        };
+        let slots = ops::sources_of_infinity(&self.facts(&call))?;
+        Some(slots.flat_map(|slot| call.all(slot)).copied().collect())
+    }
+}

@@ -1,0 +1,83 @@
+//! The element types for which ONNX Runtime has kernels, from the table that
+//! `scripts/runtime_kernels.py` generates.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::signature::Parameter;
+use super::{Arg, Call, Fact, Op, writable};
+use crate::ir::Type;
+
+/// The kernels of an operator from one opset on. Each allows some types for each parameter.
+struct Version {
+    since: i64,
+    kernels: Vec<Vec<Parameter>>,
+}
+
+/// Each operator's lines without its name, oldest first.
+static TABLE: LazyLock<FxHashMap<&str, Vec<&str>>> = LazyLock::new(|| {
+    let lines = include_str!("runtime_kernels.tsv").lines();
+    let mut table = FxHashMap::<_, Vec<_>>::default();
+    for (name, rest) in lines.filter_map(|line| line.split_once('\t')) {
+        table.entry(name).or_default().push(rest);
+    }
+    table
+});
+
+impl Version {
+    fn read(line: &'static str) -> Option<Self> {
+        let parameter = |entry: &'static str| {
+            let (name, mask) = entry.split_once(':')?;
+            let mask = u64::from_str_radix(mask, 16).ok()?;
+            Some(Parameter { name, mask })
+        };
+        let kernel = |field: &'static str| field.split(' ').filter_map(parameter).collect();
+        let mut fields = line.split('\t');
+        Some(Self {
+            since: fields.next()?.parse().ok()?,
+            kernels: fields.map(kernel).collect(),
+        })
+    }
+}
+
+/// Whether the runtime can run a call with these results, as far as their types are known.
+/// A declared operator is its author's matter.
+pub fn has_runtime_kernel(call: &Call<Fact>, results: &[Fact]) -> bool {
+    let Some(signature) = call.op.signature().version(call.opset) else {
+        return call.op.meaning().is_some();
+    };
+    let operands = (0..call.args.len()).flat_map(|slot| {
+        let parameter = signature.parameter(slot);
+        call.all(slot).iter().map(move |fact| (parameter, fact))
+    });
+    let types = signature.result_types.iter().copied().map(Some);
+    let typed = operands.chain(types.zip(results));
+    let fits = |kernel: &Vec<Parameter>| {
+        typed.clone().all(|(parameter, fact)| {
+            let own = kernel
+                .iter()
+                .find(|own| Some(own.name) == parameter.map(|p| p.name));
+            own.zip(fact.ty.dtype())
+                .is_none_or(|(own, dtype)| own.allows(dtype))
+        })
+    };
+    let lines = TABLE.get(&*call.op.name().name).into_iter().flatten();
+    let mut versions = lines.rev().filter_map(|line| Version::read(line));
+    let version = versions.find(|version| version.since <= call.opset);
+    version.is_some_and(|version| version.kernels.iter().any(fits))
+}
+
+/// Whether an `Identity` can be written for a value of this type, and runs.
+pub fn can_copy(ty: &Type, opset: i64) -> bool {
+    match (ty, Op::standard("Identity")) {
+        (Type::Tensor(..), Some(identity)) => {
+            let mut call = Call::new(identity, opset);
+            call.args[0] = Arg::One(Fact::of(ty.clone()));
+            writable(&call).is_ok() && has_runtime_kernel(&call, &[])
+        }
+        (Type::Sequence(item), _) => opset >= 14 && matches!(**item, Type::Tensor(..)),
+        (Type::Optional(_) | Type::Unknown, _) => opset >= 16,
+        _ => false,
+    }
+}

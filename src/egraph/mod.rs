@@ -27,7 +27,7 @@ mod weights;
 pub use analysis::{Analysis, EGraph};
 pub use changes::{Cause, Change, Step, changes};
 pub use cost::{Costs, Group, Prices};
-pub use extract::{Selection, extract, missed_rules};
+pub use extract::{Selection, extract, missed_calls};
 pub use insert::Insert;
 pub use language::{ENode, Head};
 pub use lower::{Lowered, Scope, lower};

@@ -237,7 +237,7 @@ impl Reader<'_> {
             value.ty = ty;
         }
         // The notes keep an interface's type where it says more than `ty`, as denotations do.
-        if !interface || value.constant.is_some() || types::write(&value.ty, &|_| true) == info.ty {
+        if !interface || types::write(&value.ty, &|_| true) == info.ty {
             info.ty = None;
         }
         if info.encoded_len() > 0 {

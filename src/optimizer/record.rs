@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::{FOLD, Optimizer};
 use crate::egraph::{self, Cause, Lowered, Prices, Selection, Tally};
 use crate::ir::{Graph, Node, ValueId};
+use crate::ops::Op;
 use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
 use crate::rules::{Rule, Target};
 use crate::text;
@@ -26,8 +27,8 @@ pub struct Record<'a> {
     costs: Vec<u64>,
     tallies: Vec<Tally>,
     changes: Vec<egraph::Change>,
-    /// The rules that the default target held back, and that would have paid.
-    missed: Vec<u32>,
+    /// The operators of calls that the default target avoided, and that would have paid.
+    missed: Vec<Op>,
     /// The closest that the explained rule came at each node, by the node's results.
     candidates: IndexMap<Vec<Option<ValueId>>, (Progress, Candidate)>,
 }
@@ -78,7 +79,7 @@ impl<'a> Record<'a> {
             && self.target.name == Target::DEFAULT
             && let Ok(freer) = self.optimizer.rules.target(Target::FREER)
         {
-            self.missed = egraph::missed_rules(prices, roots, selection, freer);
+            self.missed = egraph::missed_calls(prices, roots, selection, freer);
         }
     }
 
@@ -213,16 +214,12 @@ impl<'a> Record<'a> {
                 ));
             }
         }
-        let missed = self
-            .missed
-            .iter()
-            .map(|&id| format!("`{}`", name(id as usize)));
-        let missed = Vec::from_iter(missed.collect::<BTreeSet<_>>());
+        let missed = Vec::from_iter(BTreeSet::from_iter(self.missed.iter().map(Op::to_string)));
         if !missed.is_empty() {
             notes.push(format!(
-                "`--target {}` would do more, by {}; other engines fare worse with that",
+                "`--target {}` would do more, with uses of {} that do not suit other engines",
                 Target::FREER,
-                missed.join(", ")
+                missed.join(" and ")
             ));
         }
         notes

@@ -18,6 +18,7 @@ use self::problem::{Candidate, Cost, Discount, Problem};
 use super::{Costs, Group, Head, Prices, View, fold, weights};
 use crate::disk::Scratch;
 use crate::ir::Tensor;
+use crate::ops::Op;
 
 /// Outweighs any real cost: for a second copy of a weight, or new work on constants.
 const WASTEFUL: Cost = 1 << 70;
@@ -101,13 +102,13 @@ pub fn extract(prices: &Prices, roots: &[Id], scratch: &mut Scratch) -> Selectio
     }
 }
 
-/// The rules that would beat `selection` if only what `freer` avoids were avoided.
-pub fn missed_rules(
+/// The operators of the calls that would beat `selection`, if only what `freer` avoids were avoided.
+pub fn missed_calls(
     prices: &Prices,
     roots: &[Id],
     selection: &Selection,
     freer: &dyn Costs,
-) -> Vec<u32> {
+) -> Vec<Op> {
     let (view, own) = (prices.view, &selection.avoided);
     let theirs = if own.is_empty() {
         FxHashSet::default()
@@ -123,8 +124,9 @@ pub fn missed_rules(
     let is_better = ledger_of(&problem, &picks).total < selection.total;
     let gained = picks.iter().map(|&pick| nodes[pick]);
     let gained = gained.filter(|node| is_better && own.contains(node));
-    let rule = |node: Id| Some(view.application(node)?.rule);
-    gained.filter_map(rule).collect()
+    gained
+        .filter_map(|node| Some(view.op(node)?.0.clone()))
+        .collect()
 }
 
 fn rule_out(problem: &mut Problem, nodes: &[Id], unwanted: &FxHashSet<Id>) {

@@ -77,7 +77,10 @@ impl Dim {
         let absorbs = |a: &Self, b: &Self| {
             let clamp = b.operands(Binary::Min);
             a.operands(Binary::Broadcast).contains(&b)
-                || clamp.contains(&a) && clamp.iter().any(|limit| limit.as_i64() > Some(1))
+                || clamp.contains(&a)
+                    && clamp
+                        .iter()
+                        .all(|&limit| limit == a || limit.as_i64() > Some(1))
         };
         Some(match (self.as_i64(), other.as_i64()) {
             (Some(1), _) => other.clone(),

@@ -56,7 +56,8 @@ pub(super) const FAMILY: &[Definition] = &[
     })
     .tuned(|call, out, processor| {
         tuned_windows(call, &slide(call, out)?, processor, Reduction::Average)
-    }),
+    })
+    .tacit(&["auto_pad", "dilations"]),
     windowed("LpPool", |call, out| {
         out.filled(reference::norm(
             &call.load(0)?,

@@ -124,8 +124,13 @@ impl Optimize {
         streams::write_model(&graph, self.output.as_deref(), rules.registry())?;
         bar.finish_and_clear();
         self.tell(&input, &report)?;
-        if let Some(verified) = verified.filter(|_| !self.quiet) {
-            streams::tell(&verified.to_string());
+        if let Some(verified) = verified {
+            if !self.quiet {
+                streams::tell(&verified.to_string());
+            }
+            for omission in &verified.omissions {
+                streams::tell(omission);
+            }
         }
         Ok(0)
     }

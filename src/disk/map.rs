@@ -6,10 +6,13 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use same_file::Handle;
 
 use super::cannot;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::ir::MappedFile;
+
+const MOST_READS: usize = 16;
 
 pub fn map(path: &Path) -> Result<Arc<MappedFile>> {
     let open = || {
@@ -19,6 +22,22 @@ pub fn map(path: &Path) -> Result<Arc<MappedFile>> {
         MappedFile::whole(File::open(path)?).map(Arc::new)
     };
     open().map_err(cannot("read", path))
+}
+
+/// Reads a model and the files beside it, and does so again if a writer has replaced it meanwhile.
+///
+/// A model is always replaced before its data is. So one that is still in place had its own data.
+pub fn read_settled<T>(path: &Path, read: impl Fn(Arc<MappedFile>) -> Result<T>) -> Result<T> {
+    for _ in 0..MOST_READS {
+        let mapped = map(path)?;
+        let handle =
+            || Handle::from_file(mapped.file.as_ref()?.lock().ok()?.try_clone().ok()?).ok();
+        let outcome = read(mapped.clone());
+        if handle() == Handle::from_path(path).ok() {
+            return outcome;
+        }
+    }
+    bail!("cannot read {}: it keeps being replaced", path.display())
 }
 
 /// One pass over a mapped file, which lets go of the pages behind it. Linux maps up to 2 MiB

@@ -1,14 +1,16 @@
 //! Mapping files, and replacing them without loss. Nothing here knows a format.
 
+mod folder;
 mod map;
 mod replace;
 mod scratch;
+mod signals;
 mod stream;
 
 use std::io;
 use std::path::Path;
 
-pub use map::{Sweep, folder_of, map, map_beside};
+pub use map::{Sweep, folder_of, map, map_beside, read_settled};
 pub use replace::{replace, replace_with_data};
 pub use scratch::Scratch;
 pub use stream::Stream;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::PoisonError;
 
+use super::signals;
 use crate::ir::Tensor;
 
 /// Linux caches whole, aligned blocks in large pages. That is twice as quick as a copy inside the
@@ -129,6 +130,7 @@ impl Blocks<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        signals::check()?;
         let filled = std::mem::take(&mut self.filled);
         self.file.write_all(&self.block[..filled])
     }

@@ -1,9 +1,11 @@
 //! The operators that run subgraphs.
 
+use super::axes::{stack, unstack};
+use super::datum::{Datum, as_tensors};
 use super::evaluator::{Evaluator, Frame};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Attribute, Block, DType, Dim, Node, Tensor};
-use crate::ops::{self, Arg, Call, NEWEST_OPSET, Op};
+use crate::ops::Call;
 
 /// A loop that has not ended after this many iterations is given up.
 const MOST_ITERATIONS: i64 = 1_000_000;
@@ -12,8 +14,8 @@ pub(super) fn run(
     evaluator: &mut Evaluator,
     frame: &mut Frame,
     node: &Node,
-    call: &Call<Tensor>,
-) -> Result<Vec<Tensor>> {
+    call: &Call<Datum>,
+) -> Result<Vec<Datum>> {
     let subgraph = |name: &str| match node.attributes.get(name) {
         Some(Attribute::Graph(block)) => Ok(&**block),
         _ => bail!("`{name}` is missing"),
@@ -23,6 +25,7 @@ pub(super) fn run(
         "If" => evaluator.block(frame, subgraph("else_branch")?, Vec::new()),
         "Loop" => repeat(evaluator, frame, subgraph("body")?, call),
         "Scan" => scan(evaluator, frame, subgraph("body")?, call),
+        "SequenceMap" => map(evaluator, frame, subgraph("body")?, call),
         _ => bail!("the evaluator does not support {}", node.op),
     }
 }
@@ -31,8 +34,8 @@ fn repeat(
     evaluator: &mut Evaluator,
     frame: &mut Frame,
     body: &Block,
-    call: &Call<Tensor>,
-) -> Result<Vec<Tensor>> {
+    call: &Call<Datum>,
+) -> Result<Vec<Datum>> {
     let trips = if call.has("M") {
         call.int("M")?
     } else {
@@ -40,20 +43,20 @@ fn repeat(
     };
     let mut condition = match call.get("cond") {
         Some(condition) => condition.clone(),
-        None => Tensor::from_bools(&[], [true])?,
+        None => Tensor::from(true).into(),
     };
     let mut carried = call.all("v_initial").to_vec();
     let mut stacks = Stacks::new(body, 1 + carried.len())?;
     for iteration in 0..trips {
-        if condition.to_i64s()? == [0] {
+        if condition.tensor()?.to_i64s()? == [0] {
             break;
         }
         ensure!(
             iteration < MOST_ITERATIONS,
             "the loop is still running after {iteration} iterations"
         );
-        let inputs = [vec![Tensor::scalar(iteration), condition], carried].concat();
-        carried = stacks.push(evaluator.block(frame, body, inputs)?);
+        let inputs = [vec![Tensor::scalar(iteration).into(), condition], carried].concat();
+        carried = stacks.push(evaluator.block(frame, body, inputs)?)?;
         condition = carried.remove(0);
     }
     carried.extend(stacks.finish(frame, &[], &[])?);
@@ -64,8 +67,8 @@ fn scan(
     evaluator: &mut Evaluator,
     frame: &mut Frame,
     body: &Block,
-    call: &Call<Tensor>,
-) -> Result<Vec<Tensor>> {
+    call: &Call<Datum>,
+) -> Result<Vec<Datum>> {
     let list = |name| call.ints(name).unwrap_or_default();
     let scanned = usize::try_from(call.int("num_scan_inputs")?).unwrap_or(0);
     let Some(states) = call
@@ -79,7 +82,7 @@ fn scan(
     let (axes, directions) = (list("scan_input_axes"), list("scan_input_directions"));
     let mut sequences = Vec::new();
     for (index, input) in call.all(0)[states..].iter().enumerate() {
-        let mut slices = unstack(input, axes.get(index).copied().unwrap_or(0))?;
+        let mut slices = unstack(input.tensor()?, axes.get(index).copied().unwrap_or(0))?;
         if directions.get(index) == Some(&1) {
             slices.reverse();
         }
@@ -94,8 +97,8 @@ fn scan(
     let mut carried = call.all(0)[..states].to_vec();
     let mut stacks = Stacks::new(body, states)?;
     for step in 0..length {
-        carried.extend(sequences.iter().map(|slices| slices[step].clone()));
-        carried = stacks.push(evaluator.block(frame, body, carried)?);
+        carried.extend(sequences.iter().map(|slices| slices[step].clone().into()));
+        carried = stacks.push(evaluator.block(frame, body, carried)?)?;
     }
     carried.extend(stacks.finish(
         frame,
@@ -103,6 +106,30 @@ fn scan(
         &list("scan_output_directions"),
     )?);
     Ok(carried)
+}
+
+/// Runs the body on each member of the sequences. It gets the other operands whole.
+fn map(
+    evaluator: &mut Evaluator,
+    frame: &mut Frame,
+    body: &Block,
+    call: &Call<Datum>,
+) -> Result<Vec<Datum>> {
+    let Some(first) = call.get(0) else {
+        bail!("`input_sequence` is missing");
+    };
+    let length = first.sequence()?.len();
+    let mut stacks = Stacks::new(body, 0)?;
+    for position in 0..length {
+        let member = |operand: &Datum| match operand.sequence() {
+            Ok(members) if members.len() == length => Ok(members[position].clone().into()),
+            Ok(_) => bail!("the sequences differ in length"),
+            Err(_) => Ok(operand.clone()),
+        };
+        let inputs = call.operands().map(member).collect::<Result<_>>()?;
+        stacks.push(evaluator.block(frame, body, inputs)?)?;
+    }
+    Ok(stacks.slices.into_iter().map(Datum::from).collect())
 }
 
 /// The outputs of a body that are collected from every iteration.
@@ -127,14 +154,15 @@ impl<'b> Stacks<'b> {
     }
 
     /// Keeps the collected outputs of one iteration, and hands back the carried ones.
-    fn push(&mut self, mut outputs: Vec<Tensor>) -> Vec<Tensor> {
-        for (slices, slice) in self.slices.iter_mut().zip(outputs.drain(self.carried..)) {
+    fn push(&mut self, mut outputs: Vec<Datum>) -> Result<Vec<Datum>> {
+        let collected = as_tensors(&outputs.split_off(self.carried))?;
+        for (slices, slice) in self.slices.iter_mut().zip(collected) {
             slices.push(slice);
         }
-        outputs
+        Ok(outputs)
     }
 
-    fn finish(self, frame: &Frame, axes: &[i64], directions: &[i64]) -> Result<Vec<Tensor>> {
+    fn finish(self, frame: &Frame, axes: &[i64], directions: &[i64]) -> Result<Vec<Datum>> {
         let mut stacked = Vec::new();
         for (index, mut slices) in self.slices.into_iter().enumerate() {
             let axis = axes.get(index).copied().unwrap_or(0);
@@ -161,57 +189,6 @@ impl<'b> Stacks<'b> {
                 stack(slices, axis)?
             });
         }
-        Ok(stacked)
+        Ok(stacked.into_iter().map(Datum::from).collect())
     }
-}
-
-fn stack(slices: Vec<Tensor>, axis: i64) -> Result<Tensor> {
-    let widen = |slice| {
-        apply(
-            "Unsqueeze",
-            Arg::One(slice),
-            &[("axes", Tensor::vector(vec![axis]))],
-        )
-    };
-    let slices = slices.into_iter().map(widen).collect::<Result<_>>()?;
-    apply(
-        "Concat",
-        Arg::Many(slices),
-        &[("axis", Tensor::scalar(axis))],
-    )
-}
-
-fn unstack(tensor: &Tensor, axis: i64) -> Result<Vec<Tensor>> {
-    let position = if axis < 0 {
-        axis + tensor.rank() as i64
-    } else {
-        axis
-    };
-    let Some(&length) = tensor.shape().get(position as usize) else {
-        bail!("axis {axis} is out of range for rank {}", tensor.rank());
-    };
-    ensure!(
-        length as i64 <= MOST_ITERATIONS,
-        "a scan of {length} steps is too long"
-    );
-    let slice = |index: i64| {
-        let slots = [
-            ("indices", Tensor::scalar(index)),
-            ("axis", Tensor::scalar(axis)),
-        ];
-        apply("Gather", Arg::One(tensor.clone()), &slots)
-    };
-    (0..length as i64).map(slice).collect()
-}
-
-fn apply(name: &str, first: Arg<Tensor>, slots: &[(&str, Tensor)]) -> Result<Tensor> {
-    let Some(op) = Op::standard(name) else {
-        bail!("there is no operator {name}");
-    };
-    let mut call = Call::new(op, NEWEST_OPSET);
-    call.put(0, first);
-    for (slot, value) in slots {
-        call.put(*slot, Arg::One(value.clone()));
-    }
-    Ok(ops::eval(&call)?.remove(0))
 }

@@ -2,19 +2,25 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Tensors, control, inputs};
+use super::datum::{Datum, as_tensors};
+use super::{Tensors, containers, control, inputs};
 use crate::error::{Error, Result, bail, ensure};
 use crate::ir::{Block, Graph, Node, Tensor, ValueId};
 use crate::kernels::pooling::tuned::Processor;
-use crate::ops::{self, Call, DEEPEST_NESTING, Fact, Registry};
+use crate::ops::{self, Call, DEEPEST_NESTING, Fact, Op, Registry};
 
 /// Is shown each node of the main block with its results, as soon as it has run.
 pub type Observer<'a> = &'a mut dyn FnMut(&Node, &[Tensor]);
+
+/// Is shown each node of the graph that runs, at any depth, with its call if that is one on tensors.
+/// It may change the results before others read them.
+pub type Probe<'a> = &'a mut dyn FnMut(&Node, Option<&Call<Tensor>>, &mut [Datum]);
 
 /// Runs graphs, on the reference kernels unless it is [`tuned`](Self::tuned).
 pub struct Evaluator<'a> {
     registry: &'a Registry,
     observer: Option<Observer<'a>>,
+    probe: Option<Probe<'a>>,
     processor: Option<Processor>,
     depth: usize,
     /// How many random operators have run, so that each draws numbers of its own.
@@ -25,7 +31,7 @@ pub struct Evaluator<'a> {
 pub(super) struct Frame<'g> {
     pub graph: &'g Graph,
     opset: i64,
-    values: FxHashMap<ValueId, Tensor>,
+    values: FxHashMap<ValueId, Datum>,
 }
 
 impl<'g> Frame<'g> {
@@ -37,9 +43,10 @@ impl<'g> Frame<'g> {
         }
     }
 
-    fn read(&self, id: ValueId) -> Result<Tensor> {
+    fn read(&self, id: ValueId) -> Result<Datum> {
         let value = &self.graph[id];
-        let found = self.values.get(&id).or(value.constant.as_ref()).cloned();
+        let constant = || value.constant.clone().map(Datum::from);
+        let found = self.values.get(&id).cloned().or_else(constant);
         found.ok_or_else(|| Error::new(format!("`{}` has no value", value.name)))
     }
 }
@@ -49,6 +56,7 @@ impl<'a> Evaluator<'a> {
         Self {
             registry,
             observer: None,
+            probe: None,
             processor: None,
             depth: 0,
             draws: 0,
@@ -66,12 +74,18 @@ impl<'a> Evaluator<'a> {
         self
     }
 
+    pub fn probed_by(mut self, probe: Probe<'a>) -> Self {
+        self.probe = Some(probe);
+        self
+    }
+
     /// The outputs of a graph for these inputs, which are checked against their declared types.
     pub fn run(&mut self, graph: &Graph, inputs: Tensors) -> Result<Tensors> {
-        let inputs = inputs::arrange(graph, inputs)?;
+        let inputs = inputs::gather(graph, inputs)?;
         let outputs = self.block(&mut Frame::new(graph, graph.opset()), &graph.main, inputs)?;
-        let names = graph.main.outputs.iter().map(|&id| graph[id].name.clone());
-        Ok(names.zip(outputs).collect())
+        let named = |(&id, output): (&ValueId, Datum)| output.named(&graph[id].name);
+        let outputs = graph.main.outputs.iter().zip(outputs);
+        Ok(outputs.flat_map(named).collect())
     }
 
     /// The results of one call. A declared operator runs by its kernel, or else by its body.
@@ -95,8 +109,12 @@ impl<'a> Evaluator<'a> {
             return ops::eval_on(call, self.processor);
         };
         let opset = body.opsets.get("").copied().unwrap_or(call.opset);
-        let operands = call.operands().cloned().collect();
-        self.block(&mut Frame::new(&body, opset), &body.main, operands)
+        let operands = call.operands().cloned().map(Datum::from).collect();
+        // The body's nodes are not the graph's.
+        let probe = self.probe.take();
+        let outputs = self.block(&mut Frame::new(&body, opset), &body.main, operands);
+        self.probe = probe;
+        as_tensors(&outputs?)
     }
 
     /// The results of one node of the main block, given the values that it reads.
@@ -106,20 +124,20 @@ impl<'a> Evaluator<'a> {
         node: &Node,
         values: FxHashMap<ValueId, Tensor>,
     ) -> Result<Vec<Tensor>> {
-        let mut frame = Frame {
-            values,
-            ..Frame::new(graph, graph.opset())
-        };
-        self.node(&mut frame, node)
-            .map_err(|error| error.within(graph.describe(node)))
+        let mut frame = Frame::new(graph, graph.opset());
+        let values = values.into_iter().map(|(id, tensor)| (id, tensor.into()));
+        frame.values.extend(values);
+        let results = self.node(&mut frame, node, &[]);
+        let results = results.and_then(|results| as_tensors(&results));
+        results.map_err(|error| error.within(graph.describe(node)))
     }
 
     pub(super) fn block(
         &mut self,
         frame: &mut Frame,
         block: &Block,
-        inputs: Vec<Tensor>,
-    ) -> Result<Vec<Tensor>> {
+        inputs: Vec<Datum>,
+    ) -> Result<Vec<Datum>> {
         ensure!(
             inputs.len() == block.inputs.len(),
             "a graph with {} inputs is given {}",
@@ -132,7 +150,7 @@ impl<'a> Evaluator<'a> {
         self.nested(frame, block)
     }
 
-    fn nested(&mut self, frame: &mut Frame, block: &Block) -> Result<Vec<Tensor>> {
+    fn nested(&mut self, frame: &mut Frame, block: &Block) -> Result<Vec<Datum>> {
         ensure!(
             self.depth < DEEPEST_NESTING,
             "subgraphs and calls are nested more than {DEEPEST_NESTING} deep"
@@ -143,17 +161,17 @@ impl<'a> Evaluator<'a> {
         outputs
     }
 
-    fn nodes(&mut self, frame: &mut Frame, block: &Block) -> Result<Vec<Tensor>> {
+    fn nodes(&mut self, frame: &mut Frame, block: &Block) -> Result<Vec<Datum>> {
         for (node, dead) in block.nodes.iter().zip(deaths(block)) {
-            let results = self.node(frame, node);
+            let results = self.node(frame, node, &dead);
             let results = results.map_err(|error| error.within(frame.graph.describe(node)))?;
             if let Some(observer) = self.observer.as_mut().filter(|_| self.depth == 1) {
-                observer(node, &results);
+                observer(node, &as_tensors(&results).unwrap_or_default());
             }
             let named = node.results.iter().zip(results);
             frame
                 .values
-                .extend(named.filter_map(|(id, tensor)| Some(((*id)?, tensor))));
+                .extend(named.filter_map(|(id, datum)| Some(((*id)?, datum))));
             for id in dead {
                 frame.values.remove(&id);
             }
@@ -161,32 +179,87 @@ impl<'a> Evaluator<'a> {
         block.outputs.iter().map(|&id| frame.read(id)).collect()
     }
 
-    fn node(&mut self, frame: &mut Frame, node: &Node) -> Result<Vec<Tensor>> {
-        let Some(op) = self.registry.get(&node.op, frame.opset) else {
-            return self.function(frame, node);
+    /// The results of a node, of which nothing will read those that are `dead`.
+    fn node(&mut self, frame: &mut Frame, node: &Node, dead: &[ValueId]) -> Result<Vec<Datum>> {
+        let Some(op) = self.operator(frame, node) else {
+            let results = self.function(frame, node)?;
+            return Ok(self.probed(node, None, results));
         };
         let operands = node.operands.iter().flatten();
         let operands: FxHashMap<_, _> = operands
             .map(|&id| Ok((id, frame.read(id)?)))
             .collect::<Result<_>>()?;
-        let mut call = ops::bind(
-            &op,
-            frame.opset,
-            node,
-            |id| operands[&id].clone(),
-            |value| value,
-        )?;
-        if node.subgraphs().next().is_some() {
-            return control::run(self, frame, node, &call);
-        }
+        let bound = || {
+            ops::bind(
+                &op,
+                frame.opset,
+                node,
+                |id| operands[&id].clone(),
+                Datum::from,
+            )
+        };
+        let other = operands.values().find(|datum| datum.tensor().is_err());
+        let results = if node.op.is("Optional") {
+            vec![operands.values().next().cloned().unwrap_or(Datum::Nothing)]
+        } else if node.subgraphs().next().is_some() {
+            let call = bound()?;
+            control::run(self, frame, node, &call)?
+        } else if let Some(kernel) = containers::kernel(&node.op) {
+            vec![kernel(&bound()?)?]
+        } else if let Some(container) = other {
+            if !node.op.is("Identity") {
+                container.tensor()?;
+            }
+            vec![container.clone()]
+        } else {
+            let call = bound()?.map(|datum| datum.tensors()[0].clone());
+            return self.on_tensors(node, call, dead);
+        };
+        Ok(self.probed(node, None, results))
+    }
+
+    fn on_tensors(
+        &mut self,
+        node: &Node,
+        mut call: Call<Tensor>,
+        dead: &[ValueId],
+    ) -> Result<Vec<Datum>> {
+        let op = call.op.clone();
         if op.meaning().is_none() && op.signature().slot("seed").is_some() && !call.has("seed") {
             self.draws += 1;
             call.put("seed", ops::Arg::One(Tensor::scalar(self.draws)));
         }
-        self.call(&call)
+        // Exporters name results that they never read, such as a mask whose contents are not specified.
+        let is_unread = |result: &Option<ValueId>| result.is_none_or(|id| dead.contains(&id));
+        if op.has_optional_results() && node.results.iter().skip(1).all(is_unread) {
+            call.results = 1;
+        }
+        let results = self.call(&call)?.into_iter().map(Datum::from).collect();
+        Ok(self.probed(node, Some(&call), results))
     }
 
-    fn function(&mut self, frame: &Frame, node: &Node) -> Result<Vec<Tensor>> {
+    fn probed(
+        &mut self,
+        node: &Node,
+        call: Option<&Call<Tensor>>,
+        mut results: Vec<Datum>,
+    ) -> Vec<Datum> {
+        if let Some(probe) = &mut self.probe {
+            probe(node, call, &mut results);
+        }
+        results
+    }
+
+    /// What a node calls, unless that is a local function or unknown.
+    fn operator(&self, frame: &Frame, node: &Node) -> Option<Op> {
+        let known = self.registry.get(&node.op, frame.opset);
+        if known.as_ref().is_some_and(Op::can_eval) || frame.graph.function(&node.op).is_some() {
+            return known;
+        }
+        ops::contributed(&node.op).or(known)
+    }
+
+    fn function(&mut self, frame: &Frame, node: &Node) -> Result<Vec<Datum>> {
         let Some(function) = frame.graph.function(&node.op) else {
             match self.registry.find(&node.op) {
                 Some(op) => bail!(

@@ -1,95 +1,52 @@
-//! The inputs of a run: checking those that are given, and making some up.
-
-use rustc_hash::FxHashMap;
+//! Checking the inputs that a run is given.
 
 use super::Tensors;
+use super::datum::{Datum, as_tensors, member_name};
+use super::made_up::{innermost, is_sequence};
 use crate::error::{Error, Result, bail, ensure};
-use crate::ir::{DType, Dim, Graph, Tensor, Type};
-use crate::ops;
+use crate::ir::{Dim, Graph, Tensor, Type, Value};
 
-/// The height and width of an image whose size is dynamic. A network's strides must leave some of it.
-const IMAGE_SIDE: usize = 64;
+/// The inputs in the graph's order, with defaults filled in and types checked. All must be tensors.
+pub(crate) fn arrange(graph: &Graph, given: Tensors) -> Result<Vec<Tensor>> {
+    as_tensors(&gather(graph, given)?)
+}
 
-/// Seeded random inputs. Inputs that have defaults are left out.
-///
-/// Floats lie in -1..1 and integers are 0 or 1, which suits masks and indices alike. Each named
-/// dimension gets a small extent of its own, and each unknown one the extent 2, unless it is
-/// the side of an image.
-pub fn random_inputs(graph: &Graph, seed: u64) -> Result<Tensors> {
-    let mut random = fastrand::Rng::with_seed(seed);
+/// [`arrange`], for inputs of any kind.
+pub(super) fn gather(graph: &Graph, mut given: Tensors) -> Result<Vec<Datum>> {
     let values = || graph.main.inputs.iter().map(|&id| &graph[id]);
-    let mut extents: FxHashMap<&str, usize> = FxHashMap::default();
-    let images = values().filter_map(|value| value.ty.shape().filter(|dims| is_image(dims)));
-    let sides = images.flat_map(|dims| &dims[2..]).filter_map(Dim::name);
-    extents.extend(sides.map(|name| (name, IMAGE_SIDE)));
-    let declared = values().flat_map(|value| value.ty.shape().unwrap_or_default());
-    for name in declared.filter_map(Dim::name) {
-        let next = 2 + extents.len() % 4;
-        extents.entry(name).or_insert(next);
-    }
-    let extent = |dim: &Dim| {
-        let symbol = |name: Option<&str>| Some((*extents.get(name?).unwrap_or(&2)).into());
-        dim.substitute(&symbol).as_usize().unwrap_or(2)
-    };
-    let mut inputs = Tensors::new();
-    for value in values().filter(|value| value.default.is_none()) {
-        let Type::Tensor(dtype, Some(dims)) = &value.ty else {
-            bail!("cannot make up input `{}` of type {}", value.name, value.ty);
-        };
-        let mut shape: Vec<_> = dims.iter().map(extent).collect();
-        if is_image(dims) {
-            shape[2..].fill(IMAGE_SIDE);
-        }
-        let tensor = random_tensor(&mut random, *dtype, &shape);
-        let tensor =
-            tensor.map_err(|error| error.within(format_args!("input `{}`", value.name)))?;
-        inputs.insert(value.name.clone(), tensor);
-    }
-    Ok(inputs)
-}
-
-/// Whether a shape is that of grey or colour images of any size.
-fn is_image(dims: &[Dim]) -> bool {
-    let is_free = |dim: &Dim| dim.name().is_some() || dim.is_unknown();
-    matches!(dims, [_, channels, height, width]
-        if (channels.is(1) || channels.is(3)) && is_free(height) && is_free(width))
-}
-
-fn random_tensor(random: &mut fastrand::Rng, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    let draw = |_| match dtype {
-        DType::U8 | DType::I8 => f64::from(random.u8(..)),
-        _ if dtype.is_float() => random.f64() * 2.0 - 1.0,
-        _ => f64::from(random.u8(..2)),
-    };
-    let values: Vec<_> = (0..ops::checked_size(shape)?).map(draw).collect();
-    Tensor::from_numbers(dtype, shape, &values)
-}
-
-/// The inputs in the graph's order, with defaults filled in and types checked.
-pub(crate) fn arrange(graph: &Graph, mut given: Tensors) -> Result<Vec<Tensor>> {
-    let values = || graph.main.inputs.iter().map(|&id| &graph[id]);
-    let names: rustc_hash::FxHashSet<_> = values().map(|value| &value.name).collect();
-    if let Some(name) = given.keys().find(|name| !names.contains(name)) {
+    let gathered: Vec<_> = values().map(|value| take(value, &mut given)).collect();
+    if let Some(name) = given.keys().next() {
         let error = Error::new(format!("the graph has no input `{name}`"));
-        return Err(error.suggesting(name, names));
+        return Err(error.suggesting(name, values().map(|value| &value.name)));
     }
-    let arranged = values().map(|value| {
-        let Some(tensor) = given
-            .swap_remove(&value.name)
-            .or_else(|| value.default.clone())
-        else {
-            bail!("input `{}` is missing", value.name);
-        };
+    gathered.into_iter().collect()
+}
+
+fn take(value: &Value, given: &mut Tensors) -> Result<Datum> {
+    let (name, ty) = (&value.name, &value.ty);
+    let is_optional = matches!(ty, Type::Optional(_));
+    let member = |position| given.swap_remove(&member_name(name, position));
+    let members: Vec<_> = (0..)
+        .take_while(|_| is_sequence(ty))
+        .map_while(member)
+        .collect();
+    let datum = match given.swap_remove(name).or_else(|| value.default.clone()) {
+        Some(_) if is_sequence(ty) => {
+            bail!("input `{name}` is a sequence: give it as `{name}[0]`, `{name}[1]` and so on")
+        }
+        Some(tensor) => tensor.into(),
+        None if is_optional && members.is_empty() => Datum::Nothing,
+        None if is_sequence(ty) => members.into(),
+        None => bail!("input `{name}` is missing"),
+    };
+    for tensor in datum.tensors() {
         ensure!(
-            fits(&value.ty, &tensor),
-            "input `{}` must be {}, not {}",
-            value.name,
-            value.ty,
-            Type::of(&tensor)
+            fits(innermost(ty), tensor),
+            "input `{name}` must be {ty}, not {}",
+            Type::of(tensor)
         );
-        Ok(tensor)
-    });
-    arranged.collect()
+    }
+    Ok(datum)
 }
 
 fn fits(ty: &Type, tensor: &Tensor) -> bool {

@@ -1,13 +1,18 @@
 //! Runs a graph, its subgraphs and the bodies of declared operators.
 
+mod axes;
+mod containers;
 mod control;
+mod datum;
 mod evaluator;
 mod inputs;
+pub mod made_up;
 mod profile;
 
+pub use datum::{Datum, is_part};
 pub use evaluator::Evaluator;
 pub(crate) use inputs::arrange;
-pub use inputs::random_inputs;
+pub use made_up::random_inputs;
 pub use profile::Profile;
 
 use indexmap::IndexMap;
@@ -16,7 +21,7 @@ use crate::error::Result;
 use crate::ir::{Graph, Tensor};
 use crate::ops::{Call, Registry};
 
-/// Tensors by the names of a graph's inputs or outputs.
+/// Tensors by the names of a graph's inputs or outputs. Those of a sequence are `name[0]` and so on.
 pub type Tensors = IndexMap<String, Tensor>;
 
 /// The outputs of a graph for these inputs.
@@ -27,4 +32,11 @@ pub fn run(graph: &Graph, registry: &Registry, inputs: Tensors) -> Result<Tensor
 /// The results of one call. A declared operator runs by its kernel, or else by its body.
 pub fn call(call: &Call<Tensor>, registry: &Registry) -> Result<Vec<Tensor>> {
     Evaluator::new(registry).call(call)
+}
+
+/// Whether the evaluator itself runs a standard operator, whose definition has no kernel.
+#[cfg(test)]
+pub fn runs_without_kernel(op: &crate::ir::OpName) -> bool {
+    let others = ["If", "Loop", "Optional", "Scan", "SequenceMap"];
+    containers::kernel(op).is_some() || others.iter().any(|name| op.is(name))
 }

@@ -40,15 +40,17 @@ impl Format {
 
 /// Reads a model. Weights stay in their files until they are needed.
 pub fn load(path: &Path, registry: &Registry) -> Result<Graph> {
-    let (file, name) = (disk::map(path)?, path.display().to_string());
-    identify::refuse_other_kinds(&file.bytes).map_err(|error| error.within(&name))?;
-    match Format::of(path) {
-        Some(Format::Onnx) => onnx::load(path, file).map_err(|error| error.within(&name)),
-        Some(Format::Text) => {
-            text::parse(&name, as_text(&name, &file.bytes)?, Some(path), registry)
+    let name = path.display().to_string();
+    disk::read_settled(path, |file| {
+        identify::refuse_other_kinds(&file.bytes).map_err(|error| error.within(&name))?;
+        match Format::of(path) {
+            Some(Format::Onnx) => onnx::load(path, file).map_err(|error| error.within(&name)),
+            Some(Format::Text) => {
+                text::parse(&name, as_text(&name, &file.bytes)?, Some(path), registry)
+            }
+            _ => bail!("{name}: the name must end in .onnx or .graph"),
         }
-        _ => bail!("{name}: the name must end in .onnx or .graph"),
-    }
+    })
 }
 
 /// Reads a model of either format that has no file beside it. `name` stands for it in messages.

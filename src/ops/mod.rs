@@ -4,6 +4,7 @@
 //! a constant tensor, so `axes` reads the same whichever way a model stores it.
 
 mod call;
+mod contributed;
 mod definition;
 mod evaluation;
 mod fact;
@@ -23,7 +24,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use call::{Arg, Call};
+pub use call::{Arg, Argument, Call};
+pub use contributed::contributed;
 pub(crate) use evaluation::eval_on;
 pub use evaluation::{checked_size, eval};
 pub use fact::{Fact, Known};

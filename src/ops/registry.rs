@@ -116,6 +116,20 @@ impl Op {
         }))
     }
 
+    /// An operator that can be evaluated, and of which nothing else is known.
+    pub(super) fn run_by(
+        signature: Signature,
+        kernel: fn(&Call<Tensor>) -> Result<Vec<Tensor>>,
+    ) -> Self {
+        Self(Arc::new(Parts {
+            key: FxBuildHasher.hash_one(&signature.name),
+            signature,
+            definition: Definition::opaque(""),
+            meaning: None,
+            kernel: Some(Arc::new(move |call, _| kernel(call))),
+        }))
+    }
+
     pub fn name(&self) -> &OpName {
         &self.0.signature.name
     }

@@ -21,7 +21,7 @@ pub struct Case {
     /// The path of the graph.
     pub path: PathBuf,
     pub verdict: Verdict,
-    /// Why the results could not be compared, if they could not.
+    /// Why the results could not be compared, or the first part of them that was not.
     pub unverified: Option<String>,
     /// The rules that the case answers for, by file and name, and whether it used each.
     rules: Vec<((String, String), bool)>,
@@ -135,7 +135,7 @@ impl Case {
         let inputs = beside("npz").map(|path| npz::load(&path)).transpose()?;
         let has_inputs = inputs.is_some();
         match verify(&optimizer, &original, (&graph, &report), inputs) {
-            Ok(Ok(_)) => {}
+            Ok(Ok(verified)) => self.unverified = verified.omissions.into_iter().next(),
             Ok(Err(mismatch)) => return Ok(Verdict::Wrong(mismatch.into_error())),
             Err(error) if has_inputs => return Err(error),
             Err(error) => self.unverified = Some(error.message().to_owned()),

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::ir::{DType, Tensor, Type};
-use crate::ops;
+use half::{bf16, f16};
+
+use crate::ir::{DType, Element, Tensor, Type};
+use crate::ops::{self, Call};
 
 /// The way in which a result is not the one expected.
 #[derive(Clone, Debug)]
@@ -35,6 +37,32 @@ pub fn scale(tensor: &Tensor) -> f64 {
         .flatten()
         .filter(|number| number.is_finite());
     finite.fold(0.0, |largest, number| number.abs().max(largest))
+}
+
+/// Whether an element passes a test. Any that is no float of 16 bits or more counts as 1.
+pub fn has(tensor: &Tensor, is_it: impl Fn(f64) -> bool) -> bool {
+    fn any<T: Element + Into<f64>>(tensor: &Tensor, is_it: impl Fn(f64) -> bool) -> bool {
+        let all = tensor.values::<T>().unwrap_or_default();
+        all.iter().any(|&number| is_it(number.into()))
+    }
+    match tensor.dtype() {
+        DType::F16 => any::<f16>(tensor, is_it),
+        DType::BF16 => any::<bf16>(tensor, is_it),
+        DType::F32 => any::<f32>(tensor, is_it),
+        DType::F64 => any::<f64>(tensor, is_it),
+        _ => tensor.size() > 0 && is_it(1.0),
+    }
+}
+
+/// Whether finite operands gave an infinity that more range would have spared.
+pub fn has_overflowed(call: &Call<Tensor>, result: &Tensor) -> bool {
+    let divides = matches!(&*call.op.name().name, "Div" | "Reciprocal");
+    let mut divisor = call.operands().last().into_iter().filter(|_| divides);
+    has(result, f64::is_infinite)
+        && !call
+            .operands()
+            .any(|operand| has(operand, f64::is_infinite))
+        && !divisor.any(|divisor| has(divisor, |number| number == 0.0))
 }
 
 /// NaN is no distance from NaN, and infinitely far from all else.

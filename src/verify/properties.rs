@@ -9,7 +9,7 @@ use super::compare::{self, compare};
 use super::generate::{Draft, Instance};
 use crate::error::{Result, bail};
 use crate::eval::{self, Evaluator, Tensors};
-use crate::ir::{Graph, Node, Tensor};
+use crate::ir::{DType, Graph, Node, Tensor};
 use crate::onnx;
 use crate::ops::Registry;
 use crate::optimizer::Optimizer;
@@ -132,6 +132,18 @@ fn steep_outputs(graph: &Graph) -> Vec<&str> {
     outputs.map(|&id| graph[id].name.as_str()).collect()
 }
 
+/// The error that the coarsest arithmetic in a graph may cause, as a share of the scale.
+fn coarsest_rounding(graph: &Graph) -> f64 {
+    let mut nodes = graph.main.all_nodes().into_iter();
+    let quantizes = nodes.any(|node| node.op.name.ends_with("QuantizeLinear"));
+    let has = |dtype| graph.values.iter().any(|own| own.ty.dtype() == Some(dtype));
+    match () {
+        () if quantizes || has(DType::BF16) => 5e-2,
+        () if has(DType::F16) => 1e-2,
+        () => 1e-3,
+    }
+}
+
 fn through_onnx(graph: &Graph, registry: &Registry) -> Result<Graph> {
     // ONNX cannot hold this operator.
     let remains = |node: &crate::ir::Node| node.op == "ncnn.Pooling".into();
@@ -151,7 +163,7 @@ fn check(
     let registry = optimizer.rules().registry();
     let (optimized, report) = optimizer.clone().exact(is_exact).run(graph.clone())?;
     let written = through_onnx(&optimized, registry)?;
-    let (steep, finest) = (steep_outputs(graph), super::model::tolerance(graph));
+    let (steep, finest) = (steep_outputs(graph), coarsest_rounding(graph));
     let tolerance = |output: &str| match is_exact {
         true => 0.0,
         false if steep.contains(&output) => f64::INFINITY,

@@ -5,6 +5,7 @@ mod binary;
 mod convolution;
 mod creation;
 mod einsum;
+mod grid;
 mod indexing;
 mod layout;
 mod logic;

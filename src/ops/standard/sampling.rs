@@ -1,4 +1,4 @@
-//! Operators of detection and signal models, whose results have known shapes but no kernels.
+//! Operators of detection and signal models. Most have known shapes but no kernels.
 
 use super::prelude::*;
 use crate::ops::definition::InferShapes;
@@ -11,7 +11,7 @@ const fn shaped(name: &'static str, shapes: InferShapes) -> Definition {
 
 pub(super) const FAMILY: &[Definition] = &[
     // Opset 20 renamed the modes.
-    shaped("GridSample", grid_shape)
+    Definition::new("GridSample", grid_shape, super::grid::sample)
         .flops(8.0)
         .portable(|call| call.opset >= 20),
     // Opset 16 shifted the default coordinates by half a pixel.

@@ -30,7 +30,7 @@ fn table() -> String {
             }
             Symbolic::Opaque => "",
         };
-        let runs = op.can_eval() || ["If", "Loop", "Scan"].contains(&&*op.name().name);
+        let runs = op.can_eval() || crate::eval::runs_without_kernel(op.name());
         let (since, runs) = (
             signature.since().unwrap().max(crate::ops::OLDEST_OPSET),
             if runs { "yes" } else { "" },

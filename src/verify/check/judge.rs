@@ -50,7 +50,8 @@ pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Regist
     }
     let mut overflows = false;
     let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
-        overflows |= promise.is_approx && call.is_some_and(|call| has_overflowed(call, &result));
+        overflows |=
+            promise.is_approx && call.is_some_and(|call| compare::has_overflowed(call, &result));
         result
     };
     let left = match sides.run(Side::Left, values, registry, &mut watch) {
@@ -155,18 +156,4 @@ fn last_bit(dtype: DType) -> f64 {
         DType::BF16 => half::bf16::EPSILON.into(),
         _ => f32::EPSILON.into(),
     }
-}
-
-/// Whether finite operands gave an infinity that more range would have spared.
-fn has_overflowed(call: &Call<Tensor>, result: &Tensor) -> bool {
-    let has = |tensor: &Tensor, is_it: fn(f64) -> bool| {
-        tensor.dtype().is_float() && tensor.to_f64s().is_ok_and(|all| all.into_iter().any(is_it))
-    };
-    let divides = matches!(&*call.op.name().name, "Div" | "Reciprocal");
-    let mut divisor = call.operands().last().into_iter().filter(|_| divides);
-    has(result, f64::is_infinite)
-        && !call
-            .operands()
-            .any(|operand| has(operand, f64::is_infinite))
-        && !divisor.any(|divisor| has(divisor, |number| number == 0.0))
 }

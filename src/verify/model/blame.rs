@@ -1,0 +1,65 @@
+//! Finding the rules behind a wrong result.
+
+use crate::ir::Graph;
+use crate::optimizer::{FOLD, Optimizer};
+use crate::report::{Report, RuleUse};
+use crate::rules::Rule;
+use crate::verify::{Checker, Outcome};
+
+/// Finds by bisection some rules that make the result wrong, none of which can be spared.
+pub fn culprits(
+    optimizer: &Optimizer,
+    original: &Graph,
+    report: &Report,
+    mut is_wrong: impl FnMut(&Graph) -> bool,
+) -> Vec<String> {
+    let all = optimizer.rules().rules();
+    let is_it = |rule: &Rule, used: &RuleUse| {
+        used.changes > 0 && used.position == Some(rule.source.position(rule.span.start))
+    };
+    let mut suspects: Vec<_> = all
+        .iter()
+        .filter(|rule| report.rules.iter().any(|used| is_it(rule, used)))
+        .collect();
+    suspects.sort_by_key(|rule| !rule.is_built_in);
+    let mut differs = |optimizer: Optimizer| {
+        let optimized = optimizer.run(original.clone());
+        optimized.is_ok_and(|(graph, _)| is_wrong(&graph))
+    };
+    let with_only = |kept: &[&Rule]| {
+        let others = all
+            .iter()
+            .filter(|rule| !kept.iter().any(|own| std::ptr::eq(*own, *rule)));
+        let names = others.map(|rule| format!("{}.{}", rule.source.name(), rule.name));
+        names.fold(optimizer.clone(), |optimizer, name| optimizer.skip(&name))
+    };
+    let mut needed = Vec::new();
+    while !suspects.is_empty() && !differs(with_only(&needed)) {
+        let counts: Vec<_> = (1..suspects.len()).collect();
+        let last = counts
+            .partition_point(|&count| !differs(with_only(&[&needed, &suspects[..count]].concat())));
+        needed.push(suspects[last]);
+        suspects.truncate(last);
+    }
+    if needed.is_empty() {
+        return Vec::from_iter((!differs(with_only(&[]).skip(FOLD))).then(|| format!("`{FOLD}`")));
+    }
+    // Of rules that are needed together, some only prepare the way for the one that is wrong.
+    let findings = Checker::new(optimizer.rules()).check(&needed, &[], || ());
+    let wrong = needed
+        .iter()
+        .zip(findings)
+        .filter(|(_, finding)| matches!(finding.outcome, Outcome::Wrong(_)));
+    let wrong: Vec<_> = wrong.map(|(rule, _)| *rule).collect();
+    let name = |rule: &Rule| {
+        format!(
+            "`{}` ({})",
+            rule.name,
+            rule.source.position(rule.span.start)
+        )
+    };
+    if wrong.is_empty() { needed } else { wrong }
+        .into_iter()
+        .map(name)
+        .collect()
+}

@@ -1,0 +1,119 @@
+//! Running a model before and after optimization, and finding the rule behind a difference.
+
+mod blame;
+mod coverage;
+mod draws;
+mod extents;
+mod original;
+mod rounding;
+mod samples;
+mod trial;
+
+use std::fmt;
+
+use self::coverage::Coverage;
+use self::original::Original;
+use self::samples::Samples;
+use self::trial::Trial;
+use crate::error::{Error, Result};
+use crate::eval::Tensors;
+use crate::ir::Graph;
+use crate::optimizer::Optimizer;
+use crate::report::Report;
+
+/// The outputs agreed.
+pub struct Verified {
+    /// How many outputs had numbers to compare.
+    outputs: usize,
+    /// The largest error, as a share of its output's largest element.
+    error: f64,
+    /// A line for each output and change of which the runs say nothing.
+    pub omissions: Vec<String>,
+}
+
+/// The outputs did not agree.
+pub struct Mismatch {
+    what: String,
+    /// The fewest rules with which they still differ, each with its position.
+    rules: Vec<String>,
+}
+
+/// Compares `optimized`, which `optimizer` made of `original`, with that on the same inputs.
+/// Without inputs it makes some up. It is an error if the original cannot be evaluated.
+pub fn verify(
+    optimizer: &Optimizer,
+    original: &Graph,
+    (optimized, report): (&Graph, &Report),
+    inputs: Option<Tensors>,
+) -> Result<Result<Verified, Mismatch>> {
+    let is_made_up = inputs.is_none();
+    let refusal = |error: Error| {
+        let error = error.within("cannot verify");
+        match is_made_up && error.help().is_none() && !samples::is_hopeless(&error) {
+            true => error.with_help("`--inputs IN.npz` gives it inputs that it is meant for"),
+            false => error,
+        }
+    };
+    let before = Original::new(optimizer, original)?;
+    let mut coverage = Coverage::new(&before.graph, optimized, &report.changes);
+    let mut samples = is_made_up.then(|| Samples::new(&before));
+    let first = match &mut samples {
+        Some(samples) => samples.first(),
+        None => Trial::new(&before, inputs.unwrap_or_default()),
+    };
+    let (mut next, mut error) = (Some(first.map_err(refusal)?), 0f64);
+    while let Some(mut trial) = next {
+        match trial.judge(optimized) {
+            Ok(largest) => error = error.max(largest),
+            Err(what) => {
+                let is_wrong = |graph: &Graph| trial.judge(graph).is_err();
+                let rules = blame::culprits(optimizer, original, report, is_wrong);
+                return Ok(Err(Mismatch { what, rules }));
+            }
+        }
+        coverage.add(&trial.trace, &trial.expected);
+        drop(trial);
+        next = samples.as_mut().and_then(|rest| rest.next(&coverage));
+    }
+    if coverage.is_all_nan() {
+        return Err(refusal(Error::new("every output is NaN on these inputs")));
+    }
+    Ok(Ok(Verified {
+        outputs: coverage.compared_outputs().count(),
+        error,
+        omissions: coverage.omissions(),
+    }))
+}
+
+impl Mismatch {
+    pub fn into_error(self) -> Error {
+        let error = Error::new(self.what);
+        match &self.rules[..] {
+            [] => error,
+            [rule] => error.with_help(format!("the rule responsible is {rule}")),
+            rules => error.with_help(format!(
+                "the rules responsible are {}",
+                rules.join(" with ")
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Verified {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outputs = match self.outputs {
+            0 => return f.write_str("verified: only the types and shapes of the outputs"),
+            1 if self.omissions.is_empty() => "the output is".to_owned(),
+            1 => "1 output is".to_owned(),
+            count if self.omissions.is_empty() => format!("the {count} outputs are"),
+            count => format!("{count} outputs are"),
+        };
+        match self.error {
+            0.0 => write!(f, "verified: {outputs} unchanged"),
+            error => write!(
+                f,
+                "verified: {outputs} within {error:.1e} of the largest element"
+            ),
+        }
+    }
+}

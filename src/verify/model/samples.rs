@@ -1,0 +1,205 @@
+//! Choosing the inputs to make up, and how many, and finding sizes on which the model runs.
+
+use std::collections::VecDeque;
+
+use super::coverage::Coverage;
+use super::draws::{Caution, DRAWS, Draw, Sizes};
+use super::extents::{self, Guesser};
+use super::original::Original;
+use super::trial::Trial;
+use crate::error::{Error, Result};
+use crate::eval::made_up::{self, Extents};
+
+/// So many of the draws are made whatever they cost.
+const FEWEST_DRAWS: usize = 3;
+/// The effort after which no further draw is begun.
+const BUDGET: u64 = 1 << 28;
+/// The same, while the model has not run yet, or some change has not been reached.
+const SEARCH_BUDGET: u64 = 1 << 30;
+/// Inputs with few elements say little, so the draws are repeated while they have cost less than this.
+const REPEAT_BUDGET: u64 = 1 << 18;
+const MOST_REPEATS: usize = 4;
+const MOST_THRESHOLDS: usize = 24;
+const MOST_GUESSES: usize = 500;
+/// Guessed extents may make the inputs this large, or a few times as large as small extents do.
+const MOST_ELEMENTS: usize = 1 << 20;
+
+pub struct Samples<'a> {
+    original: &'a Original<'a>,
+    guesser: Guesser,
+    /// Extents on which the model has run, and the effort of that.
+    usual: (Extents, u64),
+    /// How many of the draws have been made, and how many thresholds have been taken up.
+    counts: (usize, usize),
+    around_thresholds: VecDeque<Draw>,
+    seed: u64,
+}
+
+/// Whether no other inputs would help.
+pub fn is_hopeless(error: &Error) -> bool {
+    error.message().contains("support")
+}
+
+impl<'a> Samples<'a> {
+    pub fn new(original: &'a Original<'a>) -> Self {
+        let guesser = Guesser::new(&original.graph);
+        Self {
+            original,
+            usual: (guesser.small.clone(), 0),
+            guesser,
+            counts: (1, 0),
+            around_thresholds: VecDeque::new(),
+            seed: 0,
+        }
+    }
+
+    /// Searches for inputs on which the model runs. If there are none, the error is the first try's.
+    pub fn first(&mut self) -> Result<Trial<'a>> {
+        let small = &self.guesser.small;
+        let mut found = self
+            .attempt(&DRAWS[0], small, Caution::None)
+            .map(|trial| (small.clone(), trial));
+        if found.as_ref().is_err_and(|error| !is_hopeless(error)) {
+            let resized = self.guesses().map(|extents| (&DRAWS[0], extents));
+            let redrawn = DRAWS[1..].iter().map(|draw| (draw, small.clone()));
+            let mut tries = resized
+                .chain(redrawn)
+                .take_while(|_| self.original.effort() < SEARCH_BUDGET);
+            let later = tries.find_map(|(draw, extents)| {
+                let mut cautions = self.cautions();
+                let trial =
+                    cautions.find_map(|caution| self.attempt(draw, &extents, caution).ok())?;
+                Some((extents, trial))
+            });
+            found = later.map_or(found, Ok);
+        }
+        let (extents, trial) = found?;
+        self.usual = (extents, trial.trace.effort);
+        Ok(trial)
+    }
+
+    /// Other inputs, until enough have been tried.
+    pub fn next(&mut self, coverage: &Coverage) -> Option<Trial<'a>> {
+        if self.original.graph.main.inputs.is_empty() {
+            return None;
+        }
+        let is_wanting = !coverage.unreached().is_empty();
+        for threshold in coverage
+            .thresholds
+            .iter()
+            .take(MOST_THRESHOLDS)
+            .skip(self.counts.1)
+        {
+            self.around_thresholds.extend(Draw::around(threshold));
+            self.counts.1 += 1;
+        }
+        loop {
+            let (draw, searches) = self.next_draw(is_wanting)?;
+            self.seed += 1;
+            if let Some(trial) = self.trial(&draw, searches) {
+                return Some(trial.without_overflows());
+            }
+        }
+    }
+
+    /// A draw, and whether it is worth a search for extents of its own.
+    fn next_draw(&mut self, is_wanting: bool) -> Option<(Draw, bool)> {
+        let (drawn, effort) = (self.counts.0, self.original.effort());
+        let is_affordable = effort < if is_wanting { SEARCH_BUDGET } else { BUDGET };
+        let aims = is_wanting && drawn >= FEWEST_DRAWS || drawn >= DRAWS.len();
+        if aims
+            && is_affordable
+            && let Some(draw) = self.around_thresholds.pop_front()
+        {
+            return Some((draw, is_wanting));
+        }
+        let repeats = drawn < MOST_REPEATS * DRAWS.len() && effort < REPEAT_BUDGET;
+        self.counts.0 += 1;
+        (drawn < FEWEST_DRAWS || drawn < DRAWS.len() && is_affordable || repeats)
+            .then(|| (DRAWS[drawn % DRAWS.len()].clone(), false))
+    }
+
+    /// The first inputs of a kind on which the model runs.
+    fn trial(&self, draw: &Draw, searches: bool) -> Option<Trial<'a>> {
+        let usual = &self.usual.0;
+        let mut preferred = match draw.sizes {
+            Sizes::Usual => vec![usual.clone()],
+            Sizes::Long => Vec::from([129, 33, 9, 3].map(|by| self.guesser.stretched(usual, by))),
+            Sizes::Exactly(extent) => {
+                let all = extents::changed(usual, usual.keys(), |_| extent);
+                let some = self.guesser.with_extent(usual, extent).take(FEWEST_DRAWS);
+                [all].into_iter().chain(some).collect()
+            }
+        };
+        // The effort grows at least as the inputs do.
+        let size = self.elements(usual).max(1) as u64;
+        let effort =
+            |extents: &Extents| self.usual.1.saturating_mul(self.elements(extents) as u64) / size;
+        preferred.retain(|own| own == usual || self.fits(own) && effort(own) < BUDGET);
+        preferred.dedup();
+        let is_searching = searches && matches!(draw.sizes, Sizes::Usual);
+        let guesses = self
+            .guesses()
+            .take_while(|_| is_searching && self.original.effort() < BUDGET);
+        let bold = preferred
+            .iter()
+            .cloned()
+            .chain(guesses)
+            .map(|extents| (extents, Caution::None));
+        let careful = self
+            .cautions()
+            .skip(1)
+            .flat_map(|caution| preferred.iter().map(move |own| (own.clone(), caution)));
+        bold.chain(careful)
+            .find_map(|(extents, caution)| self.attempt(draw, &extents, caution).ok())
+    }
+
+    fn attempt(&self, draw: &Draw, extents: &Extents, caution: Caution) -> Result<Trial<'a>> {
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        let inputs = made_up::make_up(&self.original.graph, extents, |value, dtype, shape| {
+            draw.input(
+                (value, dtype, shape),
+                (self.seed == 0, caution),
+                &mut random,
+            )
+        })?;
+        Trial::new(self.original, inputs)
+    }
+
+    /// The degrees of caution that make a difference to this model.
+    fn cautions(&self) -> impl Iterator<Item = Caution> {
+        let mut inputs = made_up::input_shapes(&self.original.graph);
+        let matters = inputs.any(|(value, _)| {
+            value.default.is_some() || !value.ty.dtype().is_some_and(|own| own.is_float())
+        });
+        [Caution::None, Caution::Flags, Caution::Ones]
+            .into_iter()
+            .take(if matters { 3 } else { 1 })
+    }
+
+    fn guesses(&self) -> impl Iterator<Item = Extents> {
+        self.guesser
+            .guesses()
+            .take(MOST_GUESSES)
+            .filter(|extents| self.fits(extents))
+    }
+
+    fn fits(&self, extents: &Extents) -> bool {
+        self.elements(extents)
+            <= MOST_ELEMENTS.max(self.elements(&self.guesser.small).saturating_mul(4))
+    }
+
+    /// The size of all inputs together.
+    fn elements(&self, extents: &Extents) -> usize {
+        let mut sum = 0usize;
+        let counted = made_up::make_up(&self.original.graph, extents, |_, _, shape| {
+            sum = sum.saturating_add(
+                shape
+                    .iter()
+                    .fold(1, |size, &extent| extent.saturating_mul(size)),
+            );
+            Ok(None)
+        });
+        counted.map_or(usize::MAX, |_| sum)
+    }
+}

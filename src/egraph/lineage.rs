@@ -19,9 +19,9 @@ pub(super) fn sources(lowered: &Lowered, node: Id) -> Vec<&Node> {
         seen.push(node);
         if let Some(position) = view.notes(node).origin {
             found.push(&lowered.nodes[position as usize].0);
-        } else if let Some(application) = view.application(node) {
+        } else {
             // An operator that has only moved stands for its former self.
-            let matched = application.matched.iter().copied().take(MOST_SOURCES);
+            let matched = view.made_from(node).iter().copied().take(MOST_SOURCES);
             let op = |node: Id| view.op(node).map(|(op, _)| op);
             let former = matched.clone().find(|&own| op(own) == op(node));
             pending.extend(matched.rev().chain(former));

@@ -83,6 +83,11 @@ impl<'g> View<'g> {
         Some(&self.0.analysis.applications[number as usize])
     }
 
+    /// The calls that a rule matched in order to make a node, its root first.
+    pub fn made_from(self, node: Id) -> &'g [Id] {
+        self.application(node).map_or(&[], |own| &own.matched)
+    }
+
     /// Whether a pattern this deep finds as much in the call that has absorbed `node`.
     pub fn is_superseded(self, node: Id, depth: usize) -> bool {
         depth <= SHALLOW && self.notes(node).is_absorbed.get()

@@ -253,10 +253,10 @@ impl Raising<'_, '_> {
                 ),
             };
         };
-        let value = self
-            .names
-            .get(&class)
-            .copied()
+        // A call may be cheaper than the stored constant that it equals.
+        let named = self.names.get(&class).copied();
+        let value = named
+            .filter(|&value| self.graph[value].constant.is_none())
             .unwrap_or_else(|| self.graph.add_value("", Type::Unknown));
         let is_declared =
             self.outputs.contains(&value) || !view.op(node).is_some_and(|(op, _)| op.can_infer());

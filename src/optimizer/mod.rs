@@ -199,14 +199,6 @@ impl Optimizer {
         self.is_exact
     }
 
-    /// The values of a graph that `approx` rules must leave as they are, to the last bit.
-    pub(crate) fn sensitive_values(
-        &self,
-        graph: &Graph,
-    ) -> rustc_hash::FxHashSet<crate::ir::ValueId> {
-        sensitive::values(graph)
-    }
-
     pub(crate) fn fix_sizes(&self, graph: &mut Graph) -> Result<()> {
         sizes::fix(graph, &self.dims, &self.input_shapes)
     }

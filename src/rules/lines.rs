@@ -15,6 +15,8 @@ use crate::syntax::rules::Stance;
 #[derive(Clone, Default)]
 pub struct Lines {
     all: Vec<(Stance, Arc<Program>)>,
+    /// How many of them, all at the start, are built in.
+    built_in: usize,
     /// The numbers of the lines whose root can match each operator that some line names.
     by_root: FxHashMap<Op, Vec<usize>>,
     /// Those whose root is `_`.
@@ -22,7 +24,8 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn push(&mut self, stance: Stance, line: Program) {
+    pub fn push(&mut self, stance: Stance, line: Program, is_built_in: bool) {
+        self.built_in += usize::from(is_built_in);
         let (number, root) = (self.all.len(), &line.left.patterns()[0]);
         if root.is_wildcard() {
             let lists = self.by_root.values_mut().chain([&mut self.wildcards]);
@@ -38,6 +41,10 @@ impl Lines {
             }
         }
         self.all.push((stance, line.into()));
+    }
+
+    pub fn is_built_in(&self, line: usize) -> bool {
+        line < self.built_in
     }
 
     /// The matches that end in a call, each with the number of its line.

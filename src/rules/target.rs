@@ -106,7 +106,14 @@ impl Costs for Target {
     }
 
     fn avoided(&self, view: View, call: Id) -> Vec<(usize, Group)> {
-        self.avoids.matches(view, call)
+        let mut matches = self.avoids.matches(view, call);
+        // A call that some engine is bad at beats one that this target lacks, or that ONNX does.
+        let is_foreign = |op: &Op| self.lacks(op) || op.meaning().is_some();
+        let mut replaced = view.made_from(call).iter().filter_map(|&own| view.op(own));
+        if !matches.is_empty() && replaced.any(|(op, _)| is_foreign(op)) {
+            matches.retain(|(line, _)| !self.avoids.is_built_in(*line));
+        }
+        matches
     }
 
     #[cfg(test)]
@@ -206,6 +213,7 @@ fn compile(
 ) -> Result<Target> {
     target.name = written.name.text.clone();
     target.documentation = ast::documentation(&library.files[file].source, written.span.start);
+    let is_built_in = library.files[file].built_in.is_some();
     for line in &written.lines {
         match line {
             TargetLine::Has(paths) | TargetLine::Lacks(paths) | TargetLine::NotLacks(paths) => {
@@ -230,11 +238,11 @@ fn compile(
             TargetLine::Fuses(stance, calls) => {
                 let compiler = Compiler::new(library, registry, file);
                 let line = compiler.group(calls, *stance == Stance::Withdraws)?;
-                target.fuses.push(*stance, line);
+                target.fuses.push(*stance, line, is_built_in);
             }
             TargetLine::Avoids(stance, calls) => {
                 let line = Compiler::new(library, registry, file).group(calls, true)?;
-                target.avoids.push(*stance, line);
+                target.avoids.push(*stance, line, is_built_in);
             }
             TargetLine::Cost(call, cost, clauses) => {
                 let program =

@@ -1,19 +1,24 @@
-//! Optimizing a random graph does not change what it computes, on any built-in target.
+//! Optimizing a random graph does not change what it computes, on any built-in target, and
+//! whichever of its equal forms is extracted.
 //!
 //! `GRAPHS=0..100000 cargo test --profile quick --lib random_graphs` runs it for longer.
 
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
 use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
 
 use super::check::Search;
 use super::compare::{self, compare};
 use super::generate::{Draft, Instance};
 use crate::error::{Result, bail};
 use crate::eval::{self, Evaluator, Tensors};
-use crate::ir::{DType, Graph, Node, Tensor};
+use crate::ir::{DType, Graph, Node, Tensor, Type};
 use crate::onnx;
 use crate::ops::Registry;
 use crate::optimizer::Optimizer;
-use crate::rules::RuleSet;
+use crate::rules::{Distortion, RuleSet, Target};
 
 const SEEDS: std::ops::Range<u64> = 0..200;
 
@@ -42,14 +47,8 @@ fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
     let read: Vec<_> = main.nodes.iter().flat_map(Node::reads).collect();
     main.outputs
         .retain(|id| !read.contains(id) || random.u8(..8) == 0);
-    // Not every opset can spell every operator. The one that no opset has must not hide that.
-    let mut plain = instance.graph.clone();
-    for node in &mut plain.main.nodes {
-        if node.op == "ncnn.Pooling".into() {
-            node.op = "unknown.Pooling".into();
-        }
-    }
-    through_onnx(&plain, rules.registry()).ok()?;
+    // Not every opset can spell every operator.
+    through_onnx(&instance.graph, rules.registry()).ok()?;
     Some(instance)
 }
 
@@ -117,14 +116,19 @@ impl Reference {
     }
 }
 
-/// The outputs that come after an operator which can make a large error of a rounding error.
-fn steep_outputs(graph: &Graph) -> Vec<&str> {
-    const STEEP: &str = "Acos Acosh Asin Atanh Cast CastLike Ceil Equal Floor Greater GreaterOrEqual \
-        Hardmax Less LessOrEqual Mod QuantizeLinear Round Shrink Sign Tan ThresholdedRelu";
+/// Operators that can make a large error of a rounding error, and are no steps.
+const STEEP: &str = "Acos Acosh Asin Atanh Cast CastLike QuantizeLinear Tan";
+const STEPS: &str = "Ceil Equal Floor Greater GreaterOrEqual Hardmax Less LessOrEqual Mod Round \
+    Shrink Sign ThresholdedRelu";
+/// Operators that may leave the last bits to the runtime, so that no step can count on them.
+const SUMS: &str = "Conv ConvTranspose Gemm MatMul QuantizeLinear";
+
+/// The outputs that come after one of these operators.
+fn outputs_after<'g>(graph: &'g Graph, operators: &str) -> Vec<&'g str> {
     let mut after = Vec::new();
     for node in &graph.main.nodes {
-        let is_steep = STEEP.split(' ').any(|name| node.op.is(name));
-        if is_steep || node.reads().any(|id| after.contains(&id)) {
+        let is_listed = operators.split(' ').any(|name| node.op.is(name));
+        if is_listed || node.reads().any(|id| after.contains(&id)) {
             after.extend(node.results.iter().flatten().copied());
         }
     }
@@ -144,13 +148,62 @@ fn coarsest_rounding(graph: &Graph) -> f64 {
     }
 }
 
+/// The graph as it reads back from ONNX, which holds `ncnn.Pooling` only under another name.
 fn through_onnx(graph: &Graph, registry: &Registry) -> Result<Graph> {
-    // ONNX cannot hold this operator.
-    let remains = |node: &crate::ir::Node| node.op == "ncnn.Pooling".into();
-    if graph.main.nodes.iter().any(remains) {
-        return Ok(graph.clone());
+    let renamed = |mut graph: Graph, from: &str, to: &str| {
+        let nodes = graph.main.nodes.iter_mut();
+        nodes.filter(|node| node.op == from.into()).for_each(|node| node.op = to.into());
+        graph
+    };
+    let plain = renamed(graph.clone(), "ncnn.Pooling", "unknown.Pooling");
+    let read = onnx::decode(onnx::encode(&*onnx::with_functions(&plain, registry)?)?.into())?;
+    Ok(renamed(read, "unknown.Pooling", "ncnn.Pooling"))
+}
+
+/// The graph with a step after each output that no runtime may round otherwise: a comparison with
+/// the very value that it has. Any change in its last bit makes that false.
+fn with_steps(graph: &Graph, reference: &Reference) -> (Graph, Tensors) {
+    let (mut stepped, mut inputs) = (graph.clone(), reference.inputs.clone());
+    let summed = outputs_after(graph, SUMS);
+    stepped.main.outputs.clear();
+    for &output in &graph.main.outputs {
+        let name = &graph[output].name;
+        let value = &reference.outputs[name];
+        if value.dtype() == DType::F32 && graph.opset() >= 11 && !summed.contains(&name.as_str()) {
+            let wanted = stepped.add_value(format!("{name} wanted"), Type::of(value));
+            let is_equal = stepped.add_value(format!("{name} is equal"), Type::Unknown);
+            inputs.insert(stepped[wanted].name.clone(), value.clone());
+            stepped.main.inputs.push(wanted);
+            stepped.main.outputs.push(is_equal);
+            stepped.main.nodes.push(Node {
+                op: "Equal".into(),
+                operands: vec![Some(output), Some(wanted)],
+                results: vec![Some(is_equal)],
+                ..Node::default()
+            });
+        }
     }
-    onnx::decode(onnx::encode(&*onnx::with_functions(graph, registry)?)?.into())
+    (stepped, inputs)
+}
+
+/// Which of a graph's equal forms extraction prefers.
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    Cheapest,
+    Dearest,
+    Random(u64),
+}
+
+impl Form {
+    fn distortion(self) -> Option<Distortion> {
+        match self {
+            Self::Cheapest => None,
+            Self::Dearest => Some(Arc::new(|_, cost| -i128::from(cost.min(1 << 40)))),
+            Self::Random(seed) => Some(Arc::new(move |node, _| {
+                i128::from(FxBuildHasher.hash_one((seed, node)) % 2001) - 1000
+            })),
+        }
+    }
 }
 
 /// Optimizes a graph, and runs the result as it reads back from ONNX. Says whether a rule was used.
@@ -163,10 +216,12 @@ fn check(
     let registry = optimizer.rules().registry();
     let (optimized, report) = optimizer.clone().exact(is_exact).run(graph.clone())?;
     let written = through_onnx(&optimized, registry)?;
-    let (steep, finest) = (steep_outputs(graph), coarsest_rounding(graph));
+    let [steep, stepped, summed] = [STEEP, STEPS, SUMS].map(|names| outputs_after(graph, names));
+    let finest = coarsest_rounding(graph);
     let tolerance = |output: &str| match is_exact {
         true => 0.0,
         false if steep.contains(&output) => f64::INFINITY,
+        false if stepped.contains(&output) && summed.contains(&output) => f64::INFINITY,
         false => finest,
     };
     for reference in references {
@@ -191,19 +246,29 @@ fn random_graphs_compute_the_same_once_optimized() {
             .filter_map(reference)
             .collect();
         references.first()?;
+        let (stepped, inputs) = with_steps(&instance.graph, &references[0]);
+        let steps = Vec::from_iter(Reference::new(&stepped, inputs, rules.registry()));
+        let (plain, stepped) = ((&instance.graph, &references), (&stepped, &steps));
+        let mut trials = Vec::new();
+        for target in rules.targets() {
+            let name = target.name.as_str();
+            trials.extend([true, false].map(|is_exact| (plain, name, Form::Cheapest, is_exact)));
+        }
+        for form in [Form::Dearest, Form::Random(seed)] {
+            trials.extend([true, false].map(|is_exact| (plain, Target::FREER, form, is_exact)));
+        }
+        for form in [Form::Cheapest, Form::Dearest, Form::Random(seed)] {
+            trials.push((stepped, Target::FREER, form, false));
+        }
         let mut is_rewritten = false;
-        for (target, is_exact) in rules
-            .targets()
-            .iter()
-            .flat_map(|target| [(target, true), (target, false)])
-        {
-            let optimizer = Optimizer::new(&rules).target(&target.name);
-            match check(&optimizer, is_exact, &instance.graph, &references) {
-                Ok(used_a_rule) => is_rewritten |= used_a_rule,
+        for ((graph, references), target, form, is_exact) in trials {
+            let mut optimizer = Optimizer::new(&rules).target(target);
+            optimizer.distortion = form.distortion();
+            match check(&optimizer, is_exact, graph, references) {
+                Ok(used_a_rule) => is_rewritten |= used_a_rule && matches!(form, Form::Cheapest),
                 Err(error) => {
-                    let (target, graph) = (&target.name, &instance.graph);
                     return Some(Err(format!(
-                        "seed {seed}, on {target}, exact: {is_exact}\n{graph}{}",
+                        "seed {seed}, {form:?} on {target}, exact: {is_exact}\n{graph}{}",
                         error.message()
                     )));
                 }

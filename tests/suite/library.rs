@@ -155,7 +155,6 @@ fn a_hook_that_would_do_nothing_or_hide_something_is_refused() {
     let function = |name| RuleSet::builder().function(name, |[_]| Some(true));
     let kernel = |op| RuleSet::builder().kernel(op, |_| Ok(Vec::new()));
     let cases = [
-        (function("rank"), "rank"),
         (function("own").function("own", |[]| Some(1i64)), "own"),
         (
             function("own").text("my.rules", "rule r: Abs(x) => x where own(x, x);"),
@@ -167,4 +166,18 @@ fn a_hook_that_would_do_nothing_or_hide_something_is_refused() {
     for (builder, cause) in cases {
         assert_contains(&builder.build().unwrap_err().to_string(), cause);
     }
+}
+
+/// So that a new built-in function breaks no program.
+#[test]
+fn a_function_hides_a_built_in_one_in_its_users_files_alone() {
+    let rules = RuleSet::builder()
+        .standard()
+        .function("rank", |[_]| Some(7i64))
+        .text("my.rules", "rule r: Abs(x) => x where rank(x) == 7;");
+    let rules = rules.build().unwrap();
+    let text = "graph g(x: f32[2, 3]) -> (y) { y = Neg(Transpose(Abs(x), perm = [0, 1])); }";
+    let graph = Graph::from_text("g", text, &rules).unwrap();
+    let (_, report) = Optimizer::new(&rules).optimize(graph).unwrap();
+    assert_eq!(report.after.operators, 1);
 }

@@ -45,9 +45,8 @@ fn introduced(view: View, mut matches: Vec<(usize, Group)>) -> FxHashSet<Id> {
     matches.sort_by_key(|(_, group)| group.iter().max().copied());
     let (mut tolerated, mut unwanted) = (FxHashSet::default(), FxHashSet::default());
     let op = |node: Id| view.op(node).map(|(op, _)| op);
-    let sources = |node: Id| view.application(node).map_or(&[][..], |own| &own.matched);
     let former = |node: Id| {
-        sources(node)
+        view.made_from(node)
             .iter()
             .filter(move |&&own| op(own) == op(node))
     };
@@ -56,7 +55,7 @@ fn introduced(view: View, mut matches: Vec<(usize, Group)>) -> FxHashSet<Id> {
             let notes = view.notes(node);
             let is_carried = || {
                 former(node).any(|&own| tolerated.contains(&(line, own)))
-                    && !sources(node).iter().any(|own| unwanted.contains(own))
+                    && !view.made_from(node).iter().any(|own| unwanted.contains(own))
             };
             notes.origin.is_none() && !notes.is_requested && !is_carried()
         };

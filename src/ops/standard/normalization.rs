@@ -72,10 +72,12 @@ pub(super) const FAMILY: &[Definition] = &[
         .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()
+        .exported(count_axis_back)
         .averages()
         .flops(7.0),
     Definition::new("RMSNormalization", shape_with_axis, root_mean_square)
         .along_axis()
+        .exported(count_axis_back)
         .averages()
         .flops(4.0),
     Definition::new("LpNormalization", shape_with_axis, unit_length)
@@ -86,6 +88,13 @@ pub(super) const FAMILY: &[Definition] = &[
         .averages()
         .flops(3.0 * TRANSCENDENTAL),
 ];
+
+/// Engines take the number of axes that are normalized from this.
+fn count_axis_back(call: &mut Call<Fact>) -> Attempt<()> {
+    let axis = call.axis()? as i64 - call.rank(0)? as i64;
+    call.set("axis", Tensor::scalar(axis));
+    Ok(())
+}
 
 fn shape_with_axis(call: &Call<Fact>) -> Attempt<Shapes> {
     call.axis()?;

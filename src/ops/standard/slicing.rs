@@ -214,16 +214,13 @@ fn list_cut_axes(call: &mut Call<Fact>) -> Attempt<()> {
         cuts.retain(|cut| !is_whole(cut));
     }
     let row = |cut: &Cut| {
-        // This is how exporters write the two ends of a reversal, and how engines know one.
-        let is_from_last =
-            cut.step.as_i64()? < 0 && (&cut.start + &1.into()).same(&shape[cut.axis]);
-        let start = if is_from_last {
-            -1
-        } else {
-            cut.start.as_i64()?
-        };
-        let end = cut.end.as_i64()?.max(-i64::MAX);
-        Some([start, end, cut.axis as i64, cut.step.as_i64()?])
+        // Exporters leave an end open, and start a reversal at -1. Engines know them by that.
+        let (extent, step) = (&shape[cut.axis], cut.step.as_i64()?);
+        let is_from_last = step < 0 && (&cut.start + &1.into()).same(extent);
+        let is_to_last = step > 0 && cut.end.same(extent);
+        let start = if is_from_last { -1 } else { cut.start.as_i64()? };
+        let end = if is_to_last { i64::MAX } else { cut.end.as_i64()?.max(-i64::MAX) };
+        Some([start, end, cut.axis as i64, step])
     };
     let rows: Vec<_> = cuts.iter().map(row).collect::<Option<_>>().known()?;
     for (index, slot) in ["starts", "ends", "axes", "steps"].into_iter().enumerate() {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
-use crate::ops::{Call, Registry};
+use crate::ops::{self, Care, Call, Registry};
 use crate::optimizer::Optimizer;
 use crate::verify::compare;
 
@@ -48,7 +48,7 @@ impl<'a> Original<'a> {
         Ok(Self {
             registry: optimizer.rules().registry(),
             is_exact: optimizer.is_exact(),
-            sensitive: optimizer.sensitive_values(&graph),
+            sensitive: before_steps(&graph, optimizer.rules().registry()),
             graph,
             effort: Cell::new(0),
         })
@@ -110,4 +110,11 @@ impl Trace {
             entry.or_insert_with(|| singles.cloned().collect());
         }
     }
+}
+
+/// The values that reach a step, and that `approx` rules must therefore leave as they are.
+fn before_steps(graph: &Graph, registry: &Registry) -> FxHashSet<ValueId> {
+    let cares = ops::cares(graph, &ops::infer_values(graph, registry).proven(), registry);
+    let values = graph.value_ids().zip(cares);
+    values.filter_map(|(id, care)| care.meets(Care::STEP).then_some(id)).collect()
 }

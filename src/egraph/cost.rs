@@ -17,9 +17,12 @@ const PER_FLOP: f64 = 0.5;
 const PER_RELABELLED_BYTE: f64 = 1.0 / 64.0;
 /// What a byte of a weight costs by being in the file.
 const PER_STORED_BYTE: f64 = 0.25;
-/// What it costs to change a weight, which may later be quantized, so that a tie leaves it alone.
-const CHANGED_WEIGHT: f64 = 500.0;
-/// Constants up to this size are free, as are vectors, so that they never decide between two forms.
+/// The same for a bias or a scale.
+const PER_VECTOR_BYTE: f64 = 1.0 / 64.0;
+/// What it costs to change a weight, which may later be quantized: more than any vector costs, and
+/// less than any operator, so a weight changes only where that removes work.
+const CHANGED_WEIGHT: f64 = 1_100.0;
+/// Constants up to this size are free, so that they never decide between two forms.
 const FREE_BYTES: usize = 1024;
 /// Stand-ins for a dynamic first axis of an input, and for any other dynamic extent.
 const NOMINAL_BATCH: f64 = 2.0;
@@ -99,16 +102,23 @@ impl<'a> Prices<'a> {
                         .map(|&read| self.bytes(view.fact(read)))
                         .sum::<f64>()
             }
-            Head::Constant(_) | Head::Deferred { .. } if weights::is_weight(view.fact(node)) => {
-                let bytes = fold::bytes(view.fact(node)).filter(|&bytes| bytes > FREE_BYTES);
-                let is_changed = view.notes(node).made_by.is_some()
-                    && view.fact(node).ty.dtype().is_some_and(DType::is_float);
-                bytes.unwrap_or(0) as f64 * PER_STORED_BYTE + f64::from(is_changed) * CHANGED_WEIGHT
-            }
-            Head::Constant(_) | Head::Deferred { .. } => 0.0,
+            Head::Constant(_) | Head::Deferred { .. } => self.of_storing(node),
             Head::Input(_) | Head::Absent | Head::List | Head::Result(_) => 0.0,
         };
         cost as u64
+    }
+
+    fn of_storing(&self, node: Id) -> f64 {
+        let fact = self.view.fact(node);
+        let bytes = fold::bytes(fact)
+            .filter(|&bytes| bytes > FREE_BYTES)
+            .unwrap_or(0) as f64;
+        let is_changed =
+            self.view.notes(node).made_by.is_some() && fact.ty.dtype().is_some_and(DType::is_float);
+        match weights::is_weight(fact) {
+            true => bytes * PER_STORED_BYTE + f64::from(is_changed) * CHANGED_WEIGHT,
+            false => bytes * PER_VECTOR_BYTE,
+        }
     }
 
     /// The cost of the lowered block as it stands, its constants included. Notes its fused nodes.

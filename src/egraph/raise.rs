@@ -189,11 +189,14 @@ impl Raising<'_, '_> {
         let call = view
             .call(id)
             .ok_or_else(|| Error::new("only a call can be written"))?;
+        let known = |&class: &Id| {
+            self.constant(class)
+                .map_or_else(|_| view.fact(class).clone(), Fact::from)
+        };
+        let facts = call.map(known);
         let mut node = Node {
             op: call.op.name().clone(),
-            stated: Some(ops::stated_slots(&view.facts(&call), |slot| {
-                view.is_default(id, slot)
-            })),
+            stated: Some(ops::stated_slots(&facts, |slot| view.is_default(id, slot))),
             ..Node::default()
         };
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {

@@ -57,14 +57,16 @@ struct Veil<'a> {
 impl Veil<'_> {
     fn block(&mut self, block: &mut Block, condition: Option<Condition>) {
         for mut node in std::mem::take(&mut block.nodes) {
-            let test = node.operands.first().copied().flatten();
+            let operand = |slot: usize| node.operands.get(slot).copied().flatten();
             for (name, attribute) in &mut node.attributes {
                 if let Attribute::Graph(inner) = attribute {
-                    let own = Condition {
-                        value: test.filter(|_| node.op.is("If")),
-                        holds: name != "else_branch",
+                    let value = match &*node.op.name {
+                        "If" => operand(0),
+                        "Loop" => operand(1).and(inner.inputs.get(1).copied()),
+                        _ => None,
                     };
-                    self.block(inner, Some(own));
+                    let holds = name != "else_branch";
+                    self.block(inner, Some(Condition { value, holds }));
                 }
             }
             let is_doomed = node

@@ -152,7 +152,9 @@ fn coarsest_rounding(graph: &Graph) -> f64 {
 fn through_onnx(graph: &Graph, registry: &Registry) -> Result<Graph> {
     let renamed = |mut graph: Graph, from: &str, to: &str| {
         let nodes = graph.main.nodes.iter_mut();
-        nodes.filter(|node| node.op == from.into()).for_each(|node| node.op = to.into());
+        nodes
+            .filter(|node| node.op == from.into())
+            .for_each(|node| node.op = to.into());
         graph
     };
     let plain = renamed(graph.clone(), "ncnn.Pooling", "unknown.Pooling");

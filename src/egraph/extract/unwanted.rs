@@ -55,7 +55,10 @@ fn introduced(view: View, mut matches: Vec<(usize, Group)>) -> FxHashSet<Id> {
             let notes = view.notes(node);
             let is_carried = || {
                 former(node).any(|&own| tolerated.contains(&(line, own)))
-                    && !view.made_from(node).iter().any(|own| unwanted.contains(own))
+                    && !view
+                        .made_from(node)
+                        .iter()
+                        .any(|own| unwanted.contains(own))
             };
             notes.origin.is_none() && !notes.is_requested && !is_carried()
         };

@@ -20,6 +20,7 @@ pub(super) const FAMILY: &[Definition] = &[
     .work(Work::Counted(|call, result, count| {
         Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1]))
     }))
+    .exported(list_bias)
     .sums(),
 ];
 
@@ -117,6 +118,18 @@ fn gemm_shape(call: &Call<Fact>) -> Attempt<Shapes> {
     let shapes = product_shape(&oriented(call, 0)?, &oriented(call, 1)?)?;
     require_broadcasts_to(call, "C", &shapes[0])?;
     Ok(shapes)
+}
+
+/// Gives a bias that is alike for all rows one element for each column.
+fn list_bias(call: &mut Call<Fact>) -> Attempt<()> {
+    let (bias, columns) = (call.tensor("C")?, oriented(call, 1)?[1].as_usize().known()?);
+    if bias.shape().last().is_none_or(|&last| last == bias.size()) {
+        call.set(
+            "C",
+            movement::broadcast(&bias.reshaped(&[bias.size()])?, &[columns])?,
+        );
+    }
+    Ok(())
 }
 
 fn gemm<T: Wide>(call: &Call<Fact>, out: &Expected) -> Results {

@@ -72,7 +72,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()
-        .exported(count_axis_back)
+        .exported(|call| count_axis_back(call).and_then(|()| add_zero_bias(call)))
         .averages()
         .flops(7.0),
     Definition::new("RMSNormalization", shape_with_axis, root_mean_square)
@@ -93,6 +93,14 @@ pub(super) const FAMILY: &[Definition] = &[
 fn count_axis_back(call: &mut Call<Fact>) -> Attempt<()> {
     let axis = call.axis()? as i64 - call.rank(0)? as i64;
     call.set("axis", Tensor::scalar(axis));
+    Ok(())
+}
+
+fn add_zero_bias(call: &mut Call<Fact>) -> Attempt<()> {
+    if !call.has("B") {
+        let zero = cast(&Tensor::scalar(0f32), call.dtype(1)?)?;
+        call.set("B", movement::broadcast(&zero, call.extents(1)?)?);
+    }
     Ok(())
 }
 

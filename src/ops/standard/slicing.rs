@@ -218,8 +218,16 @@ fn list_cut_axes(call: &mut Call<Fact>) -> Attempt<()> {
         let (extent, step) = (&shape[cut.axis], cut.step.as_i64()?);
         let is_from_last = step < 0 && (&cut.start + &1.into()).same(extent);
         let is_to_last = step > 0 && cut.end.same(extent);
-        let start = if is_from_last { -1 } else { cut.start.as_i64()? };
-        let end = if is_to_last { i64::MAX } else { cut.end.as_i64()?.max(-i64::MAX) };
+        let start = if is_from_last {
+            -1
+        } else {
+            cut.start.as_i64()?
+        };
+        let end = if is_to_last {
+            i64::MAX
+        } else {
+            cut.end.as_i64()?.max(-i64::MAX)
+        };
         Some([start, end, cut.axis as i64, step])
     };
     let rows: Vec<_> = cuts.iter().map(row).collect::<Option<_>>().known()?;

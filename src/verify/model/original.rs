@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
-use crate::ops::{self, Care, Call, Registry};
+use crate::ops::{self, Call, Care, Registry};
 use crate::optimizer::Optimizer;
 use crate::verify::compare;
 
@@ -114,7 +114,13 @@ impl Trace {
 
 /// The values that reach a step, and that `approx` rules must therefore leave as they are.
 fn before_steps(graph: &Graph, registry: &Registry) -> FxHashSet<ValueId> {
-    let cares = ops::cares(graph, &ops::infer_values(graph, registry).proven(), registry);
+    let cares = ops::cares(
+        graph,
+        &ops::infer_values(graph, registry).proven(),
+        registry,
+    );
     let values = graph.value_ids().zip(cares);
-    values.filter_map(|(id, care)| care.meets(Care::STEP).then_some(id)).collect()
+    values
+        .filter_map(|(id, care)| care.meets(Care::STEP).then_some(id))
+        .collect()
 }

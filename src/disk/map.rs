@@ -107,3 +107,22 @@ pub fn folder_of(path: &Path) -> &Path {
     let parent = path.parent().filter(|parent| *parent != Path::new(""));
     parent.unwrap_or(Path::new("."))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_replaced_while_it_is_read_is_read_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model");
+        std::fs::write(&path, "old").unwrap();
+        let read = |file: Arc<MappedFile>| {
+            if file.bytes == "old" {
+                crate::disk::replace(&path, &b"new".to_vec().into())?;
+            }
+            Ok(file.bytes.clone())
+        };
+        assert_eq!(read_settled(&path, read).unwrap(), "new");
+    }
+}

@@ -13,8 +13,8 @@ use crate::ops::{self, Call, DEEPEST_NESTING, Fact, Op, Registry};
 pub type Observer<'a> = &'a mut dyn FnMut(&Node, &[Tensor]);
 
 /// Is shown each node of the graph that runs, at any depth, with its call if that is one on tensors.
-/// It may change the results before others read them.
-pub type Probe<'a> = &'a mut dyn FnMut(&Node, Option<&Call<Tensor>>, &mut [Datum]);
+/// It may change the results before others read them, or end the run.
+pub type Probe<'a> = &'a mut dyn FnMut(&Node, Option<&Call<Tensor>>, &mut [Datum]) -> Result<()>;
 
 /// Runs graphs, on the reference kernels unless it is [`tuned`](Self::tuned).
 pub struct Evaluator<'a> {
@@ -183,7 +183,7 @@ impl<'a> Evaluator<'a> {
     fn node(&mut self, frame: &mut Frame, node: &Node, dead: &[ValueId]) -> Result<Vec<Datum>> {
         let Some(op) = self.operator(frame, node) else {
             let results = self.function(frame, node)?;
-            return Ok(self.probed(node, None, results));
+            return self.probed(node, None, results);
         };
         let operands = node.operands.iter().flatten();
         let operands: FxHashMap<_, _> = operands
@@ -215,7 +215,7 @@ impl<'a> Evaluator<'a> {
             let call = bound()?.map(|datum| datum.tensors()[0].clone());
             return self.on_tensors(node, call, dead);
         };
-        Ok(self.probed(node, None, results))
+        self.probed(node, None, results)
     }
 
     fn on_tensors(
@@ -235,7 +235,7 @@ impl<'a> Evaluator<'a> {
             call.results = 1;
         }
         let results = self.call(&call)?.into_iter().map(Datum::from).collect();
-        Ok(self.probed(node, Some(&call), results))
+        self.probed(node, Some(&call), results)
     }
 
     fn probed(
@@ -243,11 +243,11 @@ impl<'a> Evaluator<'a> {
         node: &Node,
         call: Option<&Call<Tensor>>,
         mut results: Vec<Datum>,
-    ) -> Vec<Datum> {
+    ) -> Result<Vec<Datum>> {
         if let Some(probe) = &mut self.probe {
-            probe(node, call, &mut results);
+            probe(node, call, &mut results)?;
         }
-        results
+        Ok(results)
     }
 
     /// What a node calls, unless that is a local function or unknown.

@@ -8,6 +8,8 @@ mod evaluator;
 mod inputs;
 pub mod made_up;
 mod profile;
+#[cfg(test)]
+mod tests;
 
 pub use datum::{Datum, is_part};
 pub use evaluator::Evaluator;

@@ -137,3 +137,77 @@ fn a_closed_pipe_is_no_error() {
         .unwrap();
     assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &b""[..]));
 }
+
+/// Starts to replace `output` while its folder is locked, and gives the writer once it has temporary files.
+#[cfg(unix)]
+fn held_up(folder: &Folder, output: &str) -> (std::process::Child, std::fs::File) {
+    let lock = std::fs::File::open(folder.path("")).unwrap();
+    lock.lock().unwrap();
+    let mut writer = converting(folder, "in.onnx", output);
+    while !folder
+        .list()
+        .iter()
+        .any(|name| name.starts_with(".rewrite-"))
+    {
+        assert!(writer.try_wait().unwrap().is_none());
+        std::thread::yield_now();
+    }
+    (writer, lock)
+}
+
+#[cfg(unix)]
+fn converting(folder: &Folder, input: &str, output: &str) -> std::process::Child {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_rewrite"));
+    command.current_dir(folder.path(""));
+    command
+        .args(["convert", input, "-o", output])
+        .spawn()
+        .unwrap()
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_the_run_and_leaves_the_old_files_and_no_others() {
+    use std::os::unix::process::ExitStatusExt;
+    for output in ["out.onnx", "out.graph"] {
+        let folder = with_data("in.onnx", "data", 8.0);
+        folder.run(&["convert", "in.onnx", "-o", output]);
+        folder.write("data", [&[0; 3], &weights(9.0)[..]].concat());
+        let before = folder.list();
+        let (mut writer, _lock) = held_up(&folder, output);
+        // SAFETY: the call touches no memory.
+        unsafe { libc::kill(writer.id() as i32, libc::SIGTERM) };
+        assert_eq!(writer.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert_eq!(folder.list(), before);
+        assert_weights(&folder, output, 8.0);
+
+        let (mut writer, lock) = held_up(&folder, output);
+        drop(lock);
+        assert!(writer.wait().unwrap().success());
+        assert_eq!(folder.list(), before);
+        assert_weights(&folder, output, 9.0);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn writers_of_one_model_do_not_mix_their_files() {
+    let folder = Folder::new();
+    for (name, first) in [("a", 1.0), ("b", 2.0)] {
+        let w = external(tensor(name, F32, &[5000]), &[("location", name)]);
+        let source = model(8, 17, graph(&[], &[], &[name]).with(5, w));
+        folder
+            .write(&format!("{name}.onnx"), source)
+            .write(name, weights(first));
+    }
+    folder.run(&["convert", "a.onnx", "-o", "m.onnx"]);
+    for _ in 0..20 {
+        for mut writer in
+            ["a.onnx", "m.onnx", "b.onnx"].map(|input| converting(&folder, input, "m.onnx"))
+        {
+            assert!(writer.wait().unwrap().success());
+        }
+        let is_a = folder.run(&["eval", "m.onnx"]).starts_with('a');
+        assert_weights(&folder, "m.onnx", if is_a { 1.0 } else { 2.0 });
+    }
+}

@@ -127,3 +127,179 @@ fn a_new_shape_is_right_for_an_empty_tensor() {
         );
     }
 }
+
+const WRONG_RULES: &str = "
+rule drop_not: Not(x) => x;
+rule relu6_is_relu: Clip(x, 0, 6) => Relu(x);
+rule sigmoid_is_relu: Sigmoid(x) => Relu(x);
+rule drop_factor: Mul(x, k) => x where rank(k) == 0, not is_const(k);
+rule drop_abs: Abs(x) => x;
+rule drop_cap: Min(x, k) => x where is_const(k);
+rule drop_epsilon: Sqrt(Add(x, k)) => Sqrt(x) where is_const(k);
+always rule or_equal: GreaterOrEqual(x, k) => Greater(x, k);
+always rule regroup: Add(Add(a, b), c) => Sum(c, b, a);";
+
+/// What `--verify` says of a graph, given as what follows its name.
+#[track_caller]
+fn verdict(rules: &str, graph: &str, status: i32, options: &[&str]) -> String {
+    let folder = with_rules(rules);
+    folder.write("g.graph", format!("graph g{graph}"));
+    folder.transcript(status, &[&VERIFY[..], options].concat())
+}
+
+fn branching(inputs: &str, condition: &str) -> String {
+    let [then, otherwise] =
+        ["Sigmoid", "Neg"].map(|op| format!("graph() -> (t) {{ t = {op}(x); }}"));
+    format!(
+        "({inputs}) -> (y) {{ y = If({condition}, then_branch = {then}, else_branch = {otherwise}); }}"
+    )
+}
+
+#[test]
+fn no_other_element_or_output_hides_a_difference() {
+    for graph in [
+        "(x: f32[4]) -> (y) { y = Add(Sigmoid(x), [0.0, -1e9, -1e9, -1e9]); }",
+        "(x: f32[4]) -> (y) { y = Concat(Mul(Sigmoid(x), 1e-9), Mul(x, 1e9), axis = 0); }",
+        "(x: f32[8]) -> (y, z) { y = Add(Tanh(Sigmoid(x)), 500.0); z = Cast(x, to = bf16); }",
+        "(x: f32[8]) -> (y, z) { y = Add(Tanh(Sigmoid(x)), 500.0); z = QuantizeLinear(x, 0.1); }",
+        "(x: f32[8]) -> (y) { y = Cast(Not(Greater(DequantizeLinear(QuantizeLinear(x, 0.1), 0.1), 0.0)), to = u8); }",
+        "(x: f16[8]) -> (y) { y = Add(Tanh(Sigmoid(x)), 8.0); }",
+        "(x: f32[8]) -> (y, z) { y = Min(x, 5000.0); z = Exp(x); }",
+    ] {
+        assert_contains(&verdict(WRONG_RULES, graph, 1, &[]), "output `y` differs");
+    }
+}
+
+#[test]
+fn the_inputs_made_up_can_show_a_fault() {
+    let branches = [
+        ("x: f32[n]", "Greater(Size(x), 1000)"),
+        ("x: f32[n]", "Equal(Size(x), 1)"),
+        ("x: f32[4], rate: i64[]", "Equal(rate, 16000)"),
+        ("x: f32[4], gate: f32[]", "Equal(gate, 0.3)"),
+        ("x: f32[64]", "Less(ReduceMax(x), -1e8)"),
+        ("x: f32[4], cached: bool = false", "cached"),
+    ];
+    let others = [
+        "(x: f32[8], k: f32 = 1.0) -> (y) { y = Mul(x, k); }",
+        "(x: i64[8], k: i64 = 1) -> (y) { y = Mul(x, k); }",
+        "(x: f32[1, 64, 128, 64]) -> (y) { y = Clip(x, 0, 6); }",
+        "(x: i32[8]) -> (y) { y = Abs(x); }",
+        "(x: i32[8]) -> (y) { y = Min(x, 255); }",
+        "(x: i32[8], at: i64[3]) -> (y) { y = Gather(Abs(x), at); }",
+        "(x: f32[8]) -> (y) { y = Sqrt(Add(ReduceSumSquare(x), 1e-12)); }",
+        "(x: f32[8]) -> (y) { y = GreaterOrEqual(x, 0.7); }",
+        "(x: f32[8], z: f32[8]) -> (y) { y = GreaterOrEqual(x, z); }",
+        "(x: f32[8]) -> (y) { y = Sqrt(Sub(Sigmoid(x), 100.0)); }",
+    ];
+    let branches = branches.map(|(inputs, condition)| branching(inputs, condition));
+    for graph in branches.iter().map(String::as_str).chain(others) {
+        assert_contains(&verdict(WRONG_RULES, graph, 1, &[]), "output `y` differs");
+    }
+    let cut = "always rule cut: ReduceSum(x, ..r) => ReduceSum(Slice(x, [0], [100]), ..r);";
+    verdict(cut, "(x: f32[n]) -> (y) { y = ReduceSum(x); }", 1, &[]);
+}
+
+#[test]
+fn what_no_run_reached_is_not_compared() {
+    let change = "not compared: the change by `sigmoid_is_relu` at Sigmoid";
+    let never = "Less(Size(x), 0)";
+    for graph in [
+        branching("x: f32[n]", never),
+        format!("(x: f32[n]) -> (y) {{ y = Where({never}, Sigmoid(x), x); }}"),
+        "(x: f32[4]) -> (y) { y = Concat(Log(Neg(Exp(Tanh(Sigmoid(x))))), x, axis = 0); }".into(),
+        "(x: f32[4]) -> (y) { y = Concat(Sigmoid(Compress(x, IsNaN(x))), x, axis = 0); }".into(),
+    ] {
+        assert_contains(&verdict(WRONG_RULES, &graph, 0, &["--quiet"]), change);
+    }
+    for void in [
+        "Sqrt(Sub(s, 2.0))",
+        "Exp(Add(s, 100.0))",
+        "Compress(s, IsNaN(x))",
+    ] {
+        let graph =
+            format!("(x: f32[4]) -> (y, z) {{ s = Tanh(Sigmoid(x)); y = {void}; z = Neg(x); }}");
+        let said = verdict(WRONG_RULES, &graph, 0, &[]);
+        assert_contains(
+            &said,
+            "verified: 1 output is unchanged\nnot compared: output `y`",
+        );
+        assert_contains(&said, change);
+    }
+    let dead = "(x: f32[4]) -> (y) { unread = Sigmoid(x); y = Neg(Neg(x)); }";
+    assert!(!verdict("use std;", dead, 0, &[]).contains("not compared"));
+}
+
+#[test]
+fn exact_demands_equal_bits_but_for_the_sign_of_zero() {
+    let graph = "(a: f32[64], b: f32[64], c: f32[64]) -> (y) { y = Add(Add(a, b), c); }";
+    assert_contains(&verdict(WRONG_RULES, graph, 0, &[]), "is within");
+    assert_contains(&verdict(WRONG_RULES, graph, 1, &["--exact"]), "`regroup`");
+    let (swap, graph) = (
+        "rule swap: Neg(Sub(a, b)) => Sub(b, a);",
+        "(x: f32[64]) -> (y) { y = Neg(Sub(x, Relu(x))); }",
+    );
+    assert_contains(&verdict(swap, graph, 0, &["--exact"]), "swap (1)");
+}
+
+#[test]
+fn rounding_is_no_fault_where_it_cancels_flips_a_step_or_leaves_the_range() {
+    let rules = "always approx rule scale: MatMul(Mul(x, k), w) => Mul(MatMul(x, w), k);
+        always approx rule soft: Div(e @ Exp(x), ReduceSum(e, axes = [1])) => Softmax(x, axis = 1);";
+    for (dtype, result) in [
+        ("f32", "Relu(p)"),
+        ("f16", "Relu(p)"),
+        ("f16", "Greater(p, 0.0)"),
+        ("bf16", "Floor(p)"),
+        ("f32", "QuantizeLinear(p, 0.01)"),
+        ("f32", "Div(e, ReduceSum(e, [1]))"),
+        ("f16", "Div(e, ReduceSum(e, [1]))"),
+    ] {
+        let inputs = format!("x: {dtype}[48, 32], w: {dtype}[32, 48]");
+        let body = format!("p = MatMul(Mul(x, 0.3), w); e = Exp(p); y = {result};");
+        let said = verdict(rules, &format!("({inputs}) -> (y) {{ {body} }}"), 0, &[]);
+        assert_contains(&said, "scale (1)");
+    }
+}
+
+#[test]
+fn sizes_and_values_are_found_on_which_the_model_runs() {
+    let cache = "y = Add(Concat(old, new, axis = 1), mask);";
+    let pool = "y = MaxPool(x, kernel_shape = [400]);";
+    for (inputs, body) in [
+        (
+            "new: f32[b, s], mask: f32[b, total], old: f32[b, past]",
+            cache,
+        ),
+        ("new: f32[?, ?], mask: f32[?, ?], old: f32[?, ?]", cache),
+        ("x: f32[n, 1, t]", pool),
+        (
+            "x: f32[t], state: f32[2, ?]",
+            "y = Add(Reshape(x, [2, 2, 60, -1]), ReduceSum(state));",
+        ),
+        ("a: f32[n, 4], b: f32[m, 4]", "y = Add(a, b);"),
+        ("a: i64[64], b: i64[64]", "y = Div(a, b);"),
+        ("x: f32[6], to: i64[2] = [2, 3]", "y = Reshape(x, to);"),
+        (
+            "xs: sequence(f32[n])",
+            "y = SequenceInsert(xs, Neg(Neg(SequenceAt(xs, 0))));",
+        ),
+    ] {
+        let said = verdict(
+            "use std;",
+            &format!("({inputs}) -> (y) {{ {body} }}"),
+            0,
+            &[],
+        );
+        assert_contains(&said, "verified: the output is unchanged");
+    }
+}
+
+#[test]
+fn each_member_of_a_sequence_is_compared() {
+    let graph = "(x: f32[4]) -> (y) { y = SequenceConstruct(x, Sigmoid(x)); }";
+    assert_contains(
+        &verdict(WRONG_RULES, graph, 1, &[]),
+        "output `y[1]` differs",
+    );
+}

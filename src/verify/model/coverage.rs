@@ -140,7 +140,7 @@ impl<'a> Coverage<'a> {
     }
 }
 
-fn all_nodes(graph: &Graph) -> impl Iterator<Item = &Node> {
+pub fn all_nodes(graph: &Graph) -> impl Iterator<Item = &Node> {
     let bodies = graph.functions.iter().map(|function| &function.body);
     bodies.chain([&graph.main]).flat_map(Block::all_nodes)
 }

@@ -59,7 +59,7 @@ pub fn verify(
     let mut samples = is_made_up.then(|| Samples::new(&before));
     let first = match &mut samples {
         Some(samples) => samples.first(),
-        None => Trial::new(&before, inputs.unwrap_or_default()),
+        None => Trial::new(&before, inputs.unwrap_or_default(), u64::MAX),
     };
     let (mut next, mut error) = (Some(first.map_err(refusal)?), 0f64);
     while let Some(mut trial) = next {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
 use crate::ops::{Call, Registry};
@@ -31,7 +31,7 @@ pub struct Original<'a> {
 pub struct Trace {
     /// The elements read and written. It stands for time, and is the same on every machine.
     pub effort: u64,
-    /// The results that held something other than NaN.
+    /// The results that held something, which floats do not if they are all NaN.
     pub computed: FxHashSet<ValueId>,
     /// The result of each `Where`, with the truth values that its condition had.
     pub chosen: FxHashSet<(ValueId, bool)>,
@@ -54,13 +54,16 @@ impl<'a> Original<'a> {
         })
     }
 
-    pub fn run(&self, inputs: Tensors) -> Result<(Tensors, Trace)> {
+    /// Gives up once the effort passes `limit`: an input that is made up may be a size or a count.
+    pub fn run(&self, inputs: Tensors, limit: u64) -> Result<(Tensors, Trace)> {
         let mut trace = Trace {
             effort: LAUNCH + inputs.values().map(Tensor::size).sum::<usize>() as u64,
             ..Trace::default()
         };
         let mut probe = |node: &Node, call: Option<&Call<Tensor>>, results: &mut [Datum]| {
             trace.add(node, call, results);
+            ensure!(trace.effort <= limit, "the run takes too long");
+            Ok(())
         };
         let mut evaluator = Evaluator::new(self.registry).probed_by(&mut probe);
         let outputs = evaluator.run(&self.graph, inputs);
@@ -84,7 +87,9 @@ impl Trace {
         self.effort += LAUNCH + touched.map(Tensor::size).sum::<usize>() as u64;
         for (id, result) in node.results.iter().zip(results) {
             let Some(id) = *id else { continue };
-            let tells = |tensor| compare::has(tensor, |number| !number.is_nan());
+            let tells = |tensor: &Tensor| {
+                !tensor.dtype().is_float() || compare::has(tensor, |number| !number.is_nan())
+            };
             if result.tensor().map_or(true, tells) {
                 self.computed.insert(id);
             }

@@ -4,20 +4,21 @@
 //! value hide all others. So the original is run again with a few bits less in each float. An element
 //! then moves by as much as its own history allows, in the types that it has passed through.
 
-use std::hash::BuildHasher;
+use std::collections::BTreeSet;
 
-use rustc_hash::FxBuildHasher;
+use fastrand::Rng;
 
+use super::coverage::all_nodes;
 use super::original::Original;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
-use crate::ir::{DType, Node, Tensor};
+use crate::ir::{DType, Graph, Node, Tensor, ValueId};
 use crate::ops::Call;
 use crate::verify::compare;
 
 /// How many times the largest movement a difference may be.
 const SLACK: f64 = 4.0;
-/// The most elements of constants that are copied in order to coarsen them, the smallest first.
+/// The most elements of constants that are copied in order to coarsen them.
 const MOST_COPIED: usize = 1 << 24;
 
 /// A float's format, and how much of it a coarse run gives up.
@@ -97,84 +98,94 @@ impl Noise {
     }
 }
 
-/// Runs the original with its floats coarsened, in a way that depends on the seed.
-///
-/// Values that land on a step keep their bits, as they must under any rule. So do the whole numbers
-/// among inputs and constants, which may be exponents.
+/// The numbers in a tensor that coarsening leaves alone, besides infinities and NaN.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// It is given, not computed, and a whole number may be an exponent.
+    Wholes,
+    Zeros,
+    /// Its zeros come from operands that had none, and so perhaps from underflow.
+    Nothing,
+}
+
+/// Runs the original with its floats coarsened, in a way that depends on the seed. Values that reach
+/// a step keep their bits, as they must under any rule.
 pub fn coarse_run(original: &Original, inputs: &Tensors, seed: u64) -> Result<Tensors> {
     let (mut graph, mut inputs) = (original.graph.clone(), inputs.clone());
-    let is_free = |id| !original.sensitive.contains(&id);
-    for &id in original.graph.main.inputs.iter().filter(|id| is_free(**id)) {
+    let is_free = |id: &ValueId| !original.sensitive.contains(id);
+    let coarsen = |tensor: &mut Tensor, kept| *tensor = coarsened(tensor, seed, kept);
+    for id in original.graph.main.inputs.iter().copied().filter(is_free) {
         let value = &mut graph[id];
-        for tensor in inputs
-            .get_mut(&value.name)
+        let given = inputs.get_mut(&value.name).or(value.default.as_mut());
+        given
             .into_iter()
-            .chain(&mut value.default)
-        {
-            *tensor = coarsened(tensor, seed, true);
-        }
+            .for_each(|tensor| coarsen(tensor, Kept::Wholes));
     }
-    let kept: rustc_hash::FxHashSet<_> = original.sensitive.iter().map(|id| id.index()).collect();
-    let values = graph.values.iter_mut().enumerate();
-    let mut constants: Vec<_> = values
-        .filter(|(index, _)| !kept.contains(index))
-        .filter_map(|(_, value)| value.constant.as_mut())
-        .collect();
-    constants.sort_by_key(|constant| constant.size());
-    let mut copied = 0;
-    for constant in constants {
-        copied += constant.size();
-        if copied <= MOST_COPIED {
-            *constant = coarsened(constant, seed, true);
-        }
+    for id in small_constants(&original.graph).filter(is_free) {
+        let constant = graph[id].constant.iter_mut();
+        constant.for_each(|tensor| coarsen(tensor, Kept::Wholes));
     }
     let mut probe = |node: &Node, call: Option<&Call<Tensor>>, results: &mut [Datum]| {
-        let is_given = call.is_some_and(|call| call.operands().all(|own| !own.dtype().is_float()));
+        let Some(call) = call else { return Ok(()) };
+        let floats = || call.operands().filter(|own| own.dtype().is_float());
+        let kept = match floats().next() {
+            None => Kept::Wholes,
+            _ if floats().any(|own| compare::has(own, |number| number == 0.0)) => Kept::Zeros,
+            _ => Kept::Nothing,
+        };
         for (id, result) in node.results.iter().zip(results) {
-            if let (Some(_), Datum::Tensor(tensor)) =
-                (call.and(*id).filter(|id| is_free(*id)), result)
-            {
-                *tensor = coarsened(tensor, seed, is_given);
+            if let (Some(_), Datum::Tensor(tensor)) = (id.filter(is_free), result) {
+                coarsen(tensor, kept);
             }
         }
+        Ok(())
     };
     let mut evaluator = Evaluator::new(original.registry).probed_by(&mut probe);
     evaluator.run(&graph, inputs)
 }
 
+/// As many constants as may be copied, the smallest first.
+fn small_constants(graph: &Graph) -> impl Iterator<Item = ValueId> {
+    let read = all_nodes(graph).flat_map(|node| node.operands.iter().flatten());
+    let sizes = read.filter_map(|&id| Some((graph[id].constant.as_ref()?.size(), id)));
+    BTreeSet::from_iter(sizes)
+        .into_iter()
+        .scan(0, |copied, (size, id)| {
+            *copied += size;
+            (*copied <= MOST_COPIED).then_some(id)
+        })
+}
+
 /// Replaces the last bits of each element by some that follow from the others. So equal numbers stay
 /// equal, none overtakes another, and an operator that only moves elements adds no error.
-fn coarsened(tensor: &Tensor, seed: u64, keeps_whole: bool) -> Tensor {
-    let Some(format) = Format::of(tensor.dtype()) else {
+fn coarsened(tensor: &Tensor, seed: u64, kept: Kept) -> Tensor {
+    let (dtype, salt) = (tensor.dtype(), Rng::with_seed(seed).u64(..));
+    let Some(format) = Format::of(dtype) else {
         return tensor.clone();
     };
-    let (cell, sign) = (
-        1u64 << format.dropped_bits,
-        1u64 << (tensor.dtype().bits() - 1),
-    );
-    let infinity = sign - (1 << format.fraction_bits);
-    let (salt, whole) = (
-        FxBuildHasher.hash_one(seed + 1),
-        keeps_whole.then(|| compare::numbers(tensor)).flatten(),
-    );
+    let (dropped, sign) = (format.dropped_bits, 1u64 << (dtype.bits() - 1));
+    let (cell, infinity) = (1u64 << dropped, sign - (1 << format.fraction_bits));
+    // The cells lie elsewhere in each run, so that no number is always at the edge of one.
     let offset = salt % cell;
+    let numbers = (kept == Kept::Wholes)
+        .then(|| compare::numbers(tensor))
+        .flatten();
     let coarsen = |at: usize, bits: u64| {
         let size = bits & !sign;
-        let is_whole = whole.as_ref().is_some_and(|all| all[at].fract() == 0.0);
-        if is_whole || size < cell || size >= infinity - cell {
+        let is_whole = numbers.as_ref().is_some_and(|all| all[at].fract() == 0.0);
+        if is_whole || size == 0 && kept == Kept::Zeros || size >= infinity - cell {
             return bits;
         }
-        let index = (size + offset) >> format.dropped_bits;
-        let place = fastrand::Rng::with_seed(index ^ salt).u64(..) & (cell - 1);
-        bits & sign | ((index << format.dropped_bits) + place - offset)
+        let index = (size + offset) >> dropped;
+        let place = Rng::with_seed(index ^ salt).u64(..) & (cell - 1);
+        bits & sign | ((index << dropped) + place).saturating_sub(offset)
     };
-    let bytes = match tensor.dtype().bits() {
+    let bytes = match dtype.bits() {
         16 => each::<2>(tensor.bytes(), coarsen),
         32 => each::<4>(tensor.bytes(), coarsen),
         _ => each::<8>(tensor.bytes(), coarsen),
     };
-    Tensor::from_bytes(tensor.dtype(), tensor.shape(), bytes.into())
-        .unwrap_or_else(|_| tensor.clone())
+    Tensor::from_bytes(dtype, tensor.shape(), bytes.into()).unwrap_or_else(|_| tensor.clone())
 }
 
 /// Changes each little-endian word of `WIDTH` bytes.
@@ -202,9 +213,9 @@ mod tests {
                 .collect();
             let tensor = Tensor::from_numbers(dtype, &[numbers.len()], &numbers).unwrap();
             for seed in 0..8 {
-                let coarse = coarsened(&tensor, seed, false);
+                let coarse = coarsened(&tensor, seed, Kept::Zeros);
                 assert_ne!(coarse, tensor);
-                assert_eq!(coarsened(&coarse, seed, false), coarse);
+                assert_eq!(coarsened(&coarse, seed, Kept::Zeros), coarse);
                 let (before, after) = (tensor.to_f64s().unwrap(), coarse.to_f64s().unwrap());
                 assert!(after.is_sorted() && after[..2] == before[..2]);
                 let format = Format::of(dtype).unwrap();

@@ -16,11 +16,15 @@ const FEWEST_DRAWS: usize = 3;
 const BUDGET: u64 = 1 << 28;
 /// The same, while the model has not run yet, or some change has not been reached.
 const SEARCH_BUDGET: u64 = 1 << 30;
+/// The effort that one run may take, unless the first took about as much.
+const MOST_FOR_ONE: u64 = BUDGET / 4;
 /// Inputs with few elements say little, so the draws are repeated while they have cost less than this.
 const REPEAT_BUDGET: u64 = 1 << 18;
 const MOST_REPEATS: usize = 4;
 const MOST_THRESHOLDS: usize = 24;
 const MOST_GUESSES: usize = 500;
+/// The factors that make extents long, the best first.
+const STRETCHES: [usize; 4] = [129, 33, 9, 3];
 /// Guessed extents may make the inputs this large, or a few times as large as small extents do.
 const MOST_ELEMENTS: usize = 1 << 20;
 
@@ -28,9 +32,11 @@ pub struct Samples<'a> {
     original: &'a Original<'a>,
     guesser: Guesser,
     /// Extents on which the model has run, and the effort of that.
-    usual: (Extents, u64),
-    /// How many of the draws have been made, and how many thresholds have been taken up.
-    counts: (usize, usize),
+    usual: Extents,
+    effort: Option<u64>,
+    drawn: usize,
+    /// How many thresholds have been taken up, and the draws for them that are still to be made.
+    thresholds: usize,
     around_thresholds: VecDeque<Draw>,
     seed: u64,
 }
@@ -45,9 +51,11 @@ impl<'a> Samples<'a> {
         let guesser = Guesser::new(&original.graph);
         Self {
             original,
-            usual: (guesser.small.clone(), 0),
+            usual: guesser.small.clone(),
+            effort: None,
             guesser,
-            counts: (1, 0),
+            drawn: 1,
+            thresholds: 0,
             around_thresholds: VecDeque::new(),
             seed: 0,
         }
@@ -74,7 +82,7 @@ impl<'a> Samples<'a> {
             found = later.map_or(found, Ok);
         }
         let (extents, trial) = found?;
-        self.usual = (extents, trial.trace.effort);
+        (self.usual, self.effort) = (extents, Some(trial.trace.effort));
         Ok(trial)
     }
 
@@ -88,23 +96,23 @@ impl<'a> Samples<'a> {
             .thresholds
             .iter()
             .take(MOST_THRESHOLDS)
-            .skip(self.counts.1)
+            .skip(self.thresholds)
         {
             self.around_thresholds.extend(Draw::around(threshold));
-            self.counts.1 += 1;
+            self.thresholds += 1;
         }
         loop {
             let (draw, searches) = self.next_draw(is_wanting)?;
             self.seed += 1;
             if let Some(trial) = self.trial(&draw, searches) {
-                return Some(trial.without_overflows());
+                return Some(trial);
             }
         }
     }
 
     /// A draw, and whether it is worth a search for extents of its own.
     fn next_draw(&mut self, is_wanting: bool) -> Option<(Draw, bool)> {
-        let (drawn, effort) = (self.counts.0, self.original.effort());
+        let (drawn, effort) = (self.drawn, self.original.effort());
         let is_affordable = effort < if is_wanting { SEARCH_BUDGET } else { BUDGET };
         let aims = is_wanting && drawn >= FEWEST_DRAWS || drawn >= DRAWS.len();
         if aims
@@ -114,44 +122,57 @@ impl<'a> Samples<'a> {
             return Some((draw, is_wanting));
         }
         let repeats = drawn < MOST_REPEATS * DRAWS.len() && effort < REPEAT_BUDGET;
-        self.counts.0 += 1;
+        self.drawn += 1;
         (drawn < FEWEST_DRAWS || drawn < DRAWS.len() && is_affordable || repeats)
             .then(|| (DRAWS[drawn % DRAWS.len()].clone(), false))
     }
 
-    /// The first inputs of a kind on which the model runs.
+    /// The first inputs of a kind of which the model makes numbers, or else the first that it runs on.
     fn trial(&self, draw: &Draw, searches: bool) -> Option<Trial<'a>> {
-        let usual = &self.usual.0;
-        let mut preferred = match draw.sizes {
-            Sizes::Usual => vec![usual.clone()],
-            Sizes::Long => Vec::from([129, 33, 9, 3].map(|by| self.guesser.stretched(usual, by))),
+        let preferred = self.extents_for(draw.sizes);
+        let searches = searches && matches!(draw.sizes, Sizes::Usual);
+        let guesses = self
+            .guesses()
+            .take_while(|_| searches && self.original.effort() < BUDGET);
+        let mut bold = preferred.iter().cloned().chain(guesses);
+        let boldest = bold.find_map(|extents| self.attempt(draw, &extents, Caution::None).ok());
+        let careful = self.cautions().skip(1).filter_map(|caution| {
+            let mut all = preferred.iter();
+            all.find_map(|extents| self.attempt(draw, extents, caution).ok())
+        });
+        let mut trials = boldest
+            .into_iter()
+            .chain(careful)
+            .map(Trial::without_overflows);
+        let first = trials.next()?;
+        match first.has_numbers() {
+            true => Some(first),
+            false => trials.find(Trial::has_numbers).or(Some(first)),
+        }
+    }
+
+    /// Those that suit a draw and can be afforded, the best first.
+    fn extents_for(&self, sizes: Sizes) -> Vec<Extents> {
+        let usual = &self.usual;
+        let mut suitable = match sizes {
+            Sizes::Usual => return vec![usual.clone()],
+            Sizes::Long => Vec::from(STRETCHES.map(|by| self.guesser.stretched(usual, by))),
             Sizes::Exactly(extent) => {
                 let all = extents::changed(usual, usual.keys(), |_| extent);
-                let some = self.guesser.with_extent(usual, extent).take(FEWEST_DRAWS);
+                let some = self.guesser.with_extent(usual, extent).take(3);
                 [all].into_iter().chain(some).collect()
             }
         };
-        // The effort grows at least as the inputs do.
-        let size = self.elements(usual).max(1) as u64;
-        let effort =
-            |extents: &Extents| self.usual.1.saturating_mul(self.elements(extents) as u64) / size;
-        preferred.retain(|own| own == usual || self.fits(own) && effort(own) < BUDGET);
-        preferred.dedup();
-        let is_searching = searches && matches!(draw.sizes, Sizes::Usual);
-        let guesses = self
-            .guesses()
-            .take_while(|_| is_searching && self.original.effort() < BUDGET);
-        let bold = preferred
-            .iter()
-            .cloned()
-            .chain(guesses)
-            .map(|extents| (extents, Caution::None));
-        let careful = self
-            .cautions()
-            .skip(1)
-            .flat_map(|caution| preferred.iter().map(move |own| (own.clone(), caution)));
-        bold.chain(careful)
-            .find_map(|(extents, caution)| self.attempt(draw, &extents, caution).ok())
+        // The effort is taken to grow as the inputs do.
+        let growth = |extents: &Extents| self.elements(extents) / self.elements(usual).max(1);
+        let effort = |extents: &Extents| {
+            self.effort
+                .unwrap_or(0)
+                .saturating_mul(growth(extents) as u64)
+        };
+        suitable.retain(|own| self.fits(own) && effort(own) < MOST_FOR_ONE);
+        suitable.dedup();
+        suitable
     }
 
     fn attempt(&self, draw: &Draw, extents: &Extents, caution: Caution) -> Result<Trial<'a>> {
@@ -163,7 +184,10 @@ impl<'a> Samples<'a> {
                 &mut random,
             )
         })?;
-        Trial::new(self.original, inputs)
+        let limit = self
+            .effort
+            .map_or(u64::MAX, |usual| MOST_FOR_ONE.max(4 * usual));
+        Trial::new(self.original, inputs, limit)
     }
 
     /// The degrees of caution that make a difference to this model.

@@ -26,8 +26,8 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(original: &'a Original<'a>, inputs: Tensors) -> Result<Self> {
-        let (expected, trace) = original.run(inputs.clone())?;
+    pub fn new(original: &'a Original<'a>, inputs: Tensors, limit: u64) -> Result<Self> {
+        let (expected, trace) = original.run(inputs.clone(), limit)?;
         Ok(Self {
             original,
             inputs,
@@ -52,6 +52,11 @@ impl<'a> Trial<'a> {
             }
         }
         self
+    }
+
+    pub fn has_numbers(&self) -> bool {
+        let mut outputs = self.expected.values();
+        outputs.any(|output| compare::has(output, f64::is_finite))
     }
 
     /// The largest error of a graph's outputs, as a share of their largest elements, or what is

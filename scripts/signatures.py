@@ -47,10 +47,9 @@ def attribute(formal: defs.OpSchema.Attribute) -> str:
 
 
 def line(schema: defs.OpSchema) -> str:
-    masks = {
-        parameter(formal): sum({1 << CODES.get(allowed, 0) for allowed in formal.types})
-        for formal in [*schema.inputs, *schema.outputs]
-    }
+    masks: dict[str, int] = defaultdict(int)
+    for formal in [*schema.inputs, *schema.outputs]:
+        masks[parameter(formal)] |= sum({1 << CODES.get(allowed, 0) for allowed in formal.types})
     fields = [
         [schema.name],
         [str(schema.since_version)],

@@ -174,10 +174,11 @@ fn a_signal_ends_the_run_and_leaves_the_old_files_and_no_others() {
         folder.run(&["convert", "in.onnx", "-o", output]);
         folder.write("data", [&[0; 3], &weights(9.0)[..]].concat());
         let before = folder.list();
-        let (mut writer, _lock) = held_up(&folder, output);
+        let (mut writer, lock) = held_up(&folder, output);
         // SAFETY: the call touches no memory.
         unsafe { libc::kill(writer.id() as i32, libc::SIGTERM) };
         assert_eq!(writer.wait().unwrap().signal(), Some(libc::SIGTERM));
+        drop(lock);
         assert_eq!(folder.list(), before);
         assert_weights(&folder, output, 8.0);
 

@@ -177,7 +177,7 @@ fn the_inputs_made_up_can_show_a_fault() {
         ("x: f32[n]", "Equal(Size(x), 1)"),
         ("x: f32[4], rate: i64[]", "Equal(rate, 16000)"),
         ("x: f32[4], gate: f32[]", "Equal(gate, 0.3)"),
-        ("x: f32[64]", "Less(ReduceMax(x), -1e8)"),
+        ("x: f32[64]", "Greater(ReduceMin(x), 1e8)"),
         ("x: f32[4], cached: bool = false", "cached"),
     ];
     let others = [
@@ -196,14 +196,14 @@ fn the_inputs_made_up_can_show_a_fault() {
     for graph in branches.iter().map(String::as_str).chain(others) {
         assert_contains(&verdict(WRONG_RULES, graph, 1, &[]), "output `y` differs");
     }
-    let cut = "always rule cut: ReduceSum(x, ..r) => ReduceSum(Slice(x, [0], [100]), ..r);";
-    verdict(cut, "(x: f32[n]) -> (y) { y = ReduceSum(x); }", 1, &[]);
+    let cut = "always rule cut: ReduceL1(x, ..r) => ReduceSum(Slice(Abs(x), [0], [100]), ..r);";
+    verdict(cut, "(x: f32[n]) -> (y) { y = ReduceL1(x); }", 1, &[]);
 }
 
 #[test]
 fn what_no_run_reached_is_not_compared() {
     let change = "not compared: the change by `sigmoid_is_relu` at Sigmoid";
-    let never = "Less(Size(x), 0)";
+    let never = "IsNaN(ReduceSum(x))";
     for graph in [
         branching("x: f32[n]", never),
         format!("(x: f32[n]) -> (y) {{ y = Where({never}, Sigmoid(x), x); }}"),
@@ -260,6 +260,19 @@ fn rounding_is_no_fault_where_it_cancels_flips_a_step_or_leaves_the_range() {
         let said = verdict(rules, &format!("({inputs}) -> (y) {{ {body} }}"), 0, &[]);
         assert_contains(&said, "scale (1)");
     }
+}
+
+#[test]
+fn only_an_approx_rule_may_shorten_the_range_and_none_may_lose_digits() {
+    let (rule, graph) = (
+        "rule spell_out: Softplus(x) => Log(Add(Exp(x), 1));",
+        "(x: f32[64]) -> (y) { y = Softplus(x); }",
+    );
+    verdict(&format!("always {rule}"), graph, 1, &[]);
+    let said = verdict(&format!("always approx {rule}"), graph, 0, &[]);
+    assert_contains(&said, "not compared: output `y` on large inputs");
+    let lossy = "always approx rule shift: Softplus(x) => Sub(Add(Max(Log(Add(Exp(Min(x, 20)), 1)), x), 1e6), 1e6);";
+    verdict(lossy, graph, 1, &[]);
 }
 
 #[test]

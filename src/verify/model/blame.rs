@@ -6,6 +6,17 @@ use crate::report::{Report, RuleUse};
 use crate::rules::Rule;
 use crate::verify::{Checker, Outcome};
 
+/// The rules that had a part in a change.
+pub fn used_rules<'a>(optimizer: &'a Optimizer, report: &Report) -> impl Iterator<Item = &'a Rule> {
+    let is_it = |rule: &Rule, used: &RuleUse| {
+        used.changes > 0
+            && used.name == rule.name
+            && used.position == Some(rule.source.position(rule.span.start))
+    };
+    let all = optimizer.rules().rules().iter();
+    all.filter(move |rule| report.rules.iter().any(|used| is_it(rule, used)))
+}
+
 /// Finds by bisection some rules that make the result wrong, none of which can be spared.
 pub fn culprits(
     optimizer: &Optimizer,
@@ -14,13 +25,7 @@ pub fn culprits(
     mut is_wrong: impl FnMut(&Graph) -> bool,
 ) -> Vec<String> {
     let all = optimizer.rules().rules();
-    let is_it = |rule: &Rule, used: &RuleUse| {
-        used.changes > 0 && used.position == Some(rule.source.position(rule.span.start))
-    };
-    let mut suspects: Vec<_> = all
-        .iter()
-        .filter(|rule| report.rules.iter().any(|used| is_it(rule, used)))
-        .collect();
+    let mut suspects: Vec<_> = used_rules(optimizer, report).collect();
     suspects.sort_by_key(|rule| !rule.is_built_in);
     let mut differs = |optimizer: Optimizer| {
         let optimized = optimizer.run(original.clone());

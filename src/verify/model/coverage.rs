@@ -23,7 +23,9 @@ pub struct Coverage<'a> {
     finite: FxHashSet<ValueId>,
     /// Whether the outputs have been nothing but NaN.
     is_all_nan: bool,
-    compared: FxHashSet<ValueId>,
+    /// The outputs on the way to which only the result overflowed, in some run.
+    pub overflowed: IndexSet<String>,
+    comparisons: FxHashSet<ValueId>,
     /// The numbers that comparisons have read, once for each comparison.
     pub thresholds: IndexSet<Tensor>,
 }
@@ -38,7 +40,8 @@ impl<'a> Coverage<'a> {
             chosen: FxHashSet::default(),
             finite: FxHashSet::default(),
             is_all_nan: true,
-            compared: FxHashSet::default(),
+            overflowed: IndexSet::new(),
+            comparisons: FxHashSet::default(),
             thresholds: IndexSet::new(),
         }
     }
@@ -48,7 +51,7 @@ impl<'a> Coverage<'a> {
         self.computed.extend(&trace.computed);
         self.chosen.extend(&trace.chosen);
         for (&comparison, numbers) in &trace.thresholds {
-            if self.compared.insert(comparison) {
+            if self.comparisons.insert(comparison) {
                 self.thresholds.extend(numbers.iter().cloned());
             }
         }
@@ -118,6 +121,9 @@ impl<'a> Coverage<'a> {
         let mut lines = Vec::from_iter(void.map(|&output| {
             let name = &self.original[output].name;
             format!("output `{name}`, which had no finite element")
+        }));
+        lines.extend(self.overflowed.iter().map(|name| {
+            format!("output `{name}` on large inputs, where the result overflows and the original does not")
         }));
         let unreached = self.unreached();
         lines.extend(unreached.iter().take(MOST_LISTED).map(|(change, node)| {

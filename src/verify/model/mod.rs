@@ -25,6 +25,7 @@ use crate::report::Report;
 pub struct Verified {
     /// How many outputs had numbers to compare.
     outputs: usize,
+    are_all: bool,
     /// The largest error, as a share of its output's largest element.
     error: f64,
     /// A line for each output and change of which the runs say nothing.
@@ -54,7 +55,7 @@ pub fn verify(
             false => error,
         }
     };
-    let before = Original::new(optimizer, original)?;
+    let before = Original::new(optimizer, original, report)?;
     let mut coverage = Coverage::new(&before.graph, optimized, &report.changes);
     let mut samples = is_made_up.then(|| Samples::new(&before));
     let first = match &mut samples {
@@ -64,7 +65,10 @@ pub fn verify(
     let (mut next, mut error) = (Some(first.map_err(refusal)?), 0f64);
     while let Some(mut trial) = next {
         match trial.judge(optimized) {
-            Ok(largest) => error = error.max(largest),
+            Ok(agreement) => {
+                error = error.max(agreement.error);
+                coverage.overflowed.extend(agreement.overflowed);
+            }
             Err(what) => {
                 let is_wrong = |graph: &Graph| trial.judge(graph).is_err();
                 let rules = blame::culprits(optimizer, original, report, is_wrong);
@@ -78,8 +82,10 @@ pub fn verify(
     if coverage.is_all_nan() {
         return Err(refusal(Error::new("every output is NaN on these inputs")));
     }
+    let outputs = coverage.compared_outputs().count();
     Ok(Ok(Verified {
-        outputs: coverage.compared_outputs().count(),
+        outputs,
+        are_all: outputs == original.main.outputs.len(),
         error,
         omissions: coverage.omissions(),
     }))
@@ -103,9 +109,9 @@ impl fmt::Display for Verified {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outputs = match self.outputs {
             0 => return f.write_str("verified: only the types and shapes of the outputs"),
-            1 if self.omissions.is_empty() => "the output is".to_owned(),
+            1 if self.are_all => "the output is".to_owned(),
             1 => "1 output is".to_owned(),
-            count if self.omissions.is_empty() => format!("the {count} outputs are"),
+            count if self.are_all => format!("the {count} outputs are"),
             count => format!("{count} outputs are"),
         };
         match self.error {

@@ -5,11 +5,13 @@ use std::cell::Cell;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
+use super::{blame, coverage};
 use crate::error::{Result, ensure};
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
-use crate::ops::{Call, Registry};
+use crate::ops::Call;
 use crate::optimizer::Optimizer;
+use crate::report::Report;
 use crate::verify::compare;
 
 /// What starting a node adds to the [effort](Trace::effort).
@@ -18,10 +20,10 @@ const LAUNCH: u64 = 500;
 pub struct Original<'a> {
     /// With the sizes that the optimizer was told to fix.
     pub graph: Graph,
-    pub registry: &'a Registry,
+    pub optimizer: &'a Optimizer,
     pub is_exact: bool,
-    /// The values that no rule may round differently.
-    pub sensitive: FxHashSet<ValueId>,
+    /// Whether an `approx` rule has changed it.
+    pub is_approximated: bool,
     /// The effort of all runs so far.
     effort: Cell<u64>,
 }
@@ -36,26 +38,27 @@ pub struct Trace {
     /// The result of each `Where`, with the truth values that its condition had.
     pub chosen: FxHashSet<(ValueId, bool)>,
     /// The results that were infinite for want of range.
-    pub overflowed: FxHashSet<ValueId>,
+    overflowed: FxHashSet<ValueId>,
     /// The single numbers that each comparison read, by its result.
     pub thresholds: IndexMap<ValueId, Vec<Tensor>>,
 }
 
 impl<'a> Original<'a> {
-    pub fn new(optimizer: &'a Optimizer, graph: &Graph) -> Result<Self> {
+    pub fn new(optimizer: &'a Optimizer, graph: &Graph, report: &Report) -> Result<Self> {
         let mut graph = graph.clone();
         optimizer.fix_sizes(&mut graph)?;
         Ok(Self {
-            registry: optimizer.rules().registry(),
+            optimizer,
             is_exact: optimizer.is_exact(),
-            sensitive: optimizer.sensitive_values(&graph),
+            is_approximated: blame::used_rules(optimizer, report).any(|rule| rule.is_approx),
             graph,
             effort: Cell::new(0),
         })
     }
 
-    /// Gives up once the effort passes `limit`: an input that is made up may be a size or a count.
-    pub fn run(&self, inputs: Tensors, limit: u64) -> Result<(Tensors, Trace)> {
+    /// Runs the original or a result. It gives up once the effort passes `limit`: an input that is made
+    /// up may be a size or a count.
+    pub fn trace(&self, graph: &Graph, inputs: Tensors, limit: u64) -> Result<(Tensors, Trace)> {
         let mut trace = Trace {
             effort: LAUNCH + inputs.values().map(Tensor::size).sum::<usize>() as u64,
             ..Trace::default()
@@ -65,8 +68,8 @@ impl<'a> Original<'a> {
             ensure!(trace.effort <= limit, "the run takes too long");
             Ok(())
         };
-        let mut evaluator = Evaluator::new(self.registry).probed_by(&mut probe);
-        let outputs = evaluator.run(&self.graph, inputs);
+        let mut evaluator = Evaluator::new(self.optimizer.rules().registry()).probed_by(&mut probe);
+        let outputs = evaluator.run(graph, inputs);
         self.spend(trace.effort);
         Ok((outputs?, trace))
     }
@@ -81,6 +84,16 @@ impl<'a> Original<'a> {
 }
 
 impl Trace {
+    /// The names of the outputs that come after an overflow.
+    pub fn spoiled_outputs<'g>(&self, graph: &'g Graph) -> Vec<&'g str> {
+        let is_spoiled = |&&output: &&ValueId| {
+            let sources = || coverage::sources(graph, [output], |_, _| true);
+            !self.overflowed.is_empty() && !sources().is_disjoint(&self.overflowed)
+        };
+        let spoiled = graph.main.outputs.iter().filter(is_spoiled);
+        spoiled.map(|&output| graph[output].name.as_str()).collect()
+    }
+
     fn add(&mut self, node: &Node, call: Option<&Call<Tensor>>, results: &[Datum]) {
         let read = call.into_iter().flat_map(Call::operands);
         let touched = read.chain(results.iter().flat_map(Datum::tensors));

@@ -9,11 +9,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::coverage::all_nodes;
-use super::original::Original;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
 use crate::ops::Call;
+use crate::optimizer::Optimizer;
 use crate::verify::compare;
 
 /// How many times the largest movement a difference may be.
@@ -55,7 +55,7 @@ impl Format {
 /// What coarse runs have done to the elements of one output.
 pub struct Noise {
     format: Option<Format>,
-    expected: Vec<f64>,
+    numbers: Vec<f64>,
     /// The largest finite movement of each.
     moved: Vec<f64>,
     /// Whether each has crossed between the finite numbers, the infinite ones and NaN.
@@ -63,29 +63,32 @@ pub struct Noise {
 }
 
 impl Noise {
-    pub fn new(expected: &Tensor) -> Self {
-        let numbers = compare::numbers(expected).unwrap_or_default();
+    pub fn new(output: &Tensor) -> Self {
+        let numbers = compare::numbers(output).unwrap_or_default();
         Self {
-            format: Format::of(expected.dtype()),
+            format: Format::of(output.dtype()),
             moved: vec![0.0; numbers.len()],
             is_borderline: vec![false; numbers.len()],
-            expected: numbers,
+            numbers,
         }
     }
 
     pub fn add(&mut self, coarse: &Tensor) {
-        let numbers = compare::numbers(coarse).filter(|all| all.len() == self.expected.len());
+        let numbers = compare::numbers(coarse).filter(|all| all.len() == self.numbers.len());
         for (at, number) in numbers.into_iter().flatten().enumerate() {
-            match compare::distance(self.expected[at], number) {
+            match compare::distance(self.numbers[at], number) {
                 f64::INFINITY => self.is_borderline[at] = true,
                 gap => self.moved[at] = self.moved[at].max(gap),
             }
         }
     }
 
-    /// How far from the expected one the element at a position may be, given that it is `found`.
-    pub fn allowed(&self, at: usize, found: f64) -> f64 {
-        let expected = self.expected[at];
+    /// How far the element at a position may be from that of the `result`.
+    ///
+    /// The result's own noise counts only up to the last bits of 1. That lets an `approx` rule write
+    /// `Log(1 + Exp(x))`, and does not let it excuse itself by losing digits.
+    pub fn allowed(&self, at: usize, result: &Self) -> f64 {
+        let (expected, found) = (self.numbers[at], result.numbers[at]);
         if !(expected.is_finite() && found.is_finite()) {
             return if self.is_borderline[at] {
                 f64::INFINITY
@@ -93,8 +96,9 @@ impl Noise {
                 0.0
             };
         }
-        let own = self.format.as_ref().map(|format| format.leeway(expected));
-        own.unwrap_or(0.0).max(SLACK * self.moved[at])
+        let leeway = |number| self.format.as_ref().map_or(0.0, |own| own.leeway(number));
+        let of_result = leeway(1.0).min(SLACK * result.moved[at]);
+        leeway(expected).max(SLACK * self.moved[at]).max(of_result)
     }
 }
 
@@ -108,20 +112,26 @@ enum Kept {
     Nothing,
 }
 
-/// Runs the original with its floats coarsened, in a way that depends on the seed. Values that reach
+/// Runs a graph with its floats coarsened, in a way that depends on the seed. Values that reach
 /// a step keep their bits, as they must under any rule.
-pub fn coarse_run(original: &Original, inputs: &Tensors, seed: u64) -> Result<Tensors> {
-    let (mut graph, mut inputs) = (original.graph.clone(), inputs.clone());
-    let is_free = |id: &ValueId| !original.sensitive.contains(id);
+pub fn coarse_run(
+    optimizer: &Optimizer,
+    given: &Graph,
+    inputs: &Tensors,
+    seed: u64,
+) -> Result<Tensors> {
+    let (mut graph, mut inputs) = (given.clone(), inputs.clone());
+    let sensitive = optimizer.sensitive_values(given);
+    let is_free = |id: &ValueId| !sensitive.contains(id);
     let coarsen = |tensor: &mut Tensor, kept| *tensor = coarsened(tensor, seed, kept);
-    for id in original.graph.main.inputs.iter().copied().filter(is_free) {
+    for id in given.main.inputs.iter().copied().filter(is_free) {
         let value = &mut graph[id];
-        let given = inputs.get_mut(&value.name).or(value.default.as_mut());
-        given
+        let input = inputs.get_mut(&value.name).or(value.default.as_mut());
+        input
             .into_iter()
             .for_each(|tensor| coarsen(tensor, Kept::Wholes));
     }
-    for id in small_constants(&original.graph).filter(is_free) {
+    for id in small_constants(given).filter(is_free) {
         let constant = graph[id].constant.iter_mut();
         constant.for_each(|tensor| coarsen(tensor, Kept::Wholes));
     }
@@ -140,7 +150,7 @@ pub fn coarse_run(original: &Original, inputs: &Tensors, seed: u64) -> Result<Te
         }
         Ok(())
     };
-    let mut evaluator = Evaluator::new(original.registry).probed_by(&mut probe);
+    let mut evaluator = Evaluator::new(optimizer.rules().registry()).probed_by(&mut probe);
     evaluator.run(&graph, inputs)
 }
 

@@ -2,7 +2,6 @@
 
 use indexmap::IndexMap;
 
-use super::coverage;
 use super::original::{Original, Trace};
 use super::rounding::{self, Noise};
 use crate::error::Result;
@@ -12,12 +11,16 @@ use crate::verify::compare::{self, Difference};
 
 /// Each coarse run explains at least half of the differences that are left, if rounding made them.
 const MOST_COARSE_RUNS: u32 = 32;
+/// The result's own rounding is looked at last, and again for each result that blaming tries.
+const MOST_RUNS_OF_A_RESULT: u32 = 4;
 
 pub struct Trial<'a> {
     original: &'a Original<'a>,
     inputs: Tensors,
     pub expected: Tensors,
     pub trace: Trace,
+    /// Whether the inputs may lie beyond any that the model is meant for.
+    is_extreme: bool,
     /// The outputs that are not judged.
     excused: Tensors,
     /// Found only once an output differs, and only from as many runs as it takes.
@@ -25,31 +28,39 @@ pub struct Trial<'a> {
     coarse_runs: u32,
 }
 
+/// How a graph's outputs agreed.
+#[derive(Default)]
+pub struct Agreement {
+    /// The largest error, as a share of its output's largest element.
+    pub error: f64,
+    /// The outputs that were left out because the graph overflowed on the way to them.
+    pub overflowed: Vec<String>,
+}
+
 impl<'a> Trial<'a> {
     pub fn new(original: &'a Original<'a>, inputs: Tensors, limit: u64) -> Result<Self> {
-        let (expected, trace) = original.run(inputs.clone(), limit)?;
+        let (expected, trace) = original.trace(&original.graph, inputs.clone(), limit)?;
         Ok(Self {
             original,
             inputs,
             expected,
             trace,
+            is_extreme: false,
             excused: Tensors::new(),
             noise: IndexMap::new(),
             coarse_runs: 0,
         })
     }
 
-    /// Leaves out the outputs that come after an overflow, which an `approx` rule may well avoid.
+    /// Leaves out the outputs that come after an overflow, of which rules promise nothing.
     pub fn without_overflows(mut self) -> Self {
-        let (graph, overflowed) = (&self.original.graph, &self.trace.overflowed);
-        if self.original.is_exact || overflowed.is_empty() {
-            return self;
-        }
-        for &output in &graph.main.outputs {
-            if !coverage::sources(graph, [output], |_, _| true).is_disjoint(overflowed) {
-                let is_its = |key: &String, _: &mut Tensor| eval::is_part(key, &graph[output].name);
-                self.excused.extend(self.expected.extract_if(.., is_its));
-            }
+        self.is_extreme = true;
+        if !self.original.is_exact {
+            let spoiled = self.trace.spoiled_outputs(&self.original.graph);
+            let is_spoiled =
+                |key: &String, _: &mut Tensor| spoiled.iter().any(|name| eval::is_part(key, name));
+            self.excused
+                .extend(self.expected.extract_if(.., is_spoiled));
         }
         self
     }
@@ -59,77 +70,86 @@ impl<'a> Trial<'a> {
         outputs.any(|output| compare::has(output, f64::is_finite))
     }
 
-    /// The largest error of a graph's outputs, as a share of their largest elements, or what is
-    /// wrong with them.
-    pub fn judge(&mut self, graph: &Graph) -> Result<f64, String> {
-        self.original.spend(self.trace.effort);
-        let found = eval::run(graph, self.original.registry, self.inputs.clone());
-        let found = found
+    /// How well a graph's outputs agree, or what is wrong with them.
+    pub fn judge(&mut self, graph: &Graph) -> Result<Agreement, String> {
+        let (mut found, trace) = (self.original.trace(graph, self.inputs.clone(), u64::MAX))
             .map_err(|error| format!("the result cannot be evaluated: {}", error.message()))?;
+        found.retain(|name, _| !self.excused.contains_key(name));
         if let Some(name) = self.expected.keys().find(|name| !found.contains_key(*name)) {
             return Err(format!("output `{name}` is gone"));
         }
-        let mut largest = 0f64;
+        // An `approx` rule may move a factor across a sum, and with it the end of the range.
+        let spoiled = match self.is_extreme && self.original.is_approximated {
+            true => trace.spoiled_outputs(graph),
+            false => Vec::new(),
+        };
+        let mut agreement = Agreement::default();
         for (name, found) in &found {
             let Some(expected) = self.expected.get(name).cloned() else {
-                match self.excused.contains_key(name) {
-                    true => continue,
-                    false => return Err(format!("output `{name}` is new")),
-                }
+                return Err(format!("output `{name}` is new"));
             };
-            let Some(exactly) = compare::compare(&expected, found, |_| 0.0) else {
-                continue;
-            };
-            let difference = match &exactly {
-                Difference::Elements {
+            let difference = match compare::compare(&expected, found, |_| 0.0) {
+                Some(Difference::Elements {
                     worst: (_, a, b), ..
-                } if !self.original.is_exact => {
+                }) if !self.original.is_exact => {
+                    let difference = self.beyond_rounding(graph, name, found);
+                    if difference.is_some() && spoiled.iter().any(|own| eval::is_part(name, own)) {
+                        agreement.overflowed.push(name.clone());
+                        continue;
+                    }
                     let scale = compare::scale(&expected).max(compare::scale(found));
-                    largest = largest.max((compare::distance(*a, *b) / scale).min(1.0));
-                    self.beyond_rounding(name, &expected, found)
+                    let error = (compare::distance(a, b) / scale).min(1.0);
+                    agreement.error = agreement.error.max(error);
+                    difference
                 }
-                _ => Some(exactly),
+                other => other,
             };
             if let Some(difference) = difference {
                 return Err(format!("output `{name}` differs: {difference}"));
             }
         }
-        Ok(largest)
+        Ok(agreement)
     }
 
-    /// The differences in one output that rounding does not explain.
-    fn beyond_rounding(
-        &mut self,
-        name: &str,
-        expected: &Tensor,
-        found: &Tensor,
-    ) -> Option<Difference> {
+    /// The differences in one output of a graph that rounding does not explain.
+    fn beyond_rounding(&mut self, graph: &Graph, name: &str, found: &Tensor) -> Option<Difference> {
         if self.noise.is_empty() {
             let quiet = |(name, tensor): (&String, _)| (name.clone(), Noise::new(tensor));
             self.noise = self.expected.iter().map(quiet).collect();
         }
-        let numbers = compare::numbers(found).unwrap_or_default();
+        let (mut own, mut own_runs) = (Noise::new(found), 0);
         loop {
-            let allowed = |at| self.noise[name].allowed(at, numbers[at]);
-            let difference = compare::compare(expected, found, allowed)?;
-            match difference {
-                Difference::Elements {
-                    count: (wrong, _), ..
-                } if self.coarse_runs + wrong.ilog2() < MOST_COARSE_RUNS => self.add_noise(),
-                _ => return Some(difference),
+            let allowed = |at| self.noise[name].allowed(at, &own);
+            let difference = compare::compare(&self.expected[name], found, allowed)?;
+            let Difference::Elements {
+                count: (wrong, _), ..
+            } = difference
+            else {
+                return Some(difference);
+            };
+            let is_hopeful = |runs| runs + wrong.ilog2() < MOST_COARSE_RUNS;
+            if is_hopeful(self.coarse_runs) {
+                for (name, coarse) in self.coarse_run(&self.original.graph, self.coarse_runs) {
+                    self.noise
+                        .entry(name)
+                        .and_modify(|noise| noise.add(&coarse));
+                }
+                self.coarse_runs += 1;
+            } else if self.original.is_approximated && own_runs < MOST_RUNS_OF_A_RESULT {
+                if let Some(coarse) = self.coarse_run(graph, own_runs).get(name) {
+                    own.add(coarse);
+                }
+                own_runs += 1;
+            } else {
+                return Some(difference);
             }
         }
     }
 
     /// A coarse run that fails, because a size came out differently, shows nothing.
-    fn add_noise(&mut self) {
+    fn coarse_run(&self, graph: &Graph, seed: u32) -> Tensors {
         self.original.spend(self.trace.effort);
-        let outputs = rounding::coarse_run(self.original, &self.inputs, self.coarse_runs.into());
-        self.coarse_runs += 1;
-        for (name, coarse) in outputs.unwrap_or_default() {
-            if let Some(noise) = self.noise.get_mut(&name) {
-                noise.add(&coarse);
-            }
-        }
+        let (optimizer, seed) = (self.original.optimizer, seed.into());
+        rounding::coarse_run(optimizer, graph, &self.inputs, seed).unwrap_or_default()
     }
 }

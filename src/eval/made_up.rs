@@ -114,13 +114,15 @@ pub fn make_up(
 /// A tensor of the numbers that `next` gives.
 pub fn filled(dtype: DType, shape: &[usize], next: impl FnMut() -> f64) -> Result<Tensor> {
     let numbers = std::iter::repeat_with(next).take(ops::checked_size(shape)?);
-    match dtype.is_integer() {
-        true => ops::cast(
-            &Tensor::new(shape, numbers.map(|number| number as i64).collect())?,
-            dtype,
-        ),
-        false => Tensor::from_numbers(dtype, shape, &Vec::from_iter(numbers)),
+    if dtype == DType::String {
+        let texts = numbers.map(|number| number.to_string().into());
+        return Tensor::from_strings(shape, texts.collect());
     }
+    if dtype.is_integer() {
+        let wholes = Tensor::new(shape, numbers.map(|number| number as i64).collect())?;
+        return ops::cast(&wholes, dtype);
+    }
+    Tensor::from_numbers(dtype, shape, &Vec::from_iter(numbers))
 }
 
 /// The type of the tensors in a sequence or an optional value.

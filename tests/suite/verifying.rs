@@ -133,6 +133,7 @@ rule drop_not: Not(x) => x;
 rule relu6_is_relu: Clip(x, 0, 6) => Relu(x);
 rule sigmoid_is_relu: Sigmoid(x) => Relu(x);
 rule drop_factor: Mul(x, k) => x where rank(k) == 0, not is_const(k);
+rule drop_casts: y @ Cast(Cast(x, ..), ..) => x where dtype(x) == dtype(y);
 rule drop_abs: Abs(x) => x;
 rule drop_cap: Min(x, k) => x where is_const(k);
 rule drop_epsilon: Sqrt(Add(x, k)) => Sqrt(x) where is_const(k);
@@ -164,6 +165,9 @@ fn no_other_element_or_output_hides_a_difference() {
         "(x: f32[8]) -> (y, z) { y = Add(Tanh(Sigmoid(x)), 500.0); z = QuantizeLinear(x, 0.1); }",
         "(x: f32[8]) -> (y) { y = Cast(Not(Greater(DequantizeLinear(QuantizeLinear(x, 0.1), 0.1), 0.0)), to = u8); }",
         "(x: f16[8]) -> (y) { y = Add(Tanh(Sigmoid(x)), 8.0); }",
+        "(x: f64[4]) -> (y) { y = Add(Tanh(Sigmoid(x)), 1e6); }",
+        "(x: f32[8]) -> (y) { y = Cast(Cast(x, to = f16), to = f32); }",
+        "(x: f16[4, 3]) -> (y) { y = Softmax(Add(Sub(Clip(x, 0, 6), 20.0), [0.0, 0.0, -65504.0])); }",
         "(x: f32[8]) -> (y, z) { y = Min(x, 5000.0); z = Exp(x); }",
     ] {
         assert_contains(&verdict(WRONG_RULES, graph, 1, &[]), "output `y` differs");
@@ -185,6 +189,7 @@ fn the_inputs_made_up_can_show_a_fault() {
         "(x: i64[8], k: i64 = 1) -> (y) { y = Mul(x, k); }",
         "(x: f32[1, 64, 128, 64]) -> (y) { y = Clip(x, 0, 6); }",
         "(x: i32[8]) -> (y) { y = Abs(x); }",
+        "(x: i64[8]) -> (y) { y = Cast(Cast(x, to = i32), to = i64); }",
         "(x: i32[8]) -> (y) { y = Min(x, 255); }",
         "(x: i32[8], at: i64[3]) -> (y) { y = Gather(Abs(x), at); }",
         "(x: f32[8]) -> (y) { y = Sqrt(Add(ReduceSumSquare(x), 1e-12)); }",
@@ -291,6 +296,7 @@ fn sizes_and_values_are_found_on_which_the_model_runs() {
             "y = Add(Reshape(x, [2, 2, 60, -1]), ReduceSum(state));",
         ),
         ("a: f32[n, 4], b: f32[m, 4]", "y = Add(a, b);"),
+        ("words: string[n]", "y = Identity(words);"),
         ("a: i64[64], b: i64[64]", "y = Div(a, b);"),
         ("x: f32[6], to: i64[2] = [2, 3]", "y = Reshape(x, to);"),
         (

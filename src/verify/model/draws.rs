@@ -68,7 +68,11 @@ pub const DRAWS: [Draw; 12] = [
     draw(Floats::Magnitudes(2.0, 6.0), -1000..=1000, Sizes::Usual),
     draw(NARROW, 0..=1, Sizes::Long),
     draw(Floats::Between(0.0, 1.0), 0..=1, Sizes::Exactly(1)),
-    draw(Floats::Magnitudes(-12.0, -4.0), 0..=1, Sizes::Usual),
+    draw(
+        Floats::Magnitudes(-12.0, -4.0),
+        -(1 << 40)..=1 << 40,
+        Sizes::Usual,
+    ),
     draw(Floats::Between(-100.0, 100.0), -100..=100, Sizes::Usual),
 ];
 

@@ -67,6 +67,9 @@ pub fn verify(
         match trial.judge(optimized) {
             Ok(agreement) => {
                 error = error.max(agreement.error);
+                trial
+                    .expected
+                    .retain(|name, _| !agreement.excused.contains(name));
                 coverage.overflowed.extend(agreement.overflowed);
             }
             Err(what) => {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{blame, coverage};
 use crate::error::{Result, ensure};
-use crate::eval::{Datum, Evaluator, Tensors};
+use crate::eval::{self, Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
 use crate::ops::Call;
 use crate::optimizer::Optimizer;
@@ -84,14 +84,14 @@ impl<'a> Original<'a> {
 }
 
 impl Trace {
-    /// The names of the outputs that come after an overflow.
-    pub fn spoiled_outputs<'g>(&self, graph: &'g Graph) -> Vec<&'g str> {
-        let is_spoiled = |&&output: &&ValueId| {
-            let sources = || coverage::sources(graph, [output], |_, _| true);
-            !self.overflowed.is_empty() && !sources().is_disjoint(&self.overflowed)
-        };
-        let spoiled = graph.main.outputs.iter().filter(is_spoiled);
-        spoiled.map(|&output| graph[output].name.as_str()).collect()
+    /// The values that overflowed on the way to an output, or to a member of one.
+    pub fn overflows_before(&self, graph: &Graph, name: &str) -> FxHashSet<ValueId> {
+        if self.overflowed.is_empty() {
+            return FxHashSet::default();
+        }
+        let outputs = graph.main.outputs.iter().copied();
+        let named = outputs.filter(|&output| eval::is_part(name, &graph[output].name));
+        &coverage::sources(graph, named, |_, _| true) & &self.overflowed
     }
 
     fn add(&mut self, node: &Node, call: Option<&Call<Tensor>>, results: &[Datum]) {

@@ -9,11 +9,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::coverage::all_nodes;
+use super::original::Original;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
 use crate::ops::Call;
-use crate::optimizer::Optimizer;
 use crate::verify::compare;
 
 /// How many times the largest movement a difference may be.
@@ -29,10 +29,11 @@ struct Format {
 }
 
 impl Format {
-    /// Attributes are `f32`, so `f64` counts as no finer.
-    fn of(dtype: DType) -> Option<Self> {
+    /// `approx` rules match literals loosely and turn them into attributes, so they leave `f64` no finer than `f32`.
+    fn of(dtype: DType, is_approximated: bool) -> Option<Self> {
         let (fraction_bits, dropped_bits, least_normal) = match dtype {
-            DType::F64 => (52, 37, f64::MIN_POSITIVE),
+            DType::F64 if is_approximated => (52, 37, f64::MIN_POSITIVE),
+            DType::F64 => (52, 12, f64::MIN_POSITIVE),
             DType::F32 => (23, 8, f32::MIN_POSITIVE.into()),
             DType::F16 => (10, 2, half::f16::MIN_POSITIVE.into()),
             DType::BF16 => (7, 2, half::bf16::MIN_POSITIVE.into()),
@@ -63,10 +64,10 @@ pub struct Noise {
 }
 
 impl Noise {
-    pub fn new(output: &Tensor) -> Self {
+    pub fn new(output: &Tensor, is_approximated: bool) -> Self {
         let numbers = compare::numbers(output).unwrap_or_default();
         Self {
-            format: Format::of(output.dtype()),
+            format: Format::of(output.dtype(), is_approximated),
             moved: vec![0.0; numbers.len()],
             is_borderline: vec![false; numbers.len()],
             numbers,
@@ -115,15 +116,19 @@ enum Kept {
 /// Runs a graph with its floats coarsened, in a way that depends on the seed. Values that reach
 /// a step keep their bits, as they must under any rule.
 pub fn coarse_run(
-    optimizer: &Optimizer,
+    original: &Original,
     given: &Graph,
     inputs: &Tensors,
     seed: u64,
 ) -> Result<Tensors> {
     let (mut graph, mut inputs) = (given.clone(), inputs.clone());
-    let sensitive = optimizer.sensitive_values(given);
+    let sensitive = original.optimizer.sensitive_values(given);
     let is_free = |id: &ValueId| !sensitive.contains(id);
-    let coarsen = |tensor: &mut Tensor, kept| *tensor = coarsened(tensor, seed, kept);
+    let coarsen = |tensor: &mut Tensor, kept| {
+        if let Some(format) = Format::of(tensor.dtype(), original.is_approximated) {
+            *tensor = coarsened(tensor, &format, seed, kept);
+        }
+    };
     for id in given.main.inputs.iter().copied().filter(is_free) {
         let value = &mut graph[id];
         let input = inputs.get_mut(&value.name).or(value.default.as_mut());
@@ -136,7 +141,10 @@ pub fn coarse_run(
         constant.for_each(|tensor| coarsen(tensor, Kept::Wholes));
     }
     let mut probe = |node: &Node, call: Option<&Call<Tensor>>, results: &mut [Datum]| {
-        let Some(call) = call else { return Ok(()) };
+        // A conversion rounds as it was asked to, and that is part of the meaning.
+        let Some(call) = call.filter(|_| !node.op.name.starts_with("Cast")) else {
+            return Ok(());
+        };
         let floats = || call.operands().filter(|own| own.dtype().is_float());
         let kept = match floats().next() {
             None => Kept::Wholes,
@@ -150,7 +158,7 @@ pub fn coarse_run(
         }
         Ok(())
     };
-    let mut evaluator = Evaluator::new(optimizer.rules().registry()).probed_by(&mut probe);
+    let mut evaluator = Evaluator::new(original.optimizer.rules().registry()).probed_by(&mut probe);
     evaluator.run(&graph, inputs)
 }
 
@@ -168,11 +176,8 @@ fn small_constants(graph: &Graph) -> impl Iterator<Item = ValueId> {
 
 /// Replaces the last bits of each element by some that follow from the others. So equal numbers stay
 /// equal, none overtakes another, and an operator that only moves elements adds no error.
-fn coarsened(tensor: &Tensor, seed: u64, kept: Kept) -> Tensor {
+fn coarsened(tensor: &Tensor, format: &Format, seed: u64, kept: Kept) -> Tensor {
     let (dtype, salt) = (tensor.dtype(), Rng::with_seed(seed).u64(..));
-    let Some(format) = Format::of(dtype) else {
-        return tensor.clone();
-    };
     let (dropped, sign) = (format.dropped_bits, 1u64 << (dtype.bits() - 1));
     let (cell, infinity) = (1u64 << dropped, sign - (1 << format.fraction_bits));
     // The cells lie elsewhere in each run, so that no number is always at the edge of one.
@@ -222,13 +227,13 @@ mod tests {
                 .chain(ordinary)
                 .collect();
             let tensor = Tensor::from_numbers(dtype, &[numbers.len()], &numbers).unwrap();
+            let format = Format::of(dtype, true).unwrap();
             for seed in 0..8 {
-                let coarse = coarsened(&tensor, seed, Kept::Zeros);
+                let coarse = coarsened(&tensor, &format, seed, Kept::Zeros);
                 assert_ne!(coarse, tensor);
-                assert_eq!(coarsened(&coarse, seed, Kept::Zeros), coarse);
+                assert_eq!(coarsened(&coarse, &format, seed, Kept::Zeros), coarse);
                 let (before, after) = (tensor.to_f64s().unwrap(), coarse.to_f64s().unwrap());
                 assert!(after.is_sorted() && after[..2] == before[..2]);
-                let format = Format::of(dtype).unwrap();
                 let mut pairs = before.iter().zip(&after).skip(2);
                 assert!(pairs.all(|(a, b)| (a - b).abs() <= format.leeway(*a)));
             }

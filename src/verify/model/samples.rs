@@ -140,10 +140,7 @@ impl<'a> Samples<'a> {
             let mut all = preferred.iter();
             all.find_map(|extents| self.attempt(draw, extents, caution).ok())
         });
-        let mut trials = boldest
-            .into_iter()
-            .chain(careful)
-            .map(Trial::without_overflows);
+        let mut trials = boldest.into_iter().chain(careful).map(Trial::extreme);
         let first = trials.next()?;
         match first.has_numbers() {
             true => Some(first),

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::original::{Original, Trace};
 use super::rounding::{self, Noise};
 use crate::error::Result;
-use crate::eval::{self, Tensors};
+use crate::eval::Tensors;
 use crate::ir::{Graph, Tensor};
 use crate::verify::compare::{self, Difference};
 
@@ -21,8 +21,6 @@ pub struct Trial<'a> {
     pub trace: Trace,
     /// Whether the inputs may lie beyond any that the model is meant for.
     is_extreme: bool,
-    /// The outputs that are not judged.
-    excused: Tensors,
     /// Found only once an output differs, and only from as many runs as it takes.
     noise: IndexMap<String, Noise>,
     coarse_runs: u32,
@@ -33,7 +31,9 @@ pub struct Trial<'a> {
 pub struct Agreement {
     /// The largest error, as a share of its output's largest element.
     pub error: f64,
-    /// The outputs that were left out because the graph overflowed on the way to them.
+    /// The outputs that were not judged, because the original overflowed on the way to them.
+    pub excused: Vec<String>,
+    /// The same, where only the result did.
     pub overflowed: Vec<String>,
 }
 
@@ -46,22 +46,13 @@ impl<'a> Trial<'a> {
             expected,
             trace,
             is_extreme: false,
-            excused: Tensors::new(),
             noise: IndexMap::new(),
             coarse_runs: 0,
         })
     }
 
-    /// Leaves out the outputs that come after an overflow, of which rules promise nothing.
-    pub fn without_overflows(mut self) -> Self {
+    pub fn extreme(mut self) -> Self {
         self.is_extreme = true;
-        if !self.original.is_exact {
-            let spoiled = self.trace.spoiled_outputs(&self.original.graph);
-            let is_spoiled =
-                |key: &String, _: &mut Tensor| spoiled.iter().any(|name| eval::is_part(key, name));
-            self.excused
-                .extend(self.expected.extract_if(.., is_spoiled));
-        }
         self
     }
 
@@ -72,40 +63,46 @@ impl<'a> Trial<'a> {
 
     /// How well a graph's outputs agree, or what is wrong with them.
     pub fn judge(&mut self, graph: &Graph) -> Result<Agreement, String> {
-        let (mut found, trace) = (self.original.trace(graph, self.inputs.clone(), u64::MAX))
+        let (found, trace) = (self.original.trace(graph, self.inputs.clone(), u64::MAX))
             .map_err(|error| format!("the result cannot be evaluated: {}", error.message()))?;
-        found.retain(|name, _| !self.excused.contains_key(name));
         if let Some(name) = self.expected.keys().find(|name| !found.contains_key(*name)) {
             return Err(format!("output `{name}` is gone"));
         }
-        // An `approx` rule may move a factor across a sum, and with it the end of the range.
-        let spoiled = match self.is_extreme && self.original.is_approximated {
-            true => trace.spoiled_outputs(graph),
-            false => Vec::new(),
-        };
         let mut agreement = Agreement::default();
         for (name, found) in &found {
             let Some(expected) = self.expected.get(name).cloned() else {
                 return Err(format!("output `{name}` is new"));
             };
-            let difference = match compare::compare(&expected, found, |_| 0.0) {
-                Some(Difference::Elements {
-                    worst: (_, a, b), ..
-                }) if !self.original.is_exact => {
-                    let difference = self.beyond_rounding(graph, name, found);
-                    if difference.is_some() && spoiled.iter().any(|own| eval::is_part(name, own)) {
-                        agreement.overflowed.push(name.clone());
-                        continue;
-                    }
+            let Some(difference) = compare::compare(&expected, found, |_| 0.0) else {
+                continue;
+            };
+            let differs = |how: Difference| format!("output `{name}` differs: {how}");
+            if self.original.is_exact {
+                return Err(differs(difference));
+            }
+            // A rule may avoid an overflow, and an `approx` one may also move the end of the range.
+            let before = self.trace.overflows_before(&self.original.graph, name);
+            let is_moved = self.is_extreme && before != trace.overflows_before(graph, name);
+            if is_moved && !before.is_empty() {
+                agreement.excused.push(name.clone());
+                continue;
+            }
+            let Difference::Elements {
+                worst: (_, a, b), ..
+            } = difference
+            else {
+                return Err(differs(difference));
+            };
+            match self.beyond_rounding(graph, name, found) {
+                Some(_) if is_moved && self.original.is_approximated => {
+                    agreement.overflowed.push(name.clone())
+                }
+                Some(difference) => return Err(differs(difference)),
+                None => {
                     let scale = compare::scale(&expected).max(compare::scale(found));
                     let error = (compare::distance(a, b) / scale).min(1.0);
                     agreement.error = agreement.error.max(error);
-                    difference
                 }
-                other => other,
-            };
-            if let Some(difference) = difference {
-                return Err(format!("output `{name}` differs: {difference}"));
             }
         }
         Ok(agreement)
@@ -113,11 +110,13 @@ impl<'a> Trial<'a> {
 
     /// The differences in one output of a graph that rounding does not explain.
     fn beyond_rounding(&mut self, graph: &Graph, name: &str, found: &Tensor) -> Option<Difference> {
+        let is_approximated = self.original.is_approximated;
         if self.noise.is_empty() {
-            let quiet = |(name, tensor): (&String, _)| (name.clone(), Noise::new(tensor));
+            let quiet =
+                |(name, tensor): (&String, _)| (name.clone(), Noise::new(tensor, is_approximated));
             self.noise = self.expected.iter().map(quiet).collect();
         }
-        let (mut own, mut own_runs) = (Noise::new(found), 0);
+        let (mut own, mut own_runs) = (Noise::new(found, is_approximated), 0);
         loop {
             let allowed = |at| self.noise[name].allowed(at, &own);
             let difference = compare::compare(&self.expected[name], found, allowed)?;
@@ -135,7 +134,7 @@ impl<'a> Trial<'a> {
                         .and_modify(|noise| noise.add(&coarse));
                 }
                 self.coarse_runs += 1;
-            } else if self.original.is_approximated && own_runs < MOST_RUNS_OF_A_RESULT {
+            } else if is_approximated && own_runs < MOST_RUNS_OF_A_RESULT {
                 if let Some(coarse) = self.coarse_run(graph, own_runs).get(name) {
                     own.add(coarse);
                 }
@@ -149,7 +148,6 @@ impl<'a> Trial<'a> {
     /// A coarse run that fails, because a size came out differently, shows nothing.
     fn coarse_run(&self, graph: &Graph, seed: u32) -> Tensors {
         self.original.spend(self.trace.effort);
-        let (optimizer, seed) = (self.original.optimizer, seed.into());
-        rounding::coarse_run(optimizer, graph, &self.inputs, seed).unwrap_or_default()
+        rounding::coarse_run(self.original, graph, &self.inputs, seed.into()).unwrap_or_default()
     }
 }

@@ -1,12 +1,14 @@
 //! Keeping the account of a run, from which the report is made.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
 use super::{FOLD, Optimizer};
 use crate::egraph::{self, Cause, Lowered, Prices, Selection, Tally};
 use crate::ir::{Graph, Node, ValueId};
+use crate::ops::Op;
 use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
 use crate::rules::{Rule, Target};
 use crate::text;
@@ -25,6 +27,8 @@ pub struct Record<'a> {
     costs: Vec<u64>,
     tallies: Vec<Tally>,
     changes: Vec<egraph::Change>,
+    /// The operators of calls that the default target avoided, and that would have paid.
+    missed: Vec<Op>,
     /// The closest that the explained rule came at each node, by the node's results.
     candidates: IndexMap<Vec<Option<ValueId>>, (Progress, Candidate)>,
 }
@@ -38,6 +42,7 @@ impl<'a> Record<'a> {
             costs: Vec::new(),
             tallies: vec![Tally::default(); optimizer.rules.rules().len()],
             changes: Vec::new(),
+            missed: Vec::new(),
             candidates: IndexMap::new(),
         }
     }
@@ -61,6 +66,21 @@ impl<'a> Record<'a> {
             .last_mut()
             .into_iter()
             .for_each(|total| *total = total.saturating_add(cost));
+    }
+
+    /// One block in which ONNX Runtime's own target would do more is enough to say so.
+    pub fn look_for_missed_gains(
+        &mut self,
+        prices: &Prices,
+        roots: &[egg::Id],
+        selection: &Selection,
+    ) {
+        if self.missed.is_empty()
+            && self.target.name == Target::DEFAULT
+            && let Ok(freer) = self.optimizer.rules.target(Target::FREER)
+        {
+            self.missed = egraph::missed_calls(prices, roots, selection, freer);
+        }
     }
 
     pub fn add_block(
@@ -153,6 +173,7 @@ impl<'a> Record<'a> {
                 ..Totals::of(graph)
             },
             rules,
+            notes: self.notes(),
             limited_by: grew_most.map(|id| self.name(Cause::Rule(id as u32))),
             changes: self
                 .changes
@@ -165,6 +186,43 @@ impl<'a> Record<'a> {
                 .as_ref()
                 .map(|name| self.explanation(name)),
         }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let name = |id: usize| self.name(Cause::Rule(id as u32));
+        let was_used = |id: usize| {
+            let mut causes = self.changes.iter().flat_map(|change| &change.causes);
+            causes.any(|&cause| cause == Cause::Rule(id as u32))
+        };
+        let mut notes = Vec::new();
+        for (id, (tally, rule)) in self
+            .tallies
+            .iter()
+            .zip(self.optimizer.rules.rules())
+            .enumerate()
+        {
+            if tally.was_let_through && was_used(id) {
+                notes.push(format!(
+                    "rule `{}` may round before a step, but the target lacks what it replaces",
+                    name(id)
+                ));
+            }
+            if tally.was_held_back && !rule.is_built_in {
+                notes.push(format!(
+                    "rule `{0}` was kept from a value whose last bit matters; `--explain {0}` says where",
+                    name(id)
+                ));
+            }
+        }
+        let missed = Vec::from_iter(BTreeSet::from_iter(self.missed.iter().map(Op::to_string)));
+        if !missed.is_empty() {
+            notes.push(format!(
+                "`--target {}` would do more, with uses of {} that do not suit other engines",
+                Target::FREER,
+                missed.join(" and ")
+            ));
+        }
+        notes
     }
 
     fn name(&self, cause: Cause) -> String {
@@ -184,6 +242,7 @@ impl<'a> Record<'a> {
                 matches: changes,
                 changes,
                 text: String::new(),
+                was_held_back: false,
             };
         };
         let rule = &self.optimizer.rules.rules()[id as usize];
@@ -194,6 +253,7 @@ impl<'a> Record<'a> {
             matches: self.tallies[id as usize].matches,
             changes,
             text: rule.text(),
+            was_held_back: self.tallies[id as usize].was_held_back,
         }
     }
 

@@ -80,11 +80,12 @@ fn a_model_that_cannot_be_evaluated_is_not_verified() {
     let folder = with_rules("extern op acme.Opaque(x) -> (dtype(x), shape(x));");
     for (result, cause) in [
         ("acme.Opaque(x)", "acme.Opaque"),
+        ("acme.Opaque(Reshape(x, [8, -1]))", "acme.Opaque"),
         ("Sqrt(Sub(Neg(Abs(x)), 1.0))", "NaN"),
     ] {
         folder.write(
             "g.graph",
-            format!("graph g(x: f32[2]) -> (y) {{ y = {result}; }}"),
+            format!("graph g(x: f32[n]) -> (y) {{ y = {result}; }}"),
         );
         let message = folder.refusal(&VERIFY);
         assert_contains(&message, "cannot verify");

@@ -50,7 +50,7 @@ pub fn verify(
     let is_made_up = inputs.is_none();
     let refusal = |error: Error| {
         let error = error.within("cannot verify");
-        match is_made_up && error.help().is_none() && !samples::is_hopeless(&error) {
+        match is_made_up && error.help().is_none() && !samples::is_unsupported(&error) {
             true => error.with_help("`--inputs IN.npz` gives it inputs that it is meant for"),
             false => error,
         }

@@ -7,13 +7,14 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use rustc_hash::FxHashSet;
 
 use super::coverage::all_nodes;
 use super::original::Original;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
-use crate::ops::Call;
+use crate::ops::{self, Call, Care, Registry};
 use crate::verify::compare;
 
 /// How many times the largest movement a difference may be.
@@ -121,8 +122,9 @@ pub fn coarse_run(
     inputs: &Tensors,
     seed: u64,
 ) -> Result<Tensors> {
+    let registry = original.optimizer.rules().registry();
     let (mut graph, mut inputs) = (given.clone(), inputs.clone());
-    let sensitive = original.optimizer.sensitive_values(given);
+    let sensitive = before_steps(given, registry);
     let is_free = |id: &ValueId| !sensitive.contains(id);
     let coarsen = |tensor: &mut Tensor, kept| {
         if let Some(format) = Format::of(tensor.dtype(), original.is_approximated) {
@@ -158,8 +160,21 @@ pub fn coarse_run(
         }
         Ok(())
     };
-    let mut evaluator = Evaluator::new(original.optimizer.rules().registry()).probed_by(&mut probe);
+    let mut evaluator = Evaluator::new(registry).probed_by(&mut probe);
     evaluator.run(&graph, inputs)
+}
+
+/// The values that reach a step, and that `approx` rules must therefore leave as they are.
+fn before_steps(graph: &Graph, registry: &Registry) -> FxHashSet<ValueId> {
+    let cares = ops::cares(
+        graph,
+        &ops::infer_values(graph, registry).proven(),
+        registry,
+    );
+    let values = graph.value_ids().zip(cares);
+    values
+        .filter_map(|(id, care)| care.meets(Care::STEP).then_some(id))
+        .collect()
 }
 
 /// As many constants as may be copied, the smallest first.

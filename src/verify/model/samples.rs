@@ -41,8 +41,8 @@ pub struct Samples<'a> {
     seed: u64,
 }
 
-/// Whether no other inputs would help.
-pub fn is_hopeless(error: &Error) -> bool {
+/// Whether the evaluator is to blame, and not the inputs.
+pub fn is_unsupported(error: &Error) -> bool {
     error.message().contains("support")
 }
 
@@ -61,29 +61,43 @@ impl<'a> Samples<'a> {
         }
     }
 
-    /// Searches for inputs on which the model runs. If there are none, the error is the first try's.
     pub fn first(&mut self) -> Result<Trial<'a>> {
-        let small = &self.guesser.small;
-        let mut found = self
-            .attempt(&DRAWS[0], small, Caution::None)
-            .map(|trial| (small.clone(), trial));
-        if found.as_ref().is_err_and(|error| !is_hopeless(error)) {
-            let resized = self.guesses().map(|extents| (&DRAWS[0], extents));
-            let redrawn = DRAWS[1..].iter().map(|draw| (draw, small.clone()));
-            let mut tries = resized
-                .chain(redrawn)
-                .take_while(|_| self.original.effort() < SEARCH_BUDGET);
-            let later = tries.find_map(|(draw, extents)| {
-                let mut cautions = self.cautions();
-                let trial =
-                    cautions.find_map(|caution| self.attempt(draw, &extents, caution).ok())?;
-                Some((extents, trial))
-            });
-            found = later.map_or(found, Ok);
-        }
-        let (extents, trial) = found?;
+        let (extents, trial) = self.search()?;
         (self.usual, self.effort) = (extents, Some(trial.trace.effort));
         Ok(trial)
+    }
+
+    /// Inputs on which the model runs. If there are none, the error is that of the first try, or of
+    /// one that got as far as something unsupported.
+    fn search(&self) -> Result<(Extents, Trial<'a>)> {
+        let small = &self.guesser.small;
+        let mut error = match self.attempt(&DRAWS[0], small, Caution::None) {
+            Ok(trial) => return Ok((small.clone(), trial)),
+            Err(error) => error,
+        };
+        let resized = self.guesses().map(|extents| (&DRAWS[0], extents));
+        let redrawn = DRAWS[1..].iter().map(|draw| (draw, small.clone()));
+        for (draw, extents) in resized.chain(redrawn) {
+            // Other sizes may avoid what is unsupported, but seldom do.
+            let budget = if is_unsupported(&error) {
+                REPEAT_BUDGET
+            } else {
+                SEARCH_BUDGET
+            };
+            for caution in self
+                .cautions()
+                .take_while(|_| self.original.effort() < budget)
+            {
+                match self.attempt(draw, &extents, caution) {
+                    Ok(trial) => return Ok((extents, trial)),
+                    Err(other) if is_unsupported(&other) && !is_unsupported(&error) => {
+                        error = other
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        Err(error)
     }
 
     /// Other inputs, until enough have been tried.

@@ -23,6 +23,8 @@ pub struct Class {
     pub fact: Fact,
     /// For a constant, computed yet or not: the bytes of the stored constants that it comes from.
     pub stored_bytes: Option<usize>,
+    /// The value of a deferred constant, if a condition has needed it.
+    pub computed: OnceCell<Tensor>,
     /// The ids of the class's nodes, oldest first. Unlike egg's own list, they survive merges,
     /// so notes can be kept by them. The oldest reads only older classes.
     pub members: SmallVec<[Id; 2]>,

@@ -17,6 +17,8 @@ const LARGEST_AT_ONCE: usize = 1024;
 const MOST_GROWTH_BYTES: usize = 16 << 10;
 /// Nor is a result computed on the way to a smaller one if it exceeds them by more than this.
 const MOST_SCRATCH_BYTES: usize = 64 << 20;
+/// A bias is no larger.
+const LARGEST_REMEMBERED_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub enum Folding {
@@ -142,7 +144,11 @@ pub fn value(view: View, term: &Term) -> Option<Tensor> {
     match term {
         _ if let Some(known) = term.fact(view).tensor() => Some(known.clone()),
         _ if term.stored_bytes(view).is_none() => None,
-        Term::Class(class) => compute(view, *class, &FxHashMap::default()).ok(),
+        Term::Class(class) => {
+            let value = compute(view, *class, &FxHashMap::default()).ok()?;
+            remember(view, *class, &value);
+            Some(value)
+        }
         Term::Result(staged, result) => {
             let results = staged.computed.get_or_init(|| {
                 let known = |operand: &Term| value(view, operand).map(Fact::constant);
@@ -151,6 +157,13 @@ pub fn value(view: View, term: &Term) -> Option<Tensor> {
             results.as_ref()?.get(*result).cloned()
         }
         Term::Constant(_) => None,
+    }
+}
+
+/// Keeps a small deferred value that has been computed early, and from which others will follow.
+pub(super) fn remember(view: View, class: Id, value: &Tensor) {
+    if value.bytes().len() <= LARGEST_REMEMBERED_BYTES {
+        view.0[class].data.computed.get_or_init(|| value.clone());
     }
 }
 
@@ -166,7 +179,13 @@ pub(super) fn recipe(view: View, class: Id) -> Option<(Call<Id>, usize)> {
 
 /// The value of a constant class. `known` holds the deferred values that are worth keeping.
 pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<Tensor> {
-    let given = |class: Id| known.get(&class).or(view.fact(class).tensor());
+    let given = |class: Id| {
+        let data = &view.0[class].data;
+        known.get(&class).or(data.fact.tensor()).or(data.computed.get())
+    };
+    if let Some(value) = given(view.find(class)) {
+        return Ok(value.clone());
+    }
     let steps = steps_to(view, view.find(class), |class| given(class).is_some())?;
     let mut last_reader = FxHashMap::<Id, &Id>::default();
     for (class, (call, _)) in &steps {

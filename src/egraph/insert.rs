@@ -3,7 +3,7 @@
 use egg::Id;
 
 use super::analysis::Class;
-use super::fold::Folding;
+use super::fold::{self, Folding};
 use super::term::Staged;
 use super::{EGraph, ENode, Head, Term, View};
 use crate::ops::{Arg, Call, Fact};
@@ -99,7 +99,11 @@ pub(super) fn insert_result(
                 stored_bytes: Some(*stored_bytes),
                 ..Class::default()
             };
-            Some(add(egraph, node, class))
+            let class = add(egraph, node, class);
+            if let Some(Some(values)) = staged.computed.get() {
+                fold::remember(View(egraph), class, &values[result]);
+            }
+            Some(class)
         }
         Folding::None => computed.and_then(|class| egraph.analysis.shapes.hold(fact, class)),
     };

@@ -4,20 +4,22 @@
 //! value hide all others. So the original is run again with a few bits less in each float. An element
 //! then moves by as much as its own history allows, in the types that it has passed through.
 
-use std::hash::BuildHasher;
+use std::collections::BTreeSet;
 
-use rustc_hash::FxBuildHasher;
+use fastrand::Rng;
+use rustc_hash::FxHashSet;
 
+use super::coverage::all_nodes;
 use super::original::Original;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
-use crate::ir::{DType, Node, Tensor};
-use crate::ops::Call;
+use crate::ir::{DType, Graph, Node, Tensor, ValueId};
+use crate::ops::{self, Call, Care, Registry};
 use crate::verify::compare;
 
 /// How many times the largest movement a difference may be.
 const SLACK: f64 = 4.0;
-/// The most elements of constants that are copied in order to coarsen them, the smallest first.
+/// The most elements of constants that are copied in order to coarsen them.
 const MOST_COPIED: usize = 1 << 24;
 
 /// A float's format, and how much of it a coarse run gives up.
@@ -28,10 +30,11 @@ struct Format {
 }
 
 impl Format {
-    /// Attributes are `f32`, so `f64` counts as no finer.
-    fn of(dtype: DType) -> Option<Self> {
+    /// `approx` rules match literals loosely and turn them into attributes, so they leave `f64` no finer than `f32`.
+    fn of(dtype: DType, is_approximated: bool) -> Option<Self> {
         let (fraction_bits, dropped_bits, least_normal) = match dtype {
-            DType::F64 => (52, 37, f64::MIN_POSITIVE),
+            DType::F64 if is_approximated => (52, 37, f64::MIN_POSITIVE),
+            DType::F64 => (52, 12, f64::MIN_POSITIVE),
             DType::F32 => (23, 8, f32::MIN_POSITIVE.into()),
             DType::F16 => (10, 2, half::f16::MIN_POSITIVE.into()),
             DType::BF16 => (7, 2, half::bf16::MIN_POSITIVE.into()),
@@ -54,7 +57,7 @@ impl Format {
 /// What coarse runs have done to the elements of one output.
 pub struct Noise {
     format: Option<Format>,
-    expected: Vec<f64>,
+    numbers: Vec<f64>,
     /// The largest finite movement of each.
     moved: Vec<f64>,
     /// Whether each has crossed between the finite numbers, the infinite ones and NaN.
@@ -62,29 +65,32 @@ pub struct Noise {
 }
 
 impl Noise {
-    pub fn new(expected: &Tensor) -> Self {
-        let numbers = compare::numbers(expected).unwrap_or_default();
+    pub fn new(output: &Tensor, is_approximated: bool) -> Self {
+        let numbers = compare::numbers(output).unwrap_or_default();
         Self {
-            format: Format::of(expected.dtype()),
+            format: Format::of(output.dtype(), is_approximated),
             moved: vec![0.0; numbers.len()],
             is_borderline: vec![false; numbers.len()],
-            expected: numbers,
+            numbers,
         }
     }
 
     pub fn add(&mut self, coarse: &Tensor) {
-        let numbers = compare::numbers(coarse).filter(|all| all.len() == self.expected.len());
+        let numbers = compare::numbers(coarse).filter(|all| all.len() == self.numbers.len());
         for (at, number) in numbers.into_iter().flatten().enumerate() {
-            match compare::distance(self.expected[at], number) {
+            match compare::distance(self.numbers[at], number) {
                 f64::INFINITY => self.is_borderline[at] = true,
                 gap => self.moved[at] = self.moved[at].max(gap),
             }
         }
     }
 
-    /// How far from the expected one the element at a position may be, given that it is `found`.
-    pub fn allowed(&self, at: usize, found: f64) -> f64 {
-        let expected = self.expected[at];
+    /// How far the element at a position may be from that of the `result`.
+    ///
+    /// The result's own noise counts only up to the last bits of 1. That lets an `approx` rule write
+    /// `Log(1 + Exp(x))`, and does not let it excuse itself by losing digits.
+    pub fn allowed(&self, at: usize, result: &Self) -> f64 {
+        let (expected, found) = (self.numbers[at], result.numbers[at]);
         if !(expected.is_finite() && found.is_finite()) {
             return if self.is_borderline[at] {
                 f64::INFINITY
@@ -92,89 +98,124 @@ impl Noise {
                 0.0
             };
         }
-        let own = self.format.as_ref().map(|format| format.leeway(expected));
-        own.unwrap_or(0.0).max(SLACK * self.moved[at])
+        let leeway = |number| self.format.as_ref().map_or(0.0, |own| own.leeway(number));
+        let of_result = leeway(1.0).min(SLACK * result.moved[at]);
+        leeway(expected).max(SLACK * self.moved[at]).max(of_result)
     }
 }
 
-/// Runs the original with its floats coarsened, in a way that depends on the seed.
-///
-/// Values that land on a step keep their bits, as they must under any rule. So do the whole numbers
-/// among inputs and constants, which may be exponents.
-pub fn coarse_run(original: &Original, inputs: &Tensors, seed: u64) -> Result<Tensors> {
-    let (mut graph, mut inputs) = (original.graph.clone(), inputs.clone());
-    let is_free = |id| !original.sensitive.contains(&id);
-    for &id in original.graph.main.inputs.iter().filter(|id| is_free(**id)) {
-        let value = &mut graph[id];
-        for tensor in inputs
-            .get_mut(&value.name)
-            .into_iter()
-            .chain(&mut value.default)
-        {
-            *tensor = coarsened(tensor, seed, true);
-        }
-    }
-    let kept: rustc_hash::FxHashSet<_> = original.sensitive.iter().map(|id| id.index()).collect();
-    let values = graph.values.iter_mut().enumerate();
-    let mut constants: Vec<_> = values
-        .filter(|(index, _)| !kept.contains(index))
-        .filter_map(|(_, value)| value.constant.as_mut())
-        .collect();
-    constants.sort_by_key(|constant| constant.size());
-    let mut copied = 0;
-    for constant in constants {
-        copied += constant.size();
-        if copied <= MOST_COPIED {
-            *constant = coarsened(constant, seed, true);
-        }
-    }
-    let mut probe = |node: &Node, call: Option<&Call<Tensor>>, results: &mut [Datum]| {
-        let is_given = call.is_some_and(|call| call.operands().all(|own| !own.dtype().is_float()));
-        for (id, result) in node.results.iter().zip(results) {
-            if let (Some(_), Datum::Tensor(tensor)) =
-                (call.and(*id).filter(|id| is_free(*id)), result)
-            {
-                *tensor = coarsened(tensor, seed, is_given);
-            }
+/// The numbers in a tensor that coarsening leaves alone, besides infinities and NaN.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// It is given, not computed, and a whole number may be an exponent.
+    Wholes,
+    Zeros,
+    /// Its zeros come from operands that had none, and so perhaps from underflow.
+    Nothing,
+}
+
+/// Runs a graph with its floats coarsened, in a way that depends on the seed. Values that reach
+/// a step keep their bits, as they must under any rule.
+pub fn coarse_run(
+    original: &Original,
+    given: &Graph,
+    inputs: &Tensors,
+    seed: u64,
+) -> Result<Tensors> {
+    let registry = original.optimizer.rules().registry();
+    let (mut graph, mut inputs) = (given.clone(), inputs.clone());
+    let sensitive = before_steps(given, registry);
+    let is_free = |id: &ValueId| !sensitive.contains(id);
+    let coarsen = |tensor: &mut Tensor, kept| {
+        if let Some(format) = Format::of(tensor.dtype(), original.is_approximated) {
+            *tensor = coarsened(tensor, &format, seed, kept);
         }
     };
-    let mut evaluator = Evaluator::new(original.registry).probed_by(&mut probe);
+    for id in given.main.inputs.iter().copied().filter(is_free) {
+        let value = &mut graph[id];
+        let input = inputs.get_mut(&value.name).or(value.default.as_mut());
+        input
+            .into_iter()
+            .for_each(|tensor| coarsen(tensor, Kept::Wholes));
+    }
+    for id in small_constants(given).filter(is_free) {
+        let constant = graph[id].constant.iter_mut();
+        constant.for_each(|tensor| coarsen(tensor, Kept::Wholes));
+    }
+    let mut probe = |node: &Node, call: Option<&Call<Tensor>>, results: &mut [Datum]| {
+        // A conversion rounds as it was asked to, and that is part of the meaning.
+        let Some(call) = call.filter(|_| !node.op.name.starts_with("Cast")) else {
+            return Ok(());
+        };
+        let floats = || call.operands().filter(|own| own.dtype().is_float());
+        let kept = match floats().next() {
+            None => Kept::Wholes,
+            _ if floats().any(|own| compare::has(own, |number| number == 0.0)) => Kept::Zeros,
+            _ => Kept::Nothing,
+        };
+        for (id, result) in node.results.iter().zip(results) {
+            if let (Some(_), Datum::Tensor(tensor)) = (id.filter(is_free), result) {
+                coarsen(tensor, kept);
+            }
+        }
+        Ok(())
+    };
+    let mut evaluator = Evaluator::new(registry).probed_by(&mut probe);
     evaluator.run(&graph, inputs)
+}
+
+/// The values that reach a step, and that `approx` rules must therefore leave as they are.
+fn before_steps(graph: &Graph, registry: &Registry) -> FxHashSet<ValueId> {
+    let cares = ops::cares(
+        graph,
+        &ops::infer_values(graph, registry).proven(),
+        registry,
+    );
+    let values = graph.value_ids().zip(cares);
+    values
+        .filter_map(|(id, care)| care.meets(Care::STEP).then_some(id))
+        .collect()
+}
+
+/// As many constants as may be copied, the smallest first.
+fn small_constants(graph: &Graph) -> impl Iterator<Item = ValueId> {
+    let read = all_nodes(graph).flat_map(|node| node.operands.iter().flatten());
+    let sizes = read.filter_map(|&id| Some((graph[id].constant.as_ref()?.size(), id)));
+    BTreeSet::from_iter(sizes)
+        .into_iter()
+        .scan(0, |copied, (size, id)| {
+            *copied += size;
+            (*copied <= MOST_COPIED).then_some(id)
+        })
 }
 
 /// Replaces the last bits of each element by some that follow from the others. So equal numbers stay
 /// equal, none overtakes another, and an operator that only moves elements adds no error.
-fn coarsened(tensor: &Tensor, seed: u64, keeps_whole: bool) -> Tensor {
-    let Some(format) = Format::of(tensor.dtype()) else {
-        return tensor.clone();
-    };
-    let (cell, sign) = (
-        1u64 << format.dropped_bits,
-        1u64 << (tensor.dtype().bits() - 1),
-    );
-    let infinity = sign - (1 << format.fraction_bits);
-    let (salt, whole) = (
-        FxBuildHasher.hash_one(seed + 1),
-        keeps_whole.then(|| compare::numbers(tensor)).flatten(),
-    );
+fn coarsened(tensor: &Tensor, format: &Format, seed: u64, kept: Kept) -> Tensor {
+    let (dtype, salt) = (tensor.dtype(), Rng::with_seed(seed).u64(..));
+    let (dropped, sign) = (format.dropped_bits, 1u64 << (dtype.bits() - 1));
+    let (cell, infinity) = (1u64 << dropped, sign - (1 << format.fraction_bits));
+    // The cells lie elsewhere in each run, so that no number is always at the edge of one.
     let offset = salt % cell;
+    let numbers = (kept == Kept::Wholes)
+        .then(|| compare::numbers(tensor))
+        .flatten();
     let coarsen = |at: usize, bits: u64| {
         let size = bits & !sign;
-        let is_whole = whole.as_ref().is_some_and(|all| all[at].fract() == 0.0);
-        if is_whole || size < cell || size >= infinity - cell {
+        let is_whole = numbers.as_ref().is_some_and(|all| all[at].fract() == 0.0);
+        if is_whole || size == 0 && kept == Kept::Zeros || size >= infinity - cell {
             return bits;
         }
-        let index = (size + offset) >> format.dropped_bits;
-        let place = fastrand::Rng::with_seed(index ^ salt).u64(..) & (cell - 1);
-        bits & sign | ((index << format.dropped_bits) + place - offset)
+        let index = (size + offset) >> dropped;
+        let place = Rng::with_seed(index ^ salt).u64(..) & (cell - 1);
+        bits & sign | ((index << dropped) + place).saturating_sub(offset)
     };
-    let bytes = match tensor.dtype().bits() {
+    let bytes = match dtype.bits() {
         16 => each::<2>(tensor.bytes(), coarsen),
         32 => each::<4>(tensor.bytes(), coarsen),
         _ => each::<8>(tensor.bytes(), coarsen),
     };
-    Tensor::from_bytes(tensor.dtype(), tensor.shape(), bytes.into())
-        .unwrap_or_else(|_| tensor.clone())
+    Tensor::from_bytes(dtype, tensor.shape(), bytes.into()).unwrap_or_else(|_| tensor.clone())
 }
 
 /// Changes each little-endian word of `WIDTH` bytes.
@@ -201,13 +242,13 @@ mod tests {
                 .chain(ordinary)
                 .collect();
             let tensor = Tensor::from_numbers(dtype, &[numbers.len()], &numbers).unwrap();
+            let format = Format::of(dtype, true).unwrap();
             for seed in 0..8 {
-                let coarse = coarsened(&tensor, seed, false);
+                let coarse = coarsened(&tensor, &format, seed, Kept::Zeros);
                 assert_ne!(coarse, tensor);
-                assert_eq!(coarsened(&coarse, seed, false), coarse);
+                assert_eq!(coarsened(&coarse, &format, seed, Kept::Zeros), coarse);
                 let (before, after) = (tensor.to_f64s().unwrap(), coarse.to_f64s().unwrap());
                 assert!(after.is_sorted() && after[..2] == before[..2]);
-                let format = Format::of(dtype).unwrap();
                 let mut pairs = before.iter().zip(&after).skip(2);
                 assert!(pairs.all(|(a, b)| (a - b).abs() <= format.leeway(*a)));
             }

@@ -2,129 +2,152 @@
 
 use indexmap::IndexMap;
 
-use super::coverage;
 use super::original::{Original, Trace};
 use super::rounding::{self, Noise};
 use crate::error::Result;
-use crate::eval::{self, Tensors};
+use crate::eval::Tensors;
 use crate::ir::{Graph, Tensor};
 use crate::verify::compare::{self, Difference};
 
 /// Each coarse run explains at least half of the differences that are left, if rounding made them.
 const MOST_COARSE_RUNS: u32 = 32;
+/// The result's own rounding is looked at last, and again for each result that blaming tries.
+const MOST_RUNS_OF_A_RESULT: u32 = 4;
 
 pub struct Trial<'a> {
     original: &'a Original<'a>,
     inputs: Tensors,
     pub expected: Tensors,
     pub trace: Trace,
-    /// The outputs that are not judged.
-    excused: Tensors,
+    /// Whether the inputs may lie beyond any that the model is meant for.
+    is_extreme: bool,
     /// Found only once an output differs, and only from as many runs as it takes.
     noise: IndexMap<String, Noise>,
     coarse_runs: u32,
 }
 
+/// How a graph's outputs agreed.
+#[derive(Default)]
+pub struct Agreement {
+    /// The largest error, as a share of its output's largest element.
+    pub error: f64,
+    /// The outputs that were not judged, because the original overflowed on the way to them.
+    pub excused: Vec<String>,
+    /// The same, where only the result did.
+    pub overflowed: Vec<String>,
+}
+
 impl<'a> Trial<'a> {
-    pub fn new(original: &'a Original<'a>, inputs: Tensors) -> Result<Self> {
-        let (expected, trace) = original.run(inputs.clone())?;
+    pub fn new(original: &'a Original<'a>, inputs: Tensors, limit: u64) -> Result<Self> {
+        let (expected, trace) = original.trace(&original.graph, inputs.clone(), limit)?;
         Ok(Self {
             original,
             inputs,
             expected,
             trace,
-            excused: Tensors::new(),
+            is_extreme: false,
             noise: IndexMap::new(),
             coarse_runs: 0,
         })
     }
 
-    /// Leaves out the outputs that come after an overflow, which an `approx` rule may well avoid.
-    pub fn without_overflows(mut self) -> Self {
-        let (graph, overflowed) = (&self.original.graph, &self.trace.overflowed);
-        if self.original.is_exact || overflowed.is_empty() {
-            return self;
-        }
-        for &output in &graph.main.outputs {
-            if !coverage::sources(graph, [output], |_, _| true).is_disjoint(overflowed) {
-                let is_its = |key: &String, _: &mut Tensor| eval::is_part(key, &graph[output].name);
-                self.excused.extend(self.expected.extract_if(.., is_its));
-            }
-        }
+    pub fn extreme(mut self) -> Self {
+        self.is_extreme = true;
         self
     }
 
-    /// The largest error of a graph's outputs, as a share of their largest elements, or what is
-    /// wrong with them.
-    pub fn judge(&mut self, graph: &Graph) -> Result<f64, String> {
-        self.original.spend(self.trace.effort);
-        let found = eval::run(graph, self.original.registry, self.inputs.clone());
-        let found = found
+    pub fn has_numbers(&self) -> bool {
+        let mut outputs = self.expected.values();
+        outputs.any(|output| compare::has(output, f64::is_finite))
+    }
+
+    /// How well a graph's outputs agree, or what is wrong with them.
+    pub fn judge(&mut self, graph: &Graph) -> Result<Agreement, String> {
+        let (found, trace) = (self.original.trace(graph, self.inputs.clone(), u64::MAX))
             .map_err(|error| format!("the result cannot be evaluated: {}", error.message()))?;
         if let Some(name) = self.expected.keys().find(|name| !found.contains_key(*name)) {
             return Err(format!("output `{name}` is gone"));
         }
-        let mut largest = 0f64;
+        let mut agreement = Agreement::default();
         for (name, found) in &found {
             let Some(expected) = self.expected.get(name).cloned() else {
-                match self.excused.contains_key(name) {
-                    true => continue,
-                    false => return Err(format!("output `{name}` is new")),
-                }
+                return Err(format!("output `{name}` is new"));
             };
-            let Some(exactly) = compare::compare(&expected, found, |_| 0.0) else {
+            let Some(difference) = compare::compare(&expected, found, |_| 0.0) else {
                 continue;
             };
-            let difference = match &exactly {
-                Difference::Elements {
-                    worst: (_, a, b), ..
-                } if !self.original.is_exact => {
-                    let scale = compare::scale(&expected).max(compare::scale(found));
-                    largest = largest.max((compare::distance(*a, *b) / scale).min(1.0));
-                    self.beyond_rounding(name, &expected, found)
-                }
-                _ => Some(exactly),
+            let differs = |how: Difference| format!("output `{name}` differs: {how}");
+            if self.original.is_exact {
+                return Err(differs(difference));
+            }
+            // A rule may avoid an overflow, and an `approx` one may also move the end of the range.
+            let before = self.trace.overflows_before(&self.original.graph, name);
+            let is_moved = self.is_extreme && before != trace.overflows_before(graph, name);
+            if is_moved && !before.is_empty() {
+                agreement.excused.push(name.clone());
+                continue;
+            }
+            let Difference::Elements {
+                worst: (_, a, b), ..
+            } = difference
+            else {
+                return Err(differs(difference));
             };
-            if let Some(difference) = difference {
-                return Err(format!("output `{name}` differs: {difference}"));
+            match self.beyond_rounding(graph, name, found) {
+                Some(_) if is_moved && self.original.is_approximated => {
+                    agreement.overflowed.push(name.clone())
+                }
+                Some(difference) => return Err(differs(difference)),
+                None => {
+                    let scale = compare::scale(&expected).max(compare::scale(found));
+                    let error = (compare::distance(a, b) / scale).min(1.0);
+                    agreement.error = agreement.error.max(error);
+                }
             }
         }
-        Ok(largest)
+        Ok(agreement)
     }
 
-    /// The differences in one output that rounding does not explain.
-    fn beyond_rounding(
-        &mut self,
-        name: &str,
-        expected: &Tensor,
-        found: &Tensor,
-    ) -> Option<Difference> {
+    /// The differences in one output of a graph that rounding does not explain.
+    fn beyond_rounding(&mut self, graph: &Graph, name: &str, found: &Tensor) -> Option<Difference> {
+        let is_approximated = self.original.is_approximated;
         if self.noise.is_empty() {
-            let quiet = |(name, tensor): (&String, _)| (name.clone(), Noise::new(tensor));
+            let quiet =
+                |(name, tensor): (&String, _)| (name.clone(), Noise::new(tensor, is_approximated));
             self.noise = self.expected.iter().map(quiet).collect();
         }
-        let numbers = compare::numbers(found).unwrap_or_default();
+        let (mut own, mut own_runs) = (Noise::new(found, is_approximated), 0);
         loop {
-            let allowed = |at| self.noise[name].allowed(at, numbers[at]);
-            let difference = compare::compare(expected, found, allowed)?;
-            match difference {
-                Difference::Elements {
-                    count: (wrong, _), ..
-                } if self.coarse_runs + wrong.ilog2() < MOST_COARSE_RUNS => self.add_noise(),
-                _ => return Some(difference),
+            let allowed = |at| self.noise[name].allowed(at, &own);
+            let difference = compare::compare(&self.expected[name], found, allowed)?;
+            let Difference::Elements {
+                count: (wrong, _), ..
+            } = difference
+            else {
+                return Some(difference);
+            };
+            let is_hopeful = |runs| runs + wrong.ilog2() < MOST_COARSE_RUNS;
+            if is_hopeful(self.coarse_runs) {
+                for (name, coarse) in self.coarse_run(&self.original.graph, self.coarse_runs) {
+                    self.noise
+                        .entry(name)
+                        .and_modify(|noise| noise.add(&coarse));
+                }
+                self.coarse_runs += 1;
+            } else if is_approximated && own_runs < MOST_RUNS_OF_A_RESULT {
+                if let Some(coarse) = self.coarse_run(graph, own_runs).get(name) {
+                    own.add(coarse);
+                }
+                own_runs += 1;
+            } else {
+                return Some(difference);
             }
         }
     }
 
     /// A coarse run that fails, because a size came out differently, shows nothing.
-    fn add_noise(&mut self) {
+    fn coarse_run(&self, graph: &Graph, seed: u32) -> Tensors {
         self.original.spend(self.trace.effort);
-        let outputs = rounding::coarse_run(self.original, &self.inputs, self.coarse_runs.into());
-        self.coarse_runs += 1;
-        for (name, coarse) in outputs.unwrap_or_default() {
-            if let Some(noise) = self.noise.get_mut(&name) {
-                noise.add(&coarse);
-            }
-        }
+        rounding::coarse_run(self.original, graph, &self.inputs, seed.into()).unwrap_or_default()
     }
 }

@@ -55,6 +55,8 @@ pub struct Notes {
     pub shortened_by: Option<u32>,
     /// It is the block's, and in a group that the target runs as one.
     pub is_fused: Cell<bool>,
+    /// It is the block's, and the target keeps the built-in rules away from it.
+    pub is_kept: Cell<bool>,
     /// One call that is no dearer does its work and that of its operand.
     pub is_absorbed: Cell<bool>,
     /// It equals a value that it is computed from, repeats what an older node computes, or was

@@ -181,7 +181,10 @@ pub(super) fn recipe(view: View, class: Id) -> Option<(Call<Id>, usize)> {
 pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<Tensor> {
     let given = |class: Id| {
         let data = &view.0[class].data;
-        known.get(&class).or(data.fact.tensor()).or(data.computed.get())
+        known
+            .get(&class)
+            .or(data.fact.tensor())
+            .or(data.computed.get())
     };
     if let Some(value) = given(view.find(class)) {
         return Ok(value.clone());

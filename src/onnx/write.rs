@@ -258,7 +258,8 @@ impl<'g, 'o, 'a> Writer<'g, 'o, 'a> {
         let mut header = GraphProto {
             name: match block.name.as_str() {
                 "" if is_main => "main".into(),
-                "" => "body".into(),
+                // An engine may tell subgraphs apart by their names.
+                "" => self.node_names.invent("body"),
                 name => name.into(),
             },
             ..GraphProto::default()

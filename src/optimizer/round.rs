@@ -133,6 +133,14 @@ impl<'a, 'r> Rounds<'a, 'r> {
             .add_cost(Prices::new(View(&lowered.egraph), self.target).of_block(&lowered));
         lowered.take_care(|value| self.cares.get(value.index()).copied().unwrap_or_default());
         lowered.make_room(graph, |value| self.shared.contains(&value));
+        let view = View(&lowered.egraph);
+        for call in lowered
+            .nodes
+            .iter()
+            .flat_map(|(_, call)| self.target.kept(view, *call))
+        {
+            view.notes(call).is_kept.set(true);
+        }
         self.searched.skip_known(&mut lowered);
         egraph::saturate(
             &mut lowered.egraph,

@@ -167,6 +167,18 @@ fn why_not_chosen(
     selection: &Selection,
 ) -> (Verdict, String) {
     let (view, replacements) = (prices.view, || proposal.replacements.iter());
+    let is_kept = |&&call: &&Id| view.notes(call).is_kept.get();
+    if let Some((op, _)) = proposal
+        .matched
+        .iter()
+        .filter(is_kept)
+        .find_map(|&call| view.op(call))
+    {
+        return (
+            Verdict::Target,
+            format!("the target keeps this {op} as it is"),
+        );
+    }
     let mut ops = proposal
         .calls()
         .into_iter()

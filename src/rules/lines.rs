@@ -1,4 +1,4 @@
-//! The `fuses` or the `avoids` lines of a target, with those that withdraw them.
+//! The `avoids`, `fuses` or `keeps` lines of a target, with those that withdraw them.
 
 use std::sync::Arc;
 

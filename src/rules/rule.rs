@@ -64,7 +64,7 @@ impl Rule {
             };
             let sight = Sight {
                 rule: Some(id),
-                skips_redundant: self.is_built_in,
+                is_built_in: self.is_built_in,
                 skips_old_matches: true,
                 pruned_at: match reach {
                     Reach::Depth(depth) if self.is_built_in => Some(depth),

@@ -16,7 +16,7 @@ use crate::egraph::{Costs, Group, Prices, View};
 use crate::error::Result;
 use crate::ir::{Layout, Stride};
 use crate::ops::{Call, Fact, Op, Registry};
-use crate::syntax::rules::{self as ast, Item, Stance, TargetLine};
+use crate::syntax::rules::{self as ast, Item, Stance, TargetLine, Topic};
 
 /// The cost of a call, given its results and what the target would charge.
 pub type CostModel = Arc<dyn Fn(&Call<Fact>, &[Fact], f64) -> f64 + Send + Sync>;
@@ -39,6 +39,7 @@ pub struct Target {
     costs: FxHashMap<Op, Vec<Arc<Program>>>,
     fuses: Lines,
     avoids: Lines,
+    keeps: Lines,
     /// From the last `layout` line that names each operator.
     layouts: FxHashMap<Op, Arc<[Layout]>>,
 }
@@ -68,6 +69,19 @@ impl Target {
             Stride::Any | Stride::Compact => 1,
         };
         strides.map(bytes).fold(1, usize::max)
+    }
+
+    /// The calls of each match of a `keeps` line that ends in a call, unless it lacks one of them.
+    pub(crate) fn kept(&self, view: View, call: Id) -> impl Iterator<Item = Id> {
+        let is_lacking = move |&call: &Id| view.op(call).is_some_and(|(op, _)| self.lacks(op));
+        let groups = self
+            .keeps
+            .matches(view, call)
+            .into_iter()
+            .map(|(_, group)| group);
+        groups
+            .filter(move |group| !group.iter().any(is_lacking))
+            .flatten()
     }
 
     /// What the last cost line that matches says.
@@ -235,14 +249,15 @@ fn compile(
                         .extend(ops.into_iter().map(|op| (op, accepted.clone())));
                 }
             }
-            TargetLine::Fuses(stance, calls) => {
-                let compiler = Compiler::new(library, registry, file);
-                let line = compiler.group(calls, *stance == Stance::Withdraws)?;
-                target.fuses.push(*stance, line, is_built_in);
-            }
-            TargetLine::Avoids(stance, calls) => {
-                let line = Compiler::new(library, registry, file).group(calls, true)?;
-                target.avoids.push(*stance, line, is_built_in);
+            TargetLine::Calls(stance, topic, calls) => {
+                let may_be_any = *stance == Stance::Withdraws || *topic != Topic::Fuses;
+                let line = Compiler::new(library, registry, file).group(calls, may_be_any)?;
+                let lines = match topic {
+                    Topic::Avoids => &mut target.avoids,
+                    Topic::Fuses => &mut target.fuses,
+                    Topic::Keeps => &mut target.keeps,
+                };
+                lines.push(*stance, line, is_built_in);
             }
             TargetLine::Cost(call, cost, clauses) => {
                 let program =

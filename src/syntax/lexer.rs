@@ -112,9 +112,9 @@ pub fn syntax_error(source: &Source, error: ParseError<usize, Token<'_>, Error>)
             token: (start, _, end),
         } => (start..end, Vec::new()),
     };
-    // This keyword is a name too, so it is expected wherever a name is.
+    // These keywords are names too, so they are expected wherever a name is.
     if expected.iter().any(|terminal| terminal == "NAME") {
-        expected.retain(|terminal| terminal != "\"avoids\"");
+        expected.retain(|terminal| !["\"avoids\"", "\"keeps\""].contains(&terminal.as_str()));
     }
     let found = &source.text()[span.clone()];
     let message = match found {

@@ -147,8 +147,7 @@ pub enum TargetLine {
     Lacks(Vec<Path>),
     NotLacks(Vec<Path>),
     Cost(Expr, Expr, Vec<Clause>),
-    Fuses(Stance, Calls),
-    Avoids(Stance, Calls),
+    Calls(Stance, Topic, Calls),
     Layout(Vec<Path>, Vec<Layout>),
 }
 
@@ -157,6 +156,13 @@ pub enum TargetLine {
 pub enum Stance {
     States,
     Withdraws,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Avoids,
+    Fuses,
+    Keeps,
 }
 
 /// `Pattern where …`
@@ -185,7 +191,9 @@ fn expect_layout(source: &Source, Name { text, span }: &Name) -> Result<()> {
     if text == "layout" {
         return Ok(());
     }
-    let words = ["has", "lacks", "avoids", "cost", "fuses", "layout", "not"];
+    let words = [
+        "has", "lacks", "avoids", "keeps", "cost", "fuses", "layout", "not",
+    ];
     let error = source.error(span, format!("unexpected `{text}`"));
     let error = error.with_help(format!(
         "a line of a target starts with one of {}",

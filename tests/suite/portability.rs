@@ -292,6 +292,16 @@ fn no_identity_is_written_for_a_type_that_cannot_have_one() {
 }
 
 #[test]
+fn unnamed_subgraphs_get_different_names() {
+    let branch = |op| format!("graph() -> (b) {{ b = {op}(Neg(x)); }}");
+    let (then, otherwise) = (branch("Tanh"), branch("Sin"));
+    let file = file_for(&format!(
+        "If(Greater(ReduceSum(x), 0.0), then_branch = {then}, else_branch = {otherwise})"
+    ));
+    assert!(holds(&file, message().with(2, "body")) && holds(&file, message().with(2, "body_1")));
+}
+
+#[test]
 fn stale_shapes_in_bodies_are_not_believed() {
     let scan = "graph g(x: f32[n, m]) -> (y) {
         y = Scan(x, num_scan_inputs = 1, body = graph(e: f32[2]) -> (s) { s = Shape(e); });

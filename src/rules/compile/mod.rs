@@ -101,7 +101,7 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// The calls that a `fuses` or `avoids` line is about. With `may_be_any`, its root may be `_`.
+    /// The calls that an `avoids`, `fuses` or `keeps` line is about. With `may_be_any`, its root may be `_`.
     pub fn group(mut self, calls: &'a ast::Calls, may_be_any: bool) -> Result<Program> {
         self.is_approx = true;
         let root = self.pattern(&calls.pattern, patterns::Place::OPERAND)?;

@@ -195,7 +195,7 @@ impl<'a> Run<'a> {
         };
         !(notes.is_hidden
             || self.sight.pruned_at.is_some_and(is_pruned)
-            || notes.is_redundant && self.sight.skips_redundant
+            || (notes.is_redundant || notes.is_kept.get()) && self.sight.is_built_in
             || is_shortened && (!self.matched.is_empty() || is_variadic()))
     }
 

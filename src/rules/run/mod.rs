@@ -48,8 +48,9 @@ pub struct Run<'a> {
 pub struct Sight {
     /// The rule that searches, which skips the nodes that it has shortened.
     pub rule: Option<u32>,
-    /// Built-in rules are written for the forms that remain once no-ops are gone.
-    pub skips_redundant: bool,
+    /// Built-in rules are written for the forms that remain once no-ops are gone, and leave alone
+    /// what the target keeps.
+    pub is_built_in: bool,
     pub skips_old_matches: bool,
     /// The depth of a pattern that passes over superseded nodes and detours.
     pub pruned_at: Option<usize>,

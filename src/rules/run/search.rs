@@ -65,7 +65,7 @@ impl<'a> Run<'a> {
         found
     }
 
-    /// The calls of each match whose root is `node`: the groups that a `fuses` or `avoids` line names.
+    /// The calls of each match whose root is `node`: the groups that a line of a target names.
     pub fn groups_at(&mut self, node: Id) -> Vec<Group> {
         let mut groups = Vec::new();
         self.matches_at(node, &mut |run| {

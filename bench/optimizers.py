@@ -3,6 +3,7 @@
 
 import importlib
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -22,9 +23,9 @@ class Run:
 
 
 def run(tool: str, source: Path, result: Path) -> Run:
-    """`tool` is a peer's name or the path of `rewrite`. A peer's time leaves out starting Python and imports."""
+    """`tool` is a peer's name or the path of `rewrite` with any options. A peer's time leaves out starting Python and imports."""
     paths = str(source), str(result)
-    command = [sys.executable, __file__, tool, *paths] if tool in PEERS else [tool, paths[0], "-o", paths[1]]
+    command = [sys.executable, __file__, tool, *paths] if tool in PEERS else [*shlex.split(tool), paths[0], "-o", paths[1]]
     with tempfile.NamedTemporaryFile("r") as peak:
         start = time.perf_counter()
         done = subprocess.run(["time", "-f%M", "-o", peak.name, "timeout", str(LIMIT_S), *command],

@@ -103,7 +103,7 @@ impl<'a> Evaluator<'a> {
         let Some(body) = meaning.expand(&call.map(|tensor| Fact::constant(tensor.clone())))? else {
             ensure!(
                 call.op.has_kernel(),
-                "{} has neither a body nor a kernel",
+                "the evaluator does not support {}, which has neither a body nor a kernel",
                 call.op
             );
             return ops::eval_on(call, self.processor);

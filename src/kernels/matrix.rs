@@ -7,86 +7,64 @@ use pulp::Arch;
 
 use super::Arithmetic;
 
-/// A tile of sums, which stays in registers.
-const ROWS: usize = 4;
-const COLUMNS: usize = 16;
-/// The steps of the sum that one pass over the tiles takes, so that its operands stay in the cache.
-const DEPTH: usize = 256;
+/// The terms that a sum takes while it is in a register.
+const STEPS: usize = 8;
+/// A block of sums that stays in the cache, together with its terms.
+const ROWS: usize = 128;
+const COLUMNS: usize = 512;
 
 /// The rows of the left matrix, the extent that is summed over, and the columns of the right.
 pub type Extents = (usize, usize, usize);
 
 /// Adds the product of two row-major matrices, which start their slices, to `sums`.
 pub fn multiply<T: Arithmetic>((m, k, n): Extents, a: &[T], b: &[T], sums: &mut [T]) {
-    let tiled = m - m % ROWS;
     Arch::new().dispatch(
         #[inline(always)]
         || {
-            if tiled > 0 {
-                by_tiles((tiled, k, n), a, b, sums);
+            for column in (0..n).step_by(COLUMNS) {
+                for row in (0..m).step_by(ROWS) {
+                    let block = Block {
+                        height: ROWS.min(m - row),
+                        width: COLUMNS.min(n - column),
+                        strides: (k, n),
+                    };
+                    let sums = &mut sums[row * n + column..];
+                    let terms = |step: usize| (&a[row * k + step..], &b[step * n + column..]);
+                    let whole = k - k % STEPS;
+                    for step in (0..whole).step_by(STEPS) {
+                        block.add::<T, STEPS>(terms(step), sums);
+                    }
+                    for step in whole..k {
+                        block.add::<T, 1>(terms(step), sums);
+                    }
+                }
             }
-            by_rows(
-                (m - tiled, k, n),
-                &a[tiled * k..],
-                b,
-                &mut sums[tiled * n..],
-            );
         },
     );
 }
 
-#[inline(always)]
-fn by_rows<T: Arithmetic>((m, k, n): Extents, a: &[T], b: &[T], sums: &mut [T]) {
-    for step in 0..k {
-        for row in 0..m {
-            let factor = a[row * k + step];
-            for (sum, &other) in sums[row * n..][..n].iter_mut().zip(&b[step * n..]) {
-                *sum = sum.plus(factor.times(other));
-            }
-        }
-    }
+struct Block {
+    height: usize,
+    width: usize,
+    /// The length of a row of the left matrix, and of the right.
+    strides: (usize, usize),
 }
 
-#[inline(always)]
-fn by_tiles<T: Arithmetic>((m, k, n): Extents, a: &[T], b: &[T], sums: &mut [T]) {
-    let mut panel = vec![[T::ZERO; COLUMNS]; DEPTH.min(k)];
-    for first in (0..k).step_by(DEPTH) {
-        let panel = &mut panel[..DEPTH.min(k - first)];
-        for column in (0..n).step_by(COLUMNS) {
-            let width = COLUMNS.min(n - column);
-            for (step, line) in panel.iter_mut().enumerate() {
-                line[..width].copy_from_slice(&b[(first + step) * n + column..][..width]);
-            }
-            for row in (0..m).step_by(ROWS) {
-                let mut tile = [[T::ZERO; COLUMNS]; ROWS];
-                for (own, line) in tile.iter_mut().enumerate() {
-                    line[..width].copy_from_slice(&sums[(row + own) * n + column..][..width]);
-                }
-                let factors =
-                    std::array::from_fn(|own| &a[(row + own) * k + first..][..panel.len()]);
-                for (own, line) in accumulated(tile, factors, panel).iter().enumerate() {
-                    sums[(row + own) * n + column..][..width].copy_from_slice(&line[..width]);
+impl Block {
+    /// Adds `N` terms to each sum. The innermost loop but one is what the compiler vectorizes.
+    #[inline(always)]
+    fn add<T: Arithmetic, const N: usize>(&self, (a, b): (&[T], &[T]), sums: &mut [T]) {
+        let (width, (k, n)) = (self.width, self.strides);
+        let lines: [&[T]; N] = std::array::from_fn(|step| &b[step * n..][..width]);
+        for row in 0..self.height {
+            let factors: [T; N] = std::array::from_fn(|step| a[row * k + step]);
+            for (column, sum) in sums[row * n..][..width].iter_mut().enumerate() {
+                for (factor, line) in factors.iter().zip(&lines) {
+                    *sum = sum.plus(factor.times(line[column]));
                 }
             }
         }
     }
-}
-
-#[inline(always)]
-fn accumulated<T: Arithmetic>(
-    mut tile: [[T; COLUMNS]; ROWS],
-    factors: [&[T]; ROWS],
-    panel: &[[T; COLUMNS]],
-) -> [[T; COLUMNS]; ROWS] {
-    for (step, others) in panel.iter().enumerate() {
-        for (line, factors) in tile.iter_mut().zip(factors) {
-            let factor = factors[step];
-            for (sum, &other) in line.iter_mut().zip(others) {
-                *sum = sum.plus(factor.times(other));
-            }
-        }
-    }
-    tile
 }
 
 /// The transpose of a row-major matrix.

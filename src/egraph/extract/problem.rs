@@ -78,14 +78,15 @@ impl Problem {
         }
     }
 
-    /// For each class, the candidates that read it.
+    /// For each class, the candidates that read it and have not been withdrawn.
     pub fn readers(&self) -> Vec<SmallVec<[usize; 2]>> {
         let mut readers = vec![SmallVec::new(); self.classes.len()];
-        for (index, candidate) in self.candidates.iter().enumerate() {
-            candidate
-                .children
-                .iter()
-                .for_each(|&child| readers[child].push(index));
+        let mut offered: Vec<_> = self.classes.iter().flatten().copied().collect();
+        offered.sort_unstable();
+        for index in offered {
+            for &child in &self.candidates[index].children {
+                readers[child].push(index);
+            }
         }
         readers
     }
@@ -154,7 +155,7 @@ impl Problem {
                 .count()
         };
         let mut waiting: Vec<_> = self.candidates.iter().map(unsettled).collect();
-        let mut ready: BinaryHeap<_> = (0..self.candidates.len())
+        let mut ready: BinaryHeap<_> = (self.classes.iter().flatten().copied())
             .filter(|&index| waiting[index] == 0 && !settled[self.candidates[index].class])
             .map(|index| Reverse((totals[index], index)))
             .collect();

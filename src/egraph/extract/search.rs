@@ -533,6 +533,21 @@ mod tests {
     }
 
     #[test]
+    fn a_withdrawn_candidate_is_not_offered_as_a_reader() {
+        let mut problem = random_problem(1);
+        let last = problem.classes.len() - 1;
+        problem.add(Candidate {
+            class: last,
+            cost: 0,
+            children: vec![0].into(),
+        });
+        let added = problem.candidates.len() - 1;
+        assert!(problem.readers()[0].contains(&added));
+        problem.withdraw(vec![added], 1 << 100);
+        assert!(!problem.readers()[0].contains(&added));
+    }
+
+    #[test]
     fn the_input_stays_on_a_tie() {
         let mut problem = Problem {
             classes: vec![SmallVec::new(); 2],

@@ -130,6 +130,9 @@ class Draft:
         for runs in results:
             if not is_tame(runs) or (runs[0].size == 0 and self.pick(0, 1, 1, 1)):
                 raise ValueError("the result is wild or empty")
+        # ONNX Runtime lets an empty operand of any shape pass, and leaves its part of the result unwritten.
+        if kind == "Concat" and any(y.size > sum(v.runs[run].size for v in values if v) for run, y in enumerate(results[0])):
+            raise ValueError("the operands do not fit")
         made = [self.value("v", runs) for runs in results]
         node.output[:] = [v.name for v in made]
         self.nodes.append(node)

@@ -19,8 +19,22 @@ pub struct Scope<'a> {
     /// What is known of values that the e-graph cannot see into: inputs, outer values, and the
     /// results of opaque nodes. Their declared types stand in where there is no entry.
     pub facts: Vec<Fact>,
+    /// The values whose nodes no rule or fold may see.
+    pub frozen: FxHashSet<ValueId>,
     /// How many nameless symbols have been made.
     pub symbols: u32,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(registry: &'a Registry, folds: bool) -> Self {
+        Self {
+            registry,
+            folds,
+            facts: Vec::new(),
+            frozen: FxHashSet::default(),
+            symbols: 0,
+        }
+    }
 }
 
 /// A block as an e-graph, with what is needed to turn it back.
@@ -126,7 +140,8 @@ impl Lowering<'_, '_> {
         }
         let kept: FxHashSet<_> = block.kept().collect();
         for node in &block.nodes {
-            if let Some(branch) = self.known_branch(node) {
+            let is_free = !(node.results.iter().flatten()).any(|id| self.scope.frozen.contains(id));
+            if let Some(branch) = self.known_branch(node).filter(|_| is_free) {
                 self.block(branch);
                 for (result, &output) in node.results.iter().zip(&branch.outputs) {
                     let class = self.class(output);
@@ -140,7 +155,7 @@ impl Lowering<'_, '_> {
                 });
                 continue;
             }
-            let id = match self.stage(node) {
+            let id = match self.stage(node).filter(|_| is_free) {
                 Some((staged, facts))
                     if !ops::is_random(&facts) && self.can_replace(node, &staged, &kept) =>
                 {
@@ -216,7 +231,10 @@ impl Lowering<'_, '_> {
         .ok()?;
         let is_read =
             |result: &Option<ValueId>| result.is_some_and(|value| self.reads.contains_key(&value));
-        if op.has_optional_results() && !node.results.iter().skip(1).any(is_read) {
+        if call.results > 1
+            && !node.results.iter().skip(1).any(is_read)
+            && ops::has_optional_results(&call.map(|term| term.fact(self.view()).clone()))
+        {
             call.results = 1;
         }
         Staged::new(self.view(), call).ok()

@@ -231,7 +231,10 @@ impl<'a> Evaluator<'a> {
         }
         // Exporters name results that they never read, such as a mask whose contents are not specified.
         let is_unread = |result: &Option<ValueId>| result.is_none_or(|id| dead.contains(&id));
-        if op.has_optional_results() && node.results.iter().skip(1).all(is_unread) {
+        if call.results > 1
+            && node.results.iter().skip(1).all(is_unread)
+            && ops::has_optional_results(&call.map(|tensor| ops::Fact::constant(tensor.clone())))
+        {
             call.results = 1;
         }
         let results = self.call(&call)?.into_iter().map(Datum::from).collect();

@@ -64,7 +64,8 @@ pub(super) struct Definition {
     pub work: Work,
     pub is_commutative: bool,
     pub is_view: bool,
-    pub has_optional_results: bool,
+    /// Whether the first result is the same when the others are not asked for.
+    pub has_optional_results: fn(&Call<Fact>) -> bool,
     /// Whether the kernel works out the shape, which inference cannot.
     pub is_shaped_by_data: bool,
     pub is_random: fn(&Call<Fact>) -> bool,
@@ -85,6 +86,9 @@ pub(super) struct Definition {
     pub is_refused: fn(&Call<Fact>) -> bool,
     /// Whether ONNX's own inference may give the results other extents than runtimes do.
     pub is_disputed: fn(&Call<Fact>) -> bool,
+    /// Whether ONNX's own inference must learn no more of the operand at a position. It would then
+    /// refuse or misjudge a call that runtimes run.
+    pub is_brittle: fn(&Call<Fact>, usize) -> bool,
     /// What the operand in a slot must keep, since the operator has a step or a pole there.
     pub needs: fn(&Call<Fact>, usize) -> Care,
     /// The part of its results' care that its operands need too.
@@ -107,7 +111,7 @@ impl Definition {
             work: Work::PerResult(1.0),
             is_commutative: false,
             is_view: false,
-            has_optional_results: false,
+            has_optional_results: |_| false,
             is_shaped_by_data: false,
             is_random: |_| false,
             is_portable: |_| true,
@@ -119,6 +123,7 @@ impl Definition {
             has_strict_rank: false,
             is_refused: |_| false,
             is_disputed: |_| false,
+            is_brittle: |_, _| false,
             needs: |_, _| Care::NONE,
             passes: |_| Care::ALL,
             noise: Noise::Lost,
@@ -154,8 +159,12 @@ impl Definition {
         self
     }
 
-    pub const fn optional_results(mut self) -> Self {
-        self.has_optional_results = true;
+    pub const fn optional_results(self) -> Self {
+        self.optional_results_if(|_| true)
+    }
+
+    pub const fn optional_results_if(mut self, are_optional: fn(&Call<Fact>) -> bool) -> Self {
+        self.has_optional_results = are_optional;
         self
     }
 
@@ -242,6 +251,11 @@ impl Definition {
 
     pub const fn refused_if(mut self, is_refused: fn(&Call<Fact>) -> bool) -> Self {
         self.is_refused = is_refused;
+        self
+    }
+
+    pub const fn brittle_if(mut self, is_brittle: fn(&Call<Fact>, usize) -> bool) -> Self {
+        self.is_brittle = is_brittle;
         self
     }
 

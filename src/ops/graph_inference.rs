@@ -22,6 +22,8 @@ pub struct Inference {
     pub failures: Vec<(usize, Error)>,
     /// The results of the nodes that would fail if the subgraph that holds or calls them ran.
     pub doomed: FxHashSet<ValueId>,
+    /// The operands of which ONNX's own inference must learn no more than it knows.
+    pub brittle: FxHashSet<ValueId>,
     /// For the values inside functions, the types on which all calls agree.
     in_calls: FxHashMap<ValueId, Type>,
 }
@@ -91,6 +93,7 @@ pub fn infer_values_with<'a>(
         facts: walker.facts,
         failures,
         doomed: walker.doomed,
+        brittle: walker.brittle,
         in_calls: walker.in_calls,
     }
 }
@@ -158,6 +161,7 @@ struct Walker<'a> {
     /// How often a node inside a subgraph has failed.
     dooms: usize,
     doomed: FxHashSet<ValueId>,
+    brittle: FxHashSet<ValueId>,
     in_calls: FxHashMap<ValueId, Type>,
 }
 
@@ -178,6 +182,7 @@ impl<'a> Walker<'a> {
             subgraphs: 0,
             dooms: 0,
             doomed: FxHashSet::default(),
+            brittle: FxHashSet::default(),
             in_calls: FxHashMap::default(),
         }
     }
@@ -220,6 +225,11 @@ impl<'a> Walker<'a> {
             let results = self.controlled(node, &call);
             self.subgraphs -= 1;
             return Ok(results);
+        }
+        for (position, operand) in node.operands.iter().enumerate() {
+            if (op.definition().is_brittle)(&call, position) {
+                self.brittle.extend(operand);
+            }
         }
         let inferred = infer(&call);
         if self.subgraphs > 0 && (inferred.is_err() || is_refused(&call)) {

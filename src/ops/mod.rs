@@ -38,7 +38,9 @@ pub use graph_inference::{
 };
 pub use graph_sensitivity::cares;
 pub use inference::{infer, is_disputed, is_refused, work};
-pub use normal_form::{is_default, is_portable, is_random, may_fold, normalize};
+pub use normal_form::{
+    has_optional_results, is_default, is_portable, is_random, may_fold, normalize,
+};
 pub use numbers::cast;
 pub use registry::{Kernel, Meaning, Op, OpSet, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};

@@ -53,6 +53,11 @@ pub fn may_fold(call: &Call<Fact>) -> bool {
     (call.op.definition().may_fold)(call)
 }
 
+/// Whether the first result is the same when the others are not asked for.
+pub fn has_optional_results(call: &Call<Fact>) -> bool {
+    (call.op.definition().has_optional_results)(call)
+}
+
 /// Whether the call means in its opset what it would mean in the newest.
 pub fn is_portable(call: &Call<Fact>) -> bool {
     (call.op.definition().is_portable)(call)

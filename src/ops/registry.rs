@@ -179,11 +179,6 @@ impl Op {
         self.0.definition.has_strict_rank
     }
 
-    /// Whether its first result is the same when the others are not asked for.
-    pub fn has_optional_results(&self) -> bool {
-        self.0.definition.has_optional_results
-    }
-
     /// Whether it has a kernel or a body. Operators that take subgraphs have neither.
     pub fn can_eval(&self) -> bool {
         self.has_kernel() || self.meaning().is_some_and(|meaning| meaning.has_body())

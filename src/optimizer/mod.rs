@@ -3,6 +3,7 @@
 mod branches;
 mod cited;
 mod doomed;
+mod frozen;
 mod opset;
 mod record;
 mod round;

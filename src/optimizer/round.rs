@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::Record;
-use super::{FOLD, Optimizer, branches};
+use super::{FOLD, Optimizer, branches, frozen};
 use crate::disk::Scratch;
 use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Searched, Selection, View};
 use crate::error::{Error, Result};
@@ -41,12 +41,7 @@ pub struct Rounds<'a, 'r> {
 impl<'a, 'r> Rounds<'a, 'r> {
     pub fn new(optimizer: &'a Optimizer, target: &'a Target, record: &'r mut Record<'a>) -> Self {
         let folds = !optimizer.skipped.iter().any(|name| name == FOLD);
-        let scope = Scope {
-            registry: optimizer.rules.registry(),
-            folds,
-            facts: Vec::new(),
-            symbols: 0,
-        };
+        let scope = Scope::new(optimizer.rules.registry(), folds);
         Self {
             optimizer,
             target,
@@ -95,13 +90,21 @@ impl<'a, 'r> Rounds<'a, 'r> {
         // An earlier round has left the types of the main block's values in the graph.
         let mut facts = match is_flat && self.is_live {
             true => ops::declared_facts(graph),
-            false => ops::infer_values(graph, registry).proven(),
+            false => {
+                let mut inference = ops::infer_values(graph, registry);
+                let brittle = std::mem::take(&mut inference.brittle);
+                self.scope.frozen.extend(frozen::sources(graph, brittle));
+                inference.proven()
+            }
         };
         if self.scope.folds && self.is_live && !is_flat {
             branches::settle(graph, &mut facts, registry);
         }
         self.is_live = true;
         self.cares = ops::cares(graph, &facts, registry);
+        for &value in &self.scope.frozen {
+            facts[value.index()] = Fact::of(graph[value].ty.clone());
+        }
         self.shared = if is_flat {
             FxHashSet::default()
         } else {

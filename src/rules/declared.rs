@@ -355,10 +355,9 @@ impl Declared {
         }
         let facts = call.operands().cloned().collect();
         let mut scope = Scope {
-            registry,
-            folds: knows_values,
             facts,
             symbols: u32::MAX / 2,
+            ..Scope::new(registry, knows_values)
         };
         let lowered = egraph::lower(&graph, &block, opset, &mut scope);
         Instance {

@@ -380,3 +380,15 @@ fn options_that_would_break_a_model_are_refused() {
         );
     }
 }
+
+#[test]
+fn what_onnx_inference_would_misjudge_stays_computed() {
+    let slice = "graph g(x: f32[3]) -> (y) {
+        y = Slice(x, Neg(Shape(x)), [9223372036854775807], [0], [-1]); }";
+    assert_contains(&written(slice, &[]), "Neg(");
+    let concat = "graph g(x: f32[2, 3], c: bool[]) -> (y) {
+        none = Slice(x, [0], Sub(Shape(x, end = 1), [2]), [1]);
+        y = If(c, then_branch = graph() -> (p) { p = Concat(x, none, axis = 0); },
+                  else_branch = graph() -> (q) { q = Neg(x); }); }";
+    assert_contains(&written(concat, &[]), "Sub(");
+}

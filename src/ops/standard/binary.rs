@@ -210,9 +210,10 @@ fn power_work(call: &Call<Fact>, result: &[Dim], count: &dyn Fn(&[Dim]) -> f64) 
     Ok(count(result) * if is_small { 2.0 } else { 2.0 * TRANSCENDENTAL })
 }
 
+/// ONNX Runtime also stretches the data to the slope, which extents that are not known may ask for.
 fn prelu_shape(call: &Call<Fact>) -> Attempt<Shapes> {
     require_broadcasts_to(call, "slope", call.shape(0)?)?;
-    same_shape(call)
+    broadcast_operands(call)
 }
 
 fn prelu(call: &Call<Fact>, out: &Expected) -> Results {

@@ -11,7 +11,9 @@ pub(super) const FAMILY: &[Definition] = &[
         Ok(())
     })
     .strict_rank(),
-    Definition::mover("Concat", concat_shape, concat).along_axis(),
+    Definition::mover("Concat", concat_shape, concat)
+        .brittle_if(|call, _| has_empty_misfit(call))
+        .along_axis(),
     Definition::mover("Split", split_shapes, split)
         .normalize(list_split_sizes)
         .complete(complete_split),
@@ -75,6 +77,13 @@ fn concat_shape(call: &Call<Fact>) -> Attempt<Shapes> {
         }
     }
     Ok(vec![shape])
+}
+
+/// ONNX Runtime does not compare the extents of an operand that has no elements.
+fn has_empty_misfit(call: &Call<Fact>) -> bool {
+    let mut shapes = call.all(0).iter().filter_map(|part| part.ty.shape());
+    shapes.any(|shape| shape.iter().any(|extent| extent.is(0)))
+        && matches!(concat_shape(call), Err(Stop::Invalid(_)))
 }
 
 fn concat(call: &Call<Fact>, out: &Expected) -> Results {

@@ -41,7 +41,7 @@ const fn picking(definition: Definition) -> Definition {
 pub(super) const FAMILY: &[Definition] = &[
     picking(windowed("MaxPool", max))
         .needs(|call, _| Care::STEP.when(call.results > 1))
-        .optional_results()
+        .optional_results_if(|call| !may_skip_elements(call))
         .tuned(|call, out, processor| {
             tuned_windows(call, &max_axes(call, out)?, processor, Reduction::Max)
         }),
@@ -96,6 +96,14 @@ fn unambiguous(window: &Window) -> Attempt<()> {
     (!is_dilated || matches!(window.padding, Padding::Given(_)))
         .then_some(())
         .known()
+}
+
+/// Whether `auto_pad` may come to a negative pad. ONNX Runtime takes one only with the indices.
+fn may_skip_elements(call: &Call<Fact>) -> bool {
+    Window::of(call, None).is_ok_and(|window| {
+        matches!(window.padding, Padding::Same { .. })
+            && (0..window.kernel.len()).any(|axis| window.strides[axis] > window.reach(axis))
+    })
 }
 
 /// Whether rounding up can give a last window that starts past the input. Runtimes drop it, and

@@ -59,6 +59,20 @@ fn reshape(call: &Call<Fact>) -> Attempt<Shapes> {
         "`shape` has more than one -1"
     );
 
+    // Whether a symbolic element is the extent itself, never a 0 that copies or a -1. One that
+    // divides the size can be 0 only when there are no elements to arrange. A -1 then takes up
+    // whatever that 0 copies, so beside one the copy must be 0 too.
+    let has_rest = copies_zero && target.iter().any(|dim| dim.is(-1));
+    let fixed = input.unwrap_or_default().iter();
+    let fixed_size = Dim::product(fixed.filter(|dim| dim.as_i64().is_some()));
+    let is_literal = |wanted: &Dim, own: Option<&Dim>| {
+        let (low, high) = wanted.bounds();
+        let divides = |size: &Dim| !size.is(0) && size.div_exact(wanted).is_some();
+        let copies_itself = || own.is_none_or(|own| divides(&(own * &fixed_size)));
+        low >= i128::from(copies_zero)
+            || high > 0 && divides(&known_size) && (!has_rest || copies_itself())
+    };
+
     let mut shape = Vec::with_capacity(target.len());
     let mut copied = Vec::new();
     for (axis, wanted) in target.iter().enumerate() {
@@ -74,7 +88,7 @@ fn reshape(call: &Call<Fact>) -> Attempt<Shapes> {
             }
             Some(-1) => Dim::UNKNOWN,
             Some(_) => wanted.clone(),
-            None if is_literal(wanted, copies_zero, &known_size) => wanted.clone(),
+            None if is_literal(wanted, own) => wanted.clone(),
             None => Dim::UNKNOWN,
         });
     }
@@ -102,14 +116,6 @@ fn reshape(call: &Call<Fact>) -> Attempt<Shapes> {
         "cannot reshape {input:?} to {target:?}"
     );
     Ok(vec![shape])
-}
-
-/// Whether a symbolic element of a target is the extent itself, never a 0 that copies or a -1.
-///
-/// One that divides the size of the input can be 0 only when there are no elements to arrange.
-fn is_literal(wanted: &Dim, copies_zero: bool, size: &Dim) -> bool {
-    let (low, high) = wanted.bounds();
-    low >= i128::from(copies_zero) || high > 0 && !size.is(0) && size.div_exact(wanted).is_some()
 }
 
 fn drop_idle_allowzero(call: &mut Call<Fact>) -> Attempt<()> {

@@ -5,6 +5,7 @@ use super::prelude::*;
 pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Slice", slice_shape, slice)
         .normalize(normalize_slice)
+        .brittle_if(|call, position| position > 0 && runs_back_to_an_open_end(call))
         .exported(list_cut_axes),
     Definition::mover("Pad", pad_shape, pad)
         .normalize(normalize_pad)
@@ -55,8 +56,7 @@ impl Cut {
                 index.clone()
             })
         };
-        // Runtimes take the largest 32-bit integer for an open end too.
-        let is_open = self.end.is(i64::MAX) || self.end.is(i32::MAX.into());
+        let is_open = is_open_end(&self.end);
         let (start, end) = (from_start(&self.start)?, from_start(&self.end)?);
         if step < 0 {
             // An open end runs back to the start in some runtimes, and gives nothing in others.
@@ -90,6 +90,19 @@ impl Cut {
         };
         Some((start, span.div_ceil(&self.step)))
     }
+}
+
+/// Runtimes take the largest 32-bit integer for an open end too.
+fn is_open_end(end: &Dim) -> bool {
+    end.is(i64::MAX) || end.is(i32::MAX.into())
+}
+
+/// ONNX's inference gives such a slice no elements, and ONNX Runtime all of them back to the first.
+fn runs_back_to_an_open_end(call: &Call<Fact>) -> bool {
+    let (Ok(ends), Ok(steps)) = (call.dims("ends"), call.ints("steps")) else {
+        return false;
+    };
+    (ends.iter().zip(steps)).any(|(end, step)| step < 0 && is_open_end(end))
 }
 
 fn cuts(call: &Call<Fact>) -> Attempt<Vec<Cut>> {

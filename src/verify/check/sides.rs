@@ -44,12 +44,7 @@ enum Step {
 
 /// A graph as rules see it.
 pub fn lower(graph: &Graph, registry: &Registry) -> Lowered {
-    let mut scope = Scope {
-        registry,
-        folds: true,
-        facts: Vec::new(),
-        symbols: 0,
-    };
+    let mut scope = Scope::new(registry, true);
     egraph::lower(graph, &graph.main, graph.opset(), &mut scope)
 }
 

@@ -155,7 +155,26 @@ impl Raising<'_, '_> {
                 }
             };
         node.results = results;
+        self.keep_attributes_constant(id, &mut node);
         Ok(node)
+    }
+
+    /// An operand that the opset stores as an attribute cannot read a call that equals it.
+    fn keep_attributes_constant(&mut self, id: Id, node: &mut Node) {
+        let Some((op, _)) = self.view.op(id) else {
+            return;
+        };
+        let signature = op.signature();
+        for (slot, operand) in node.operands.iter_mut().enumerate() {
+            if let Some(value) = operand
+                && slot < signature.operand_count()
+                && self.graph[*value].constant.is_none()
+                && signature.is_attribute(slot, self.graph.opset())
+                && let Some(tensor) = self.scope.facts[value.index()].tensor()
+            {
+                *value = self.graph.add_constant("", tensor.clone());
+            }
+        }
     }
 
     /// Whether a value that a node read still comes before it. Normalization may have dropped it.

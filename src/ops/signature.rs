@@ -214,6 +214,12 @@ impl Signature {
         self.version(opset)?.places.get(slot)?.as_ref()
     }
 
+    /// Whether the opset stores the slot as an attribute, which only a constant can fill.
+    pub fn is_attribute(&self, slot: usize, opset: i64) -> bool {
+        let place = self.place(slot, opset);
+        place.is_some_and(|place| matches!(place.storage, Storage::Attribute(..)))
+    }
+
     /// Whether the slot is an operand that the oldest opset stores as an attribute.
     pub(super) fn has_moved(&self, slot: usize) -> bool {
         let oldest = self.versions.first().and_then(|v| v.places[slot].as_ref());

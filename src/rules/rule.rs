@@ -65,6 +65,7 @@ impl Rule {
             let sight = Sight {
                 rule: Some(id),
                 is_built_in: self.is_built_in,
+                is_definition: self.defines.is_some(),
                 skips_old_matches: true,
                 pruned_at: match reach {
                     Reach::Depth(depth) if self.is_built_in => Some(depth),

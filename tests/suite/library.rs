@@ -124,6 +124,33 @@ fn an_infinite_cost_keeps_an_operator_out_where_there_is_another_way() -> Result
 }
 
 #[test]
+fn an_attribute_stays_a_constant_where_a_free_call_equals_it() -> Result<()> {
+    let rules = RuleSet::standard()?;
+    let text = "opset 12; graph g(like: f32[1], x: f32[2, 3]) -> (s, y) {
+        s = Shape(like);
+        y = Transpose(ReduceMean(Transpose(x), axes = [0]));
+    }";
+    let optimizer = Optimizer::new(&rules).cost_model(|node, usual| match node.op() {
+        "Shape" => 0.0,
+        _ => usual,
+    });
+    let (graph, _) = optimizer.optimize(Graph::from_text("g", text, &rules)?)?;
+    assert_eq!(operators(&graph), ["Shape", "ReduceMean"]);
+    assert_contains(&graph.to_string(), "ReduceMean(x, axes = [1])");
+    Ok(())
+}
+
+#[test]
+fn a_body_replaces_its_operator_whatever_is_known_of_the_result() -> Result<()> {
+    let rules = RuleSet::standard()?;
+    let text = "graph g(x: f32[4, 1], s: i64[n]) -> (y) { y = fused.ChannelAvgMax(Expand(x, s)); }";
+    let (graph, _) = Optimizer::new(&rules).optimize(Graph::from_text("g", text, &rules)?)?;
+    let spelled = ["Expand", "ReduceMean", "ReduceMax", "Concat"];
+    assert_eq!(operators(&graph), spelled);
+    Ok(())
+}
+
+#[test]
 fn a_kernel_folds_its_operator_unless_it_breaks_its_word() -> Result<()> {
     let cases = [
         (Ok(vec![vec![5f32, 6.0].into()]), None),

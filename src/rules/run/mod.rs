@@ -51,6 +51,8 @@ pub struct Sight {
     /// Built-in rules are written for the forms that remain once no-ops are gone, and leave alone
     /// what the target keeps.
     pub is_built_in: bool,
+    /// An operator is what its body says, so their types need no proof of being equal.
+    pub is_definition: bool,
     pub skips_old_matches: bool,
     /// The depth of a pattern that passes over superseded nodes and detours.
     pub pruned_at: Option<usize>,

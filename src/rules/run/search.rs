@@ -406,7 +406,7 @@ impl<'a> Run<'a> {
             let Some(class) = class else { continue };
             let wanted = &view.fact(class).ty;
             match self.term(value, wanted.dtype()) {
-                Ok(term) if term.fact(view).ty.is_provably(wanted) => {
+                Ok(term) if self.sight.is_definition || term.fact(view).ty.is_provably(wanted) => {
                     replacements.push((class, node, term))
                 }
                 built => {

@@ -75,10 +75,14 @@ impl Raising<'_, '_> {
             .iter()
             .filter_map(|&node| self.view.notes(node).origin);
         let survivors = survivors.flat_map(|origin| results(&nodes[origin as usize]));
+        let is_computed = |class: Id| {
+            let chosen = self.selection.chosen(self.view, class);
+            chosen.is_some_and(|node| self.view.op(node).is_some())
+        };
         let constants = classes
-            .keys()
-            .copied()
-            .filter(|&value| self.graph[value].constant.is_some());
+            .iter()
+            .filter(|&(&value, &class)| self.graph[value].constant.is_some() && !is_computed(class))
+            .map(|(&value, _)| value);
         let by_preference = constants
             .chain(outputs.iter().copied())
             .chain(survivors)

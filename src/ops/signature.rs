@@ -71,6 +71,12 @@ pub(super) struct Place {
     pub storage: Storage,
 }
 
+impl Place {
+    fn is_attribute(&self) -> bool {
+        matches!(self.storage, Storage::Attribute(..))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Storage {
     Operand(usize, Parameter),
@@ -216,15 +222,13 @@ impl Signature {
 
     /// Whether the opset stores the slot as an attribute, which only a constant can fill.
     pub fn is_attribute(&self, slot: usize, opset: i64) -> bool {
-        let place = self.place(slot, opset);
-        place.is_some_and(|place| matches!(place.storage, Storage::Attribute(..)))
+        self.place(slot, opset).is_some_and(Place::is_attribute)
     }
 
     /// Whether the slot is an operand that the oldest opset stores as an attribute.
     pub(super) fn has_moved(&self, slot: usize) -> bool {
         let oldest = self.versions.first().and_then(|v| v.places[slot].as_ref());
-        self.slots[slot].kind == SlotKind::Operand
-            && oldest.is_some_and(|place| matches!(place.storage, Storage::Attribute(..)))
+        self.slots[slot].kind == SlotKind::Operand && oldest.is_some_and(Place::is_attribute)
     }
 }
 

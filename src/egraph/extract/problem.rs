@@ -78,10 +78,15 @@ impl Problem {
         }
     }
 
-    /// For each class, the candidates that read it and have not been withdrawn.
+    /// The candidates that have not been withdrawn.
+    fn offered(&self) -> impl Iterator<Item = usize> {
+        self.classes.iter().flatten().copied()
+    }
+
+    /// For each class, the offered candidates that read it.
     pub fn readers(&self) -> Vec<SmallVec<[usize; 2]>> {
         let mut readers = vec![SmallVec::new(); self.classes.len()];
-        let mut offered: Vec<_> = self.classes.iter().flatten().copied().collect();
+        let mut offered: Vec<_> = self.offered().collect();
         offered.sort_unstable();
         for index in offered {
             for &child in &self.candidates[index].children {
@@ -155,7 +160,8 @@ impl Problem {
                 .count()
         };
         let mut waiting: Vec<_> = self.candidates.iter().map(unsettled).collect();
-        let mut ready: BinaryHeap<_> = (self.classes.iter().flatten().copied())
+        let mut ready: BinaryHeap<_> = self
+            .offered()
             .filter(|&index| waiting[index] == 0 && !settled[self.candidates[index].class])
             .map(|index| Reverse((totals[index], index)))
             .collect();

@@ -31,22 +31,20 @@ mod api;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod disk;
 mod egraph;
 mod error;
 mod eval;
-mod files;
+mod extract;
+mod formats;
 mod ir;
 mod kernels;
-mod onnx;
 mod ops;
 mod optimizer;
-mod picture;
 pub mod plan;
 pub mod report;
 mod rules;
+mod saturate;
 mod syntax;
-mod text;
 #[cfg(feature = "cli")]
 mod verify;
 

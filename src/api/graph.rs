@@ -10,13 +10,14 @@ use bytes::Bytes;
 use super::Block;
 use super::listing::Listing;
 use crate::error::Result;
+use crate::eval;
+use crate::formats::{self, onnx, text};
 use crate::ir::{self, Tensor};
 use crate::ops::Registry;
 use crate::optimizer::Optimizer;
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::rules::RuleSet;
-use crate::{eval, files, onnx, text};
 
 /// A model. `Display` gives its graph text.
 ///
@@ -54,13 +55,13 @@ impl Graph {
     /// Weights are mapped, not read, so nothing may write into their files while they are in use.
     /// [`save`](Self::save) does not: it replaces a file.
     pub fn load(path: impl AsRef<Path>, rules: &RuleSet) -> Result<Self> {
-        let model = files::load(path.as_ref(), rules.registry())?;
+        let model = formats::load(path.as_ref(), rules.registry())?;
         Ok(Self::new(model, rules.registry().clone()))
     }
 
     /// Reads ONNX or graph text that has no data file beside it. The weights stay in `bytes`.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static, rules: &RuleSet) -> Result<Self> {
-        let model = files::from_bytes("<bytes>", Bytes::from_owner(bytes), rules.registry())?;
+        let model = formats::from_bytes("<bytes>", Bytes::from_owner(bytes), rules.registry())?;
         Ok(Self::new(model, rules.registry().clone()))
     }
 
@@ -73,7 +74,7 @@ impl Graph {
     /// Writes the format that the extension names, as `rewrite -o` does. If that fails or is
     /// interrupted, the files that were there stay whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::save(&self.model, path.as_ref(), &self.registry)
+        formats::save(&self.model, path.as_ref(), &self.registry)
     }
 
     /// The ONNX model with its weights inside, which must come to less than 2 GiB.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::{Node, Value};
 use crate::error::{Result, ensure};
+use crate::formats::text;
 use crate::ir::{Tensor, Type};
 use crate::ops::{self, Call, Fact};
 use crate::optimizer::Optimizer;
 use crate::rules::{Function, RuleSetBuilder};
-use crate::text;
 
 impl RuleSetBuilder {
     /// Adds a function of `N` arguments, which conditions and right sides can call.

@@ -23,7 +23,7 @@ impl Listing {
             .filter(|&&id| graph[id].ty.rank().is_some())
             .map(|id| id.index())
             .collect();
-        let value = |(id, value): (usize, &ir::Value)| {
+        let value = |(id, value): (usize, &ir::ValueInfo)| {
             Value(Arc::new(Contents {
                 id,
                 name: value.name.clone(),

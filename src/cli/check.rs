@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use super::{FAILED, streams};
 use crate::error::{Error, Result, ensure};
 use crate::eval;
-use crate::files::npz;
+use crate::formats::npz;
 use crate::rules::{Rule, RuleSet, built_in_name};
 use crate::verify::{Checker, Finding, Outcome};
 

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use super::sizes::Sizes;
 use super::streams;
 use crate::error::{Error, Result};
+use crate::eval;
 use crate::eval::{Evaluator, Profile};
-use crate::files::npz;
+use crate::formats::npz;
+use crate::formats::{disk, text};
 use crate::plan::Plan;
 use crate::rules::RuleSet;
-use crate::{disk, eval, text};
 
 /// The stack of the thread that evaluates. Subgraphs and calls are run by recursion.
 const STACK: usize = 16 << 20;

@@ -8,9 +8,9 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::sizes::Sizes;
 use super::{FAILED, streams};
-use crate::disk;
 use crate::error::{Error, Result};
-use crate::files::npz;
+use crate::formats::disk;
+use crate::formats::npz;
 use crate::optimizer::Optimizer;
 use crate::report::Report;
 use crate::rules::RuleSet;

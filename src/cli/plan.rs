@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::sizes::Sizes;
 use super::streams;
-use crate::disk;
 use crate::error::Result;
+use crate::formats::disk;
 use crate::rules::RuleSet;
 
 const EXAMPLES: &str = "Examples:

@@ -6,26 +6,26 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::error::{Error, Result};
-use crate::files::{self, Format};
+use crate::formats::text;
+use crate::formats::{self, Format};
 use crate::ir::Graph;
 use crate::ops::Registry;
-use crate::text;
 
 /// Reads a model from a file, or from standard input for `-`.
 pub fn read_model(path: &Path, registry: &Registry) -> Result<Graph> {
     if path != Path::new("-") {
-        return files::load(path, registry);
+        return formats::load(path, registry);
     }
     let mut bytes = Vec::new();
     let read = io::stdin().read_to_end(&mut bytes);
     read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))?;
-    files::from_bytes("<stdin>", bytes.into(), registry)
+    formats::from_bytes("<stdin>", bytes.into(), registry)
 }
 
 /// Writes a model to a file, or else as graph text to standard output.
 pub fn write_model(graph: &Graph, path: Option<&Path>, registry: &Registry) -> Result<()> {
     match path.filter(|&path| path != Path::new("-")) {
-        Some(path) => files::save(graph, path, registry),
+        Some(path) => formats::save(graph, path, registry),
         None => print(&text::print(graph, registry)),
     }
 }

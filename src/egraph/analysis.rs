@@ -1,12 +1,13 @@
 //! What the e-graph knows of its classes and remembers of its nodes.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::any::Any;
+use std::cell::{OnceCell, RefCell};
 
 use egg::{DidMerge, Id};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::proposal::{Application, Proposal};
+use super::notes::{Application, Notes};
 use super::shapes::Shapes;
 use super::weights::Room;
 use super::{ENode, View};
@@ -38,40 +39,6 @@ pub struct Class {
     pub is_finite: OnceCell<bool>,
 }
 
-/// The notes on one node.
-#[derive(Debug, Default)]
-pub struct Notes {
-    /// The position of the block's node that it stands for.
-    pub origin: Option<u32>,
-    /// The application of a rule that added it.
-    pub made_by: Option<u32>,
-    /// A user's rule or an operator's body has written it, so the target's `avoids` lines let it be.
-    pub is_requested: bool,
-    /// How many rules in a row led to it from a node of the block.
-    pub generation: usize,
-    /// The `always` rule that matched it, so that it may not remain.
-    pub forbidden_by: Option<u32>,
-    /// The rule that made a shorter form of it, and so need not look into it again.
-    pub shortened_by: Option<u32>,
-    /// It is the block's, and in a group that the target runs as one.
-    pub is_fused: Cell<bool>,
-    /// It is the block's, and the target keeps the built-in rules away from it.
-    pub is_kept: Cell<bool>,
-    /// One call that is no dearer does its work and that of its operand.
-    pub is_absorbed: Cell<bool>,
-    /// It equals a value that it is computed from, repeats what an older node computes, or was
-    /// made with less care than its class has come to need.
-    pub is_redundant: bool,
-    /// It means something else in the newest opset, for which rules are written.
-    pub is_hidden: bool,
-    /// The time at which it last became visible to a pattern in a new way.
-    pub touched: Cell<u32>,
-    /// One bit a slot: whether it has been asked, and whether leaving it out would mean the same.
-    pub defaults: Cell<(u64, u64)>,
-    pub cost: OnceCell<u64>,
-    pub work: OnceCell<f64>,
-}
-
 #[derive(Default)]
 pub struct Analysis {
     pub opset: i64,
@@ -82,30 +49,31 @@ pub struct Analysis {
     /// Whether the block's inputs come from another block, and not from the model's caller.
     pub is_nested: bool,
     /// The bytes that the result may spend on each weight of the block and on what is made of it.
-    pub(super) room: Room,
-    pub(super) notes: Vec<Notes>,
+    pub room: Room,
+    pub notes: Vec<Notes>,
     pub(super) constants: FxHashMap<Tensor, Id>,
     pub(super) shapes: Shapes,
     /// The first extents of the block's inputs.
-    pub(super) batches: FxHashSet<Dim>,
+    pub batches: FxHashSet<Dim>,
     /// The class of the node that is being added, which has been inferred already.
     pub(super) next: Class,
-    pub(super) clock: u32,
+    pub clock: u32,
     /// Matches made of nodes touched before this time have been seen.
-    pub(super) since: u32,
-    pub(super) touched: RefCell<Vec<Id>>,
-    pub(super) proposals: RefCell<Vec<Option<Proposal>>>,
-    pub(super) applications: Vec<Application>,
+    pub since: u32,
+    pub touched: RefCell<Vec<Id>>,
+    pub applications: Vec<Application>,
+    /// Egg hands a rewrite nothing but the e-graph, so saturation keeps its own state here.
+    pub saturation: Option<Box<dyn Any>>,
 }
 
 impl Analysis {
-    pub(super) fn notes_mut(&mut self, node: Id) -> &mut Notes {
+    pub fn notes_mut(&mut self, node: Id) -> &mut Notes {
         &mut self.notes[usize::from(node)]
     }
 
     /// Raises the care that a class needs. Rules may have been careless with it so far, so it gives
     /// up the forms that they made, all but `kept`.
-    pub(super) fn demand(&mut self, class: &mut Class, care: Care, kept: Option<Id>) {
+    pub fn demand(&mut self, class: &mut Class, care: Care, kept: Option<Id>) {
         if !class.care.contains(care) && class.stored_bytes.is_none() {
             for &member in class.members.iter().filter(|&&own| Some(own) != kept) {
                 let notes = self.notes_mut(member);

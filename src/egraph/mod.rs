@@ -1,39 +1,29 @@
-//! The e-graph: its language and analysis, and the way of a block through it.
+//! The e-graph: its language and analysis, and the way of a block into it and out again.
 //!
-//! A block is [lowered](lower), [saturated](saturate) with rules, [extracted](extract) by cost,
-//! and [raised](raise) to a block again.
+//! A block is [lowered](lower) to an e-graph, and a [`Selection`] of its nodes is [raised](raise) to
+//! a block. Saturation and extraction lie between the two, in modules of their own.
 
 mod analysis;
-mod changes;
-mod cost;
-mod extract;
-mod fold;
-mod guard;
+pub mod fold;
 mod insert;
 mod language;
 mod lineage;
 mod lower;
-mod proposal;
-mod pruning;
+mod notes;
 mod raise;
 mod range;
-mod revisit;
-mod saturate;
+mod selection;
 mod shapes;
 mod term;
 mod view;
-mod weights;
+pub mod weights;
 
-pub use analysis::{Analysis, EGraph};
-pub use changes::{Cause, Change, Step, changes};
-pub use cost::{Costs, Group, Prices};
-pub use extract::{Selection, extract, missed_calls};
+pub use analysis::{Analysis, EGraph, MOST_MEMBERS};
 pub use insert::Insert;
 pub use language::{ENode, Head};
 pub use lower::{Lowered, Scope, lower};
-pub use proposal::{AddProposal, Proposal};
+pub use notes::Application;
 pub use raise::raise;
-pub use revisit::Searched;
-pub use saturate::{Limits, Reach, Rule, Tally, saturate};
+pub use selection::Selection;
 pub use term::{Staged, Term};
 pub use view::View;

@@ -6,11 +6,10 @@
 use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::extract::reads;
 use super::{Head, Lowered, Scope, Selection, View, lineage};
 use crate::error::{Error, Result};
+use crate::formats::onnx;
 use crate::ir::{Block, Graph, Node, OpName, Tensor, Type, ValueId};
-use crate::onnx;
 use crate::ops::{self, Arg, Fact, SlotKind};
 
 /// Replaces the block's nodes. Gives the e-node behind each; the `Identity` of an output has none.
@@ -115,7 +114,9 @@ impl Raising<'_, '_> {
                     pending.push((node, true));
                 }
                 let first = pending.len();
-                let operands = reads(self.view, node)
+                let operands = self
+                    .view
+                    .reads(node)
                     .filter_map(|class| self.selection.chosen(self.view, class));
                 pending.extend(operands.map(|operand| (operand, false)));
                 pending[first..].reverse();
@@ -188,7 +189,7 @@ impl Raising<'_, '_> {
             |read: Id| self.view.find(read) == class || self.view.node(read).head == Head::List;
         self.view.op(node).is_none()
             || self.view.fact(class).tensor().is_some()
-            || reads(self.view, node).any(is_read)
+            || self.view.reads(node).any(is_read)
     }
 
     /// A surviving node, reading the values that now stand for those it read.

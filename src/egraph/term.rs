@@ -29,10 +29,10 @@ pub struct Staged {
     pub results: Vec<Fact>,
     pub(super) folding: Folding,
     /// Whether the call may itself appear in the result, rather than only its folded value.
-    pub(super) is_written: bool,
+    pub is_written: bool,
     /// Once it is in the e-graph: the class of each result, and the call's node if it is written.
-    pub(super) inserted: OnceCell<Vec<Id>>,
-    pub(super) node: Cell<Option<Id>>,
+    pub inserted: OnceCell<Vec<Id>>,
+    pub node: Cell<Option<Id>>,
     /// The values of a deferred call, if a condition has asked for them.
     pub(super) computed: OnceCell<Option<Vec<Tensor>>>,
 }

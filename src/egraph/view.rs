@@ -2,7 +2,8 @@
 
 use egg::Id;
 
-use super::analysis::{Class, Notes};
+use super::analysis::Class;
+use super::notes::{Application, Notes};
 use super::{EGraph, ENode, Head, fold};
 use crate::ops::{self, Arg, Arity, Call, Fact, Op, OpSet};
 
@@ -181,6 +182,47 @@ impl<'g> View<'g> {
         is_default
     }
 
+    /// Two classes of one shape from which the same rearrangement gives this class. They are equal,
+    /// and merging them keeps one copy of a computation for each shape that it can be done in.
+    pub(super) fn equal_sources(self, class: Id) -> Option<(Id, Id)> {
+        let source = |node: Id| self.find(self.list(node)[0]);
+        let members = self.members(class).iter().copied();
+        let views = members.filter(|&node| self.op(node).is_some_and(|(op, _)| op.is_view()));
+        views.clone().enumerate().find_map(|(position, a)| {
+            let is_twin = |&b: &Id| {
+                source(a) != source(b)
+                    && self
+                        .fact(source(a))
+                        .ty
+                        .is_provably(&self.fact(source(b)).ty)
+            };
+            Some((
+                source(a),
+                source(views.clone().take(position).find(is_twin)?),
+            ))
+        })
+    }
+
+    pub fn application(self, node: Id) -> Option<&'g Application> {
+        let number = self.notes(node).made_by?;
+        Some(&self.0.analysis.applications[number as usize])
+    }
+
+    /// The calls that a rule matched in order to make a node, its root first.
+    pub fn made_from(self, node: Id) -> &'g [Id] {
+        self.application(node).map_or(&[], |own| &own.matched)
+    }
+
+    /// The classes that must be computed before a node.
+    pub fn reads(self, node: Id) -> impl Iterator<Item = Id> {
+        let children = match &self.node(node).head {
+            Head::Deferred { .. } => &[],
+            Head::Call { op, .. } => &self.list(node)[..op.signature().operand_count()],
+            _ => self.list(node),
+        };
+        (children.iter().copied()).filter(move |&child| !self.is_absent(child))
+    }
+
     /// The nodes that a rule added for a match, if it was applied there.
     pub fn added_by(self, rule: u32, root: Id) -> Option<impl Iterator<Item = Id>> {
         let mut applications = self.0.analysis.applications.iter();
@@ -189,7 +231,7 @@ impl<'g> View<'g> {
         Some(found.added.clone().map(Id::from))
     }
 
-    pub(super) fn are_congruent(self, a: Id, b: Id) -> bool {
+    pub fn are_congruent(self, a: Id, b: Id) -> bool {
         let (a, b) = (self.node(a), self.node(b));
         egg::Language::matches(a, b)
             && a.children

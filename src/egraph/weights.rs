@@ -25,7 +25,7 @@ pub struct Room {
     own: FxHashSet<Id>,
 }
 
-pub(super) fn is_weight(fact: &Fact) -> bool {
+pub fn is_weight(fact: &Fact) -> bool {
     let extents = fact.ty.shape().unwrap_or_default().iter();
     extents.filter(|extent| !extent.is(1)).count() > 1
         || fold::bytes(fact).is_some_and(|bytes| bytes > LONGEST_VECTOR_BYTES)
@@ -55,7 +55,7 @@ impl Room {
 
 /// The nodes among `candidates` that must go, so that the `chosen` ones store no weight twice.
 /// Rules give way first; if that is not enough, so does folding.
-pub(super) fn copies(view: View, chosen: &[Id], candidates: &[Id]) -> FxHashSet<Id> {
+pub fn copies(view: View, chosen: &[Id], candidates: &[Id]) -> FxHashSet<Id> {
     let room = &view.0.analysis.room;
     let mut sources = Sources::default();
     let mut spent = FxHashMap::<Address, (usize, bool)>::default();

@@ -4,7 +4,7 @@ use super::Tensors;
 use super::datum::{Datum, as_tensors, member_name};
 use super::made_up::{innermost, is_sequence};
 use crate::error::{Error, Result, bail, ensure};
-use crate::ir::{Dim, Graph, Tensor, Type, Value};
+use crate::ir::{Dim, Graph, Tensor, Type, ValueInfo};
 
 /// The inputs in the graph's order, with defaults filled in and types checked. All must be tensors.
 pub(crate) fn arrange(graph: &Graph, given: Tensors) -> Result<Vec<Tensor>> {
@@ -22,7 +22,7 @@ pub(super) fn gather(graph: &Graph, mut given: Tensors) -> Result<Vec<Datum>> {
     gathered.into_iter().collect()
 }
 
-fn take(value: &Value, given: &mut Tensors) -> Result<Datum> {
+fn take(value: &ValueInfo, given: &mut Tensors) -> Result<Datum> {
     let (name, ty) = (&value.name, &value.ty);
     let is_optional = matches!(ty, Type::Optional(_));
     let member = |position| given.swap_remove(&member_name(name, position));

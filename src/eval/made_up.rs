@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::Tensors;
 use super::datum::member_name;
 use crate::error::{Result, bail};
-use crate::ir::{DType, Dim, Graph, Tensor, Type, Value};
+use crate::ir::{DType, Dim, Graph, Tensor, Type, ValueInfo};
 use crate::ops;
 
 /// The height and width of an image whose size is dynamic. A network's strides must leave some of it.
@@ -71,7 +71,7 @@ pub fn small_extents(graph: &Graph) -> Extents {
 }
 
 /// Each input with its dimensions, or those of the tensors in it, as far as they are known.
-pub fn input_shapes(graph: &Graph) -> impl Iterator<Item = (&Value, &[Dim])> {
+pub fn input_shapes(graph: &Graph) -> impl Iterator<Item = (&ValueInfo, &[Dim])> {
     let values = graph.main.inputs.iter().map(|&id| &graph[id]);
     values.map(|value| (value, innermost(&value.ty).shape().unwrap_or_default()))
 }
@@ -80,7 +80,7 @@ pub fn input_shapes(graph: &Graph) -> impl Iterator<Item = (&Value, &[Dim])> {
 pub fn make_up(
     graph: &Graph,
     extents: &Extents,
-    mut draw: impl FnMut(&Value, DType, &[usize]) -> Result<Option<Tensor>>,
+    mut draw: impl FnMut(&ValueInfo, DType, &[usize]) -> Result<Option<Tensor>>,
 ) -> Result<Tensors> {
     let extent_of = |axis: Axis| *extents.get(&axis).unwrap_or(&2);
     let symbol = |name: Option<&str>| Some(extent_of(Axis::Named(name?.into())).into());

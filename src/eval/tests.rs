@@ -8,7 +8,7 @@ use crate::ops::Registry;
 fn outputs(text: &str, inputs: Tensors) -> Result<Tensors> {
     let registry = Registry::default();
     super::run(
-        &crate::text::parse("test", text, None, &registry)?,
+        &crate::formats::text::parse("test", text, None, &registry)?,
         &registry,
         inputs,
     )

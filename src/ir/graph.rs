@@ -16,7 +16,7 @@ use super::{Functions, Storage, Tensor, Type};
 /// subgraph reads an outer value by its id and names play no part in scoping.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    pub values: Vec<Value>,
+    pub values: Vec<ValueInfo>,
     pub main: Block,
     pub functions: Functions,
     /// The version of each domain's operator set. The standard domain is `""`.
@@ -47,7 +47,7 @@ impl ValueId {
 
 /// An input, a constant or a node's result.
 #[derive(Clone, Debug, Default)]
-pub struct Value {
+pub struct ValueInfo {
     /// May be empty or repeated: writers invent and mend names, those of the interface aside.
     pub name: String,
     /// The type as declared or last inferred.
@@ -166,20 +166,20 @@ impl Notes {
 
 impl Graph {
     pub(crate) fn add_value(&mut self, name: impl Into<String>, ty: Type) -> ValueId {
-        self.push_value(Value {
+        self.push_value(ValueInfo {
             name: name.into(),
             ty,
-            ..Value::default()
+            ..ValueInfo::default()
         })
     }
 
     pub(crate) fn add_constant(&mut self, name: impl Into<String>, tensor: Tensor) -> ValueId {
         let ty = Type::of(&tensor);
-        self.push_value(Value {
+        self.push_value(ValueInfo {
             name: name.into(),
             ty,
             constant: Some(tensor),
-            ..Value::default()
+            ..ValueInfo::default()
         })
     }
 
@@ -187,7 +187,7 @@ impl Graph {
         (0..self.values.len() as u32).map(ValueId)
     }
 
-    pub(crate) fn push_value(&mut self, value: Value) -> ValueId {
+    pub(crate) fn push_value(&mut self, value: ValueInfo) -> ValueId {
         self.values.push(value);
         ValueId(self.values.len() as u32 - 1)
     }
@@ -240,15 +240,15 @@ impl Graph {
 }
 
 impl Index<ValueId> for Graph {
-    type Output = Value;
+    type Output = ValueInfo;
 
-    fn index(&self, id: ValueId) -> &Value {
+    fn index(&self, id: ValueId) -> &ValueInfo {
         &self.values[id.index()]
     }
 }
 
 impl IndexMut<ValueId> for Graph {
-    fn index_mut(&mut self, id: ValueId) -> &mut Value {
+    fn index_mut(&mut self, id: ValueId) -> &mut ValueInfo {
         &mut self.values[id.index()]
     }
 }

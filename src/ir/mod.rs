@@ -16,7 +16,7 @@ mod types;
 pub use dim::Dim;
 pub use dtype::DType;
 pub(crate) use functions::Functions;
-pub use graph::{Attribute, Block, Function, Graph, Node, Notes, OpName, Value, ValueId};
+pub use graph::{Attribute, Block, Function, Graph, Node, Notes, OpName, ValueId, ValueInfo};
 pub(crate) use homes::Homes;
 pub use layout::Order;
 pub(crate) use layout::{Layout, Storage, Stride};

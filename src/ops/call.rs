@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::numbers::Wide;
+use super::evaluate::numbers::Wide;
 use super::{Fact, Op, Signature};
 use crate::error::Error;
 use crate::ir::{DType, Dim, Tensor};

@@ -1,7 +1,7 @@
 //! Operators of ONNX Runtime's own domain that the evaluator runs. To rules they stay unknown.
 
 use super::call::{Attempt, require};
-use super::numbers::{Wide, integers};
+use super::evaluate::numbers::{Wide, integers};
 use super::{Arity, Call, Op, Signature, Slot, SlotKind, checked_size};
 use crate::ir::{DType, OpName, Tensor};
 use crate::kernels::matrix;

@@ -2,7 +2,7 @@
 
 use super::Fact;
 use super::call::{Attempt, Call, OrUnknown};
-use super::numbers::Wide;
+use super::evaluate::numbers::Wide;
 use super::sensitivity::{Care, Infinities, Noise};
 use crate::ir::{DType, Dim, Tensor};
 use crate::kernels::pooling::tuned::Processor;

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::call::resolve_axis;
 use super::{Call, Fact, Op, Registry, bind, infer, is_refused};
 use crate::error::{Error, Result};
-use crate::ir::{Attribute, Block, DType, Dim, Function, Graph, Node, Type, Value, ValueId};
+use crate::ir::{Attribute, Block, DType, Dim, Function, Graph, Node, Type, ValueId, ValueInfo};
 
 /// How deep subgraphs and calls of functions are followed.
 pub const DEEPEST_NESTING: usize = 64;
@@ -43,7 +43,7 @@ pub fn declared_facts(graph: &Graph) -> Vec<Fact> {
     graph.values.iter().map(declared).collect()
 }
 
-fn declared(value: &Value) -> Fact {
+fn declared(value: &ValueInfo) -> Fact {
     match &value.constant {
         Some(tensor) => Fact::constant(tensor.clone()),
         None => Fact::of(value.ty.clone()),

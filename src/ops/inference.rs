@@ -3,7 +3,7 @@
 use super::call::{Attempt, OrUnknown, Stop};
 use super::definition::{Symbolic, Work};
 use super::signature::Parameter;
-use super::{Arity, Call, Fact, Known, SlotKind, evaluation};
+use super::{Arity, Call, Fact, Known, SlotKind, evaluate};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Dim, HIGHEST_RANK, Type};
 
@@ -176,7 +176,7 @@ fn symbolic_results(call: &Call<Fact>, results: &[Fact]) -> Attempt<Vec<Fact>> {
         Symbolic::Moved => {
             let is_known = |fact: &Fact| fact.value != Known::Nothing;
             call.operands().any(is_known).then_some(()).known()?;
-            let moved = evaluation::move_elements(call, Dim::from(0), Fact::elements)?;
+            let moved = evaluate::move_elements(call, Dim::from(0), Fact::elements)?;
             let fact = |(shape, elements): (Vec<_>, _)| Fact::symbolic(dtype, &shape, elements);
             Ok(moved.into_iter().map(fact).collect())
         }

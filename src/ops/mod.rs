@@ -6,16 +6,14 @@
 mod call;
 mod contributed;
 mod definition;
-mod evaluation;
+mod evaluate;
 mod fact;
 mod fused;
 mod graph_inference;
 mod graph_sensitivity;
 mod inference;
-mod movement;
 mod ncnn;
 mod normal_form;
-mod numbers;
 mod registry;
 mod runtime_kernels;
 mod sensitivity;
@@ -29,8 +27,9 @@ mod tests;
 
 pub use call::{Arg, Argument, Call};
 pub use contributed::contributed;
-pub(crate) use evaluation::eval_on;
-pub use evaluation::{checked_size, eval};
+pub(crate) use evaluate::eval_on;
+pub use evaluate::numbers::cast;
+pub use evaluate::{checked_size, eval};
 pub use fact::{Fact, Known};
 pub use graph_inference::{
     DEEPEST_NESTING, Inference, declared_facts, infer_nodes, infer_values, infer_values_with,
@@ -41,7 +40,6 @@ pub use inference::{infer, is_disputed, is_refused, work};
 pub use normal_form::{
     has_optional_results, is_default, is_portable, is_random, may_fold, normalize,
 };
-pub use numbers::cast;
 pub use registry::{Kernel, Meaning, Op, OpSet, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};
 pub use sensitivity::{Care, Demands, sources_of_infinity};

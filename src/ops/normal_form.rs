@@ -1,6 +1,7 @@
 //! The one spelling of a call that rules see.
 
-use super::{Arg, Call, Fact, SlotKind, numbers};
+use super::evaluate::numbers;
+use super::{Arg, Call, Fact, SlotKind};
 use crate::ir::Tensor;
 
 /// Restates a call with its defaults filled in and its axes non-negative, as far as is provable.

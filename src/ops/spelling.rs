@@ -3,9 +3,10 @@
 use indexmap::IndexMap;
 
 use super::call::Stop;
+use super::evaluate::numbers;
 use super::inference::result_dtype;
 use super::signature::{Place, Storage};
-use super::{Arg, Arity, Call, Fact, Op, Registry, SlotKind, is_default, numbers};
+use super::{Arg, Arity, Call, Fact, Op, Registry, SlotKind, is_default};
 use crate::error::{Error, Result, bail, ensure};
 use crate::ir::{Attribute, DType, Graph, Node, Tensor, ValueId};
 

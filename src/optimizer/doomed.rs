@@ -23,17 +23,17 @@ pub fn hide(graph: &mut Graph, registry: &Registry) {
         return;
     }
     let (mut main, mut functions) = (graph.main.clone(), graph.functions.clone());
-    let mut veil = Veil {
+    let mut hider = Hider {
         opset: graph.opset(),
         graph,
         registry,
         facts: inference.proven(),
         doomed,
     };
-    veil.block(&mut main, None);
+    hider.block(&mut main, None);
     for function in functions.iter_mut() {
-        veil.opset = function.opset(veil.graph.opset());
-        veil.block(&mut function.body, None);
+        hider.opset = function.opset(hider.graph.opset());
+        hider.block(&mut function.body, None);
     }
     (graph.main, graph.functions) = (main, functions);
 }
@@ -46,7 +46,7 @@ struct Condition {
     holds: bool,
 }
 
-struct Veil<'a> {
+struct Hider<'a> {
     graph: &'a mut Graph,
     registry: &'a Registry,
     opset: i64,
@@ -54,7 +54,7 @@ struct Veil<'a> {
     doomed: FxHashSet<ValueId>,
 }
 
-impl Veil<'_> {
+impl Hider<'_> {
     fn block(&mut self, block: &mut Block, condition: Option<Condition>) {
         for mut node in std::mem::take(&mut block.nodes) {
             let operand = |slot: usize| node.operands.get(slot).copied().flatten();

@@ -1,6 +1,7 @@
 //! The pipeline: prepare the graph, then lower, saturate, extract and raise until nothing changes.
 
 mod branches;
+mod changes;
 mod cited;
 mod doomed;
 mod frozen;
@@ -15,12 +16,13 @@ use std::sync::Arc;
 
 use self::record::Record;
 use self::round::Rounds;
-use crate::egraph::{self, Costs};
 use crate::error::{Error, Result, ensure};
+use crate::extract::Costs;
 use crate::ir::Graph;
 use crate::ops;
 use crate::report::Report;
 use crate::rules::{CostModel, Rule, RuleSet, Target};
+use crate::saturate::{IndexedRewrite, Reach};
 
 /// The name under which constant and shape folding can be skipped.
 pub const FOLD: &str = "fold";
@@ -155,9 +157,8 @@ impl Optimizer {
 
         let mut rounds = Rounds::new(self, target, &mut record);
         // Siblings are merged only once each has its best form, and are left alone until then.
-        let (siblings, single): (Vec<_>, Vec<_>) = rules
-            .iter()
-            .partition(|rule| rule.reach == egraph::Reach::Siblings);
+        let (siblings, single): (Vec<_>, Vec<_>) =
+            rules.iter().partition(|rule| rule.reach == Reach::Siblings);
         let (all, most_rounds) = (
             [&single[..], &siblings].concat(),
             MOST_ROUNDS.saturating_mul(self.effort),
@@ -229,7 +230,7 @@ impl Optimizer {
         self.is_exact && rule.is_approx || self.skipped.iter().any(|name| rule.answers_to(name))
     }
 
-    fn active_rules(&self, target: &Target) -> Result<Vec<egraph::Rule>> {
+    fn active_rules(&self, target: &Target) -> Result<Vec<IndexedRewrite>> {
         let rules = self.rules.rules();
         if self.explained.as_deref() == Some(FOLD) {
             let error = Error::new("`fold` is not a rule, and has no pattern to explain");

@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
+use super::changes::{self, Cause};
 use super::{FOLD, Optimizer};
-use crate::egraph::{self, Cause, Lowered, Prices, Selection, Tally};
+use crate::egraph::Lowered;
+use crate::extract::{self, Extraction, Prices};
+use crate::formats::text;
 use crate::ir::{Graph, Node, ValueId};
 use crate::ops::Op;
 use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
 use crate::rules::{Rule, Target};
-use crate::text;
+use crate::saturate::Tally;
 
 /// How many nodes `--explain RULE` shows.
 const CLOSEST_CANDIDATES: usize = 5;
@@ -26,7 +29,7 @@ pub struct Record<'a> {
     /// The cost of the graph at the start of each round.
     costs: Vec<u64>,
     tallies: Vec<Tally>,
-    changes: Vec<egraph::Change>,
+    changes: Vec<changes::Change>,
     /// The operators of calls that the default target avoided, and that would have paid.
     missed: Vec<Op>,
     /// The closest that the explained rule came at each node, by the node's results.
@@ -73,13 +76,13 @@ impl<'a> Record<'a> {
         &mut self,
         prices: &Prices,
         roots: &[egg::Id],
-        selection: &Selection,
+        extraction: &Extraction,
     ) {
         if self.missed.is_empty()
             && self.target.name == Target::DEFAULT
             && let Ok(freer) = self.optimizer.rules.target(Target::FREER)
         {
-            self.missed = egraph::missed_calls(prices, roots, selection, freer);
+            self.missed = extract::missed_calls(prices, roots, extraction, freer);
         }
     }
 
@@ -88,8 +91,8 @@ impl<'a> Record<'a> {
         graph: &Graph,
         lowered: &Lowered,
         prices: &Prices,
-        selection: &Selection,
-        changes: Vec<egraph::Change>,
+        extraction: &Extraction,
+        changes: Vec<changes::Change>,
     ) {
         for (rule, id) in self.explained() {
             let own = changes
@@ -105,7 +108,7 @@ impl<'a> Record<'a> {
                     .flatten()
                     .any(|result| replaced.contains(result))
             };
-            for found in rule.explain(id, lowered, prices, selection, &was_replaced) {
+            for found in rule.explain(id, lowered, prices, extraction, &was_replaced) {
                 let node = found.node.results.to_vec();
                 if self
                     .candidates
@@ -257,13 +260,13 @@ impl<'a> Record<'a> {
         }
     }
 
-    fn change(&self, graph: &Graph, change: &egraph::Change) -> Change {
+    fn change(&self, graph: &Graph, change: &changes::Change) -> Change {
         let name = |&value: &ValueId| match (&graph[value].name[..], &graph[value].constant) {
             ("", Some(tensor)) => text::brief(tensor),
             ("", None) => format!("%{}", value.index()),
             (name, _) => name.to_owned(),
         };
-        let outline = |step: &egraph::Step| NodeOutline {
+        let outline = |step: &changes::Step| NodeOutline {
             name: step.name.clone(),
             op: step.op.to_string(),
             operands: step.operands.iter().map(name).collect(),

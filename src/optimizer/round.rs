@@ -5,14 +5,17 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::changes::changes;
 use super::record::Record;
 use super::{FOLD, Optimizer, branches, frozen};
-use crate::disk::Scratch;
-use crate::egraph::{self, Costs, Limits, Lowered, Prices, Scope, Searched, Selection, View};
+use crate::egraph::{self, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
+use crate::extract::{Costs, PriceList, extract};
+use crate::formats::disk::Scratch;
 use crate::ir::{Block, Graph, OpName, Type, ValueId};
 use crate::ops::{self, Care, Fact};
 use crate::rules::Target;
+use crate::saturate::{IndexedRewrite, Limits, Searched, saturate};
 
 const LIMITS: Limits = Limits {
     sweeps: 8,
@@ -58,7 +61,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
     }
 
     /// Says whether anything changed.
-    pub fn run(&mut self, graph: &mut Graph, rules: &[&egraph::Rule]) -> Result<bool> {
+    pub fn run(&mut self, graph: &mut Graph, rules: &[&IndexedRewrite]) -> Result<bool> {
         self.remaining = None;
         let changes = self.record.begin_round();
         if !rules.is_empty() {
@@ -127,13 +130,14 @@ impl<'a, 'r> Rounds<'a, 'r> {
         block: &mut Block,
         opset: i64,
         is_nested: bool,
-        rules: &[&egraph::Rule],
+        rules: &[&IndexedRewrite],
     ) -> Result<()> {
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         lowered.egraph.analysis.is_nested = is_nested;
         lowered.egraph.analysis.is_opset_given = self.optimizer.opset.is_some();
+        let price_list = PriceList::new(self.target);
         self.record
-            .add_cost(Prices::new(View(&lowered.egraph), self.target).of_block(&lowered));
+            .add_cost(price_list.on(View(&lowered.egraph)).of_block(&lowered));
         lowered.take_care(|value| self.cares.get(value.index()).copied().unwrap_or_default());
         lowered.make_room(graph, |value| self.shared.contains(&value));
         let view = View(&lowered.egraph);
@@ -145,26 +149,27 @@ impl<'a, 'r> Rounds<'a, 'r> {
             view.notes(call).is_kept.set(true);
         }
         self.searched.skip_known(&mut lowered);
-        egraph::saturate(
+        saturate(
             &mut lowered.egraph,
             rules,
-            self.target,
+            &price_list,
             self.limits,
             self.record.tallies(),
         );
-        let prices = Prices::new(View(&lowered.egraph), self.target);
-        let selection = egraph::extract(&prices, &lowered.roots, &mut self.scratch);
+        let prices = price_list.on(View(&lowered.egraph));
+        let extraction = extract(&prices, &lowered.roots, &mut self.scratch);
         self.record
-            .look_for_missed_gains(&prices, &lowered.roots, &selection);
-        let order = egraph::raise(graph, block, &lowered, &selection, &mut self.scope)?;
+            .look_for_missed_gains(&prices, &lowered.roots, &extraction);
+        let selection = &extraction.selection;
+        let order = egraph::raise(graph, block, &lowered, selection, &mut self.scope)?;
 
-        let changes = egraph::changes(&lowered, &selection, &prices, &block.nodes, &order);
+        let changes = changes(&lowered, &extraction, &prices, &block.nodes, &order);
         self.record
-            .add_block(graph, &lowered, &prices, &selection, changes);
+            .add_block(graph, &lowered, &prices, &extraction, changes);
         self.remaining = self
             .remaining
             .take()
-            .or_else(|| self.forbidden(graph, block, &lowered, &selection, &order));
+            .or_else(|| self.forbidden(graph, block, &lowered, selection, &order));
         drop(lowered);
 
         // What an operator that we do not know passes to its subgraphs is unknown too.

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::{Action, Buffer, Plan};
-use crate::picture::{round, width};
-use crate::text::printable;
+use crate::formats::picture::{round, width};
+use crate::formats::text::printable;
 
 /// The plot's size, and the margins to its left, above it and on the other two sides.
 const WIDTH: f64 = 1100.0;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Action, Plan};
-use crate::text::printable;
+use crate::formats::text::printable;
 
 const HEADINGS: [&str; 9] = [
     "step", "action", "tensor", "type", "layout", "strides", "scale", "offset", "note",

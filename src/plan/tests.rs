@@ -7,9 +7,9 @@ use fastrand::Rng;
 use super::layouts::vote;
 use super::{Action, Placement, Plan};
 use crate::eval::{self, Evaluator};
+use crate::formats::text;
 use crate::ir::{Graph, Order};
 use crate::rules::RuleSet;
-use crate::text;
 
 /// A target whose operators differ in every way that layouts can.
 const MIXED: &str = "target mixed {

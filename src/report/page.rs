@@ -7,8 +7,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Change, NodeOutline, Report, RuleUse};
-use crate::picture::{self, Diagram, Role};
-use crate::text::printable;
+use crate::formats::picture::{self, Diagram, Role};
+use crate::formats::text::printable;
 
 /// A side of a change with more operators is listed, as a drawing of it would help nobody.
 const MOST_DRAWN: usize = 400;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{Change, NodeOutline, Report, RuleUse, Totals};
-use crate::text::printable;
+use crate::formats::text::printable;
 
 /// The list of rules is wrapped at this column.
 const LINE: usize = 100;

@@ -4,10 +4,12 @@ use egg::Id;
 
 use super::Rule;
 use super::run::{Miss, Obstacle, Run};
-use crate::egraph::{Lowered, Prices, Proposal, Selection};
+use crate::egraph::Lowered;
 use crate::error::Span;
+use crate::extract::{Extraction, Prices};
 use crate::ir::Node;
 use crate::ops::Care;
+use crate::saturate::Proposal;
 
 /// What became of a rule at one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -47,7 +49,7 @@ impl Rule {
         id: u32,
         lowered: &'l Lowered,
         prices: &Prices,
-        selection: &Selection,
+        extraction: &Extraction,
         was_replaced: &dyn Fn(&Node) -> bool,
     ) -> Vec<Candidate<'l>> {
         let (view, mut candidates) = (prices.view, Vec::new());
@@ -97,7 +99,7 @@ impl Rule {
                         )
                     }
                     (Some(proposal), _) => {
-                        let (verdict, reason) = why_not_chosen(&proposal, prices, selection);
+                        let (verdict, reason) = why_not_chosen(&proposal, prices, extraction);
                         outcome(verdict, reason, right, (usize::MAX, 0, 0))
                     }
                     _ if view.op(*lowered_as).is_none() || view.notes(*lowered_as).is_hidden => {
@@ -164,7 +166,7 @@ fn hazard(neglected: Care) -> Option<&'static str> {
 fn why_not_chosen(
     proposal: &Proposal,
     prices: &Prices,
-    selection: &Selection,
+    extraction: &Extraction,
 ) -> (Verdict, String) {
     let (view, replacements) = (prices.view, || proposal.replacements.iter());
     let is_kept = |&&call: &&Id| view.notes(call).is_kept.get();
@@ -190,7 +192,7 @@ fn why_not_chosen(
     let mut avoided = added
         .into_iter()
         .flatten()
-        .filter(|node| selection.avoided.contains(node));
+        .filter(|node| extraction.avoided.contains(node));
     if let Some((op, _)) = avoided.find_map(|node| view.op(node)) {
         return (Verdict::Target, format!("the target avoids such a {op}"));
     }
@@ -202,7 +204,7 @@ fn why_not_chosen(
             proposal,
             total(right.map(|node| prices.of(node))),
             prices,
-            selection,
+            extraction,
         ),
         None => {
             "the right side was there already, or a limit that `--effort` raises kept it out".into()
@@ -216,10 +218,10 @@ fn compare_costs(
     proposal: &Proposal,
     right: u64,
     prices: &Prices,
-    selection: &Selection,
+    extraction: &Extraction,
 ) -> String {
     let (view, matched) = (prices.view, || proposal.matched.iter().copied());
-    let is_chosen = |node: Id| selection.chosen(view, node) == Some(node);
+    let is_chosen = |node: Id| extraction.selection.chosen(view, node) == Some(node);
     let is_root = |node: Id| {
         proposal
             .replacements
@@ -233,7 +235,7 @@ fn compare_costs(
 
     let paid = |node| {
         if is_chosen(node) {
-            selection.cost_of(node)
+            extraction.cost_of(node)
         } else {
             prices.of(node)
         }

@@ -1,15 +1,11 @@
 //! Rule files, checked and compiled to egg rewrites, declared operators and targets.
 
-mod built_in;
 mod compile;
-mod declared;
 mod explain;
-mod files;
-mod layouts;
-mod lines;
+mod load;
 pub mod program;
 mod rule;
-mod run;
+pub mod run;
 mod target;
 
 use std::fmt;
@@ -17,10 +13,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::explain::Verdict;
-use self::files::Library;
-pub use self::files::built_in_name;
+use self::load::Library;
+pub use self::load::built_in_name;
 pub use self::rule::Rule;
-pub use self::run::{Aspect, Function, Refusal, Wish};
+pub use self::run::Function;
 #[cfg(test)]
 pub use self::target::Distortion;
 pub use self::target::{CostModel, Target};
@@ -121,9 +117,9 @@ impl RuleSetBuilder {
                 Given::Text { name, text } => drop(library.add_text(name, text)?),
             }
         }
-        let registry = declared::declare_all(&library, &self.kernels)?;
-        let targets = target::compile_all(&library, &registry)?;
-        let rules = rule::compile_all(&library, &registry)?;
+        let registry = compile::declare_all(&library, &self.kernels)?;
+        let targets = compile::targets(&library, &registry)?;
+        let rules = compile::rules(&library, &registry)?;
         Ok(RuleSet(Arc::new(Compiled {
             rules,
             registry,

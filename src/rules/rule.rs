@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use egg::{Id, Rewrite, SearchMatches, Searcher};
 
-use super::compile::Compiler;
-use super::declared;
-use super::files::Library;
 use super::program::{Left, Program};
-use super::run::{Run, Sight};
-use crate::egraph::{self, AddProposal, Analysis, EGraph, ENode, Proposal, Reach, View};
+use super::run::{MatchFilter, Run};
+use crate::egraph::{Analysis, EGraph, ENode, View};
 use crate::error::{Error, Result, Source, Span};
-use crate::ops::{Op, Registry};
-use crate::syntax::rules::{self as ast, Item};
+use crate::ops::Op;
+use crate::saturate::{AddProposal, IndexedRewrite, Proposal, Reach};
+use crate::syntax::rules as ast;
 
 pub struct Rule {
     pub name: String,
@@ -54,7 +52,7 @@ impl Rule {
     }
 
     /// The egg rewrite for each direction. With `is_forced`, what they match may not remain.
-    pub fn rewrites(&self, id: u32, is_forced: bool) -> Result<Vec<egraph::Rule>> {
+    pub fn rewrites(&self, id: u32, is_forced: bool) -> Result<Vec<IndexedRewrite>> {
         let rewrite = |program: &Arc<Program>| {
             let patterns = program.left.patterns();
             let reach = match &program.left {
@@ -62,7 +60,7 @@ impl Rule {
                 _ if patterns.len() > 1 => Reach::Roots,
                 _ => Reach::Depth(patterns[0].depth()),
             };
-            let sight = Sight {
+            let filter = MatchFilter {
                 rule: Some(id),
                 is_built_in: self.is_built_in,
                 is_definition: self.defines.is_some(),
@@ -72,14 +70,14 @@ impl Rule {
                     _ => None,
                 },
             };
-            let searcher = Search {
+            let searcher = RuleSearcher {
                 program: program.clone(),
-                sight,
+                filter,
                 is_forced,
                 may_round: self.is_approx,
                 is_requested: !self.is_built_in || self.defines.is_some(),
             };
-            Ok(egraph::Rule {
+            Ok(IndexedRewrite {
                 rewrite: Rewrite::new(self.name.as_str(), searcher, AddProposal)
                     .map_err(Error::new)?,
                 id,
@@ -94,15 +92,15 @@ impl Rule {
 }
 
 /// Matches a left side, tests the conditions, and builds the right side without adding it.
-struct Search {
+struct RuleSearcher {
     program: Arc<Program>,
-    sight: Sight,
+    filter: MatchFilter,
     is_forced: bool,
     may_round: bool,
     is_requested: bool,
 }
 
-impl Searcher<ENode, Analysis> for Search {
+impl Searcher<ENode, Analysis> for RuleSearcher {
     fn search_eclass_with_limit(
         &self,
         egraph: &EGraph,
@@ -110,7 +108,7 @@ impl Searcher<ENode, Analysis> for Search {
         limit: usize,
     ) -> Option<SearchMatches<'_, ENode>> {
         let mut run = Run::new(View(egraph), &self.program);
-        run.sight = self.sight;
+        run.filter = self.filter;
         let mut proposals = run.proposals(class, limit);
         for proposal in &mut proposals {
             proposal.is_forced = self.is_forced;
@@ -123,82 +121,4 @@ impl Searcher<ENode, Analysis> for Search {
     fn vars(&self) -> Vec<egg::Var> {
         vec![Proposal::variable()]
     }
-}
-
-/// The rules of every file, sorted so that the order in which they were written decides nothing.
-pub fn compile_all(library: &Library, registry: &Registry) -> Result<Vec<Rule>> {
-    let mut rules = Vec::new();
-    for (file, item) in library.items() {
-        let home = &library.files[file];
-        let plain = |name: String, span: &Span, directions| Rule {
-            name,
-            source: home.source.clone(),
-            span: span.clone(),
-            is_approx: false,
-            is_always: false,
-            is_built_in: home.built_in.is_some(),
-            is_users: home.is_users,
-            defines: None,
-            directions,
-        };
-        match item {
-            Item::Rule(rule) => {
-                let directions = directions(rule, library, registry, file)?;
-                rules.push(Rule {
-                    is_approx: rule.approx,
-                    is_always: rule.always,
-                    ..plain(rule.name.text.clone(), &rule.span, directions)
-                });
-            }
-            Item::Operator(operator) => {
-                if let Some(rule) = declared::as_rule(&home.source, operator)? {
-                    let directions = directions(&rule, library, registry, file)?;
-                    rules.push(Rule {
-                        defines: registry.find(&operator.name.op),
-                        ..plain(rule.name.text, &rule.span, directions)
-                    });
-                }
-            }
-            Item::Family(family) => drop(library.operators(registry, file, &family.name)?),
-            Item::Pattern(pattern) if home.is_users => {
-                Compiler::new(library, registry, file).check_pattern(pattern)?
-            }
-            Item::Function(function) if home.is_users => {
-                let mut compiler = Compiler::new(library, registry, file);
-                function
-                    .parameters
-                    .iter()
-                    .try_for_each(|name| compiler.parameter(name, crate::ops::SlotKind::Operand))?;
-                compiler.body([&function.body], &[])?;
-            }
-            _ => {}
-        }
-    }
-    rules.sort_by(|a, b| (&a.name, a.source.name()).cmp(&(&b.name, b.source.name())));
-    Ok(rules)
-}
-
-fn directions(
-    rule: &ast::Rule,
-    library: &Library,
-    registry: &Registry,
-    file: usize,
-) -> Result<Vec<Arc<Program>>> {
-    if rule.always && rule.both_ways {
-        let message = "an `always` rule cannot go both ways: each direction would undo the other";
-        return Err(library.files[file].source.error(&rule.name.span, message));
-    }
-    let compile = |left, right, is_reverse| {
-        let mut compiler = Compiler::new(library, registry, file);
-        compiler.is_approx = rule.approx;
-        compiler
-            .rule(left, right, &rule.clauses, is_reverse)
-            .map(Arc::new)
-    };
-    let mut directions = vec![compile(&rule.left, &rule.right, false)?];
-    if rule.both_ways {
-        let reverse = compile(&rule.right, &rule.left, true);
-        directions.push(reverse.map_err(|error| error.within("read from right to left"))?);
-    }
-    Ok(directions)
 }

@@ -55,7 +55,7 @@ pub enum Item {
     Pattern(NamedPattern),
     Function(Function),
     Operator(Operator),
-    Rule(Rule),
+    Rule(RuleItem),
     Target(Target),
 }
 
@@ -114,7 +114,7 @@ pub enum Meaning {
 }
 
 #[derive(Debug)]
-pub struct Rule {
+pub struct RuleItem {
     pub span: Span,
     pub name: Name,
     pub approx: bool,

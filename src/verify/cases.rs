@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::verify;
-use crate::disk;
 use crate::error::{Error, Result, ensure};
-use crate::files::{self, npz};
+use crate::formats::disk;
+use crate::formats::text;
+use crate::formats::{self, npz};
 use crate::optimizer::Optimizer;
 use crate::rules::RuleSet;
-use crate::text;
 
 /// The cases in a folder and those below it.
 pub struct Suite {
@@ -114,7 +114,7 @@ impl Case {
             None => shared.clone(),
         };
         let (optimizer, registry) = (optimizer(&rules), rules.registry());
-        let original = files::load(&self.path, registry)?;
+        let original = formats::load(&self.path, registry)?;
         let (graph, report) = optimizer.run(original.clone())?;
         // A pack that says `use std;` does not answer for the built-in rules.
         let written = || rules.rules().iter().filter(|rule| rule.defines.is_none());

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
-use super::check::Search;
+use super::check::CounterexampleSearch;
 use super::compare::{self, compare};
 use super::generate::{Draft, Instance};
 use crate::error::{Result, bail};
 use crate::eval::{self, Evaluator, Tensors};
+use crate::formats::onnx;
 use crate::ir::{DType, Graph, Node, Tensor, Type};
-use crate::onnx;
 use crate::ops::Registry;
 use crate::optimizer::Optimizer;
 use crate::rules::{Distortion, RuleSet, Target};
@@ -31,14 +31,14 @@ fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
         .flat_map(|rule| &rule.directions)
         .collect();
     let (first, turn) = (random.choice(&programs)?, random.usize(..64));
-    let start = Search::new(first, rules.registry(), false, seed)
+    let start = CounterexampleSearch::new(first, rules.registry(), false, seed)
         .fresh(turn)?
         .seed;
     let mut draft = Draft::new(&start.choices);
-    draft.plant(first, &start.wishes, turn).ok()?;
+    draft.plant(first, &start.constraints, turn).ok()?;
     for step in 0..random.usize(1..12) {
         draft.pool = draft.values.clone();
-        draft.dice.enter(("step", step));
+        draft.chooser.enter(("step", step));
         // A left side that does not fit still leaves the operators that did.
         let _ = draft.plant(random.choice(&programs)?, &[], random.usize(..64));
     }

@@ -32,12 +32,13 @@ mod prelude {
     pub(super) use crate::ops::definition::{
         Definition, Expected, Shapes, Work, fixed, same_shape,
     };
-    pub(super) use crate::ops::numbers::{Wide, with_float, with_wide};
+    pub(super) use crate::ops::evaluate::movement;
+    pub(super) use crate::ops::evaluate::numbers::{Wide, with_float, with_wide};
     pub(super) use crate::ops::sensitivity::{Care, Noise};
     pub(super) use crate::ops::shapes::{
         agreed, broadcast_operands, broadcast_shapes, require_broadcasts_to,
     };
-    pub(super) use crate::ops::{Arg, Call, Fact, cast, checked_size, movement};
+    pub(super) use crate::ops::{Arg, Call, Fact, cast, checked_size};
 
     pub(super) type Results = Attempt<Vec<Tensor>>;
 }

@@ -13,7 +13,7 @@ use crate::ir::Graph;
 /// A graph with these inputs and statements, whose output is `y`.
 fn graph(opset: i64, inputs: &str, body: &str) -> Result<Graph> {
     let text = format!("opset {opset}; graph g({inputs}) -> (y) {{ {body}; }}");
-    crate::text::parse("test", &text, None, &Registry::default())
+    crate::formats::text::parse("test", &text, None, &Registry::default())
 }
 
 /// The last call of such a graph.

@@ -1,15 +1,22 @@
 //! Checking the syntax tree of one rule, cost line or operator body, and making a program of it.
 
 mod calls;
+mod declarations;
 mod expressions;
+mod layouts;
 mod patterns;
+mod rules;
+mod targets;
 
-use super::files::Library;
+pub use self::declarations::declare_all;
+pub use self::rules::rules;
+pub use self::targets::targets;
 use super::program::{
     Clause, ClauseKind, Item, Left, Pattern, Pick, Program, Shape, Sort, Var, Variable,
 };
 use crate::error::{Error, Result, Source, Span};
 use crate::ops::Registry;
+use crate::rules::load::Library;
 use crate::syntax::lexer::DEEPEST_NESTING;
 use crate::syntax::rules as ast;
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Obstacle, Run, Value};
+use super::{ExprValue, Obstacle, Run};
 use crate::egraph::Term;
 use crate::error::{Error, Kind, Result, Span, bail, ensure};
 use crate::ir::{DType, Dim, Tensor};
@@ -16,7 +16,7 @@ const MOST_RESULTS: usize = 1 << 16;
 /// A call whose slots hold values that may not be tensors yet.
 #[derive(Debug)]
 pub struct Pending {
-    call: ops::Call<Value>,
+    call: ops::Call<ExprValue>,
     pick: Pick,
     /// What it has come to for each element type, since a call may be read many times over.
     built: RefCell<Vec<(Option<DType>, Result<Term>)>>,
@@ -26,10 +26,10 @@ pub struct Pending {
 type Captured<'v> = (&'v str, Arg<Term>, Box<dyn Fn() -> bool + 'v>);
 
 impl Run<'_> {
-    pub(super) fn build(&mut self, call: &Call<Item>, span: &Span) -> Value {
+    pub(super) fn build(&mut self, call: &Call<Item>, span: &Span) -> ExprValue {
         let built = self.gather(call).and_then(|gathered| match gathered {
-            None => Ok(Value::Absent),
-            Some(pending) if self.awaits_type(&pending) => Ok(Value::Pending(Rc::new(pending))),
+            None => Ok(ExprValue::Absent),
+            Some(pending) if self.awaits_type(&pending) => Ok(ExprValue::Pending(Rc::new(pending))),
             Some(pending) => self.finish(&pending, None),
         });
         built.unwrap_or_else(|error| {
@@ -39,15 +39,15 @@ impl Run<'_> {
                 Kind::Other => Obstacle::Type,
             };
             self.note(obstacle, span, |_| error.message().to_owned());
-            Value::Unknown
+            ExprValue::Unknown
         })
     }
 
     /// The value as a tensor. A literal takes the element type given, or else its natural one.
-    pub fn term(&self, value: &Value, dtype: Option<DType>) -> Result<Term> {
+    pub fn term(&self, value: &ExprValue, dtype: Option<DType>) -> Result<Term> {
         match value {
-            Value::Tensor(term) => Ok(term.clone()),
-            Value::Pending(pending) => {
+            ExprValue::Tensor(term) => Ok(term.clone()),
+            ExprValue::Pending(pending) => {
                 if let Some((_, term)) = pending.built.borrow().iter().find(|own| own.0 == dtype) {
                     return term.clone();
                 }
@@ -64,7 +64,7 @@ impl Run<'_> {
     /// Fills the slots of a call. `None` if it is absent because an operand is.
     fn gather(&mut self, call: &Call<Item>) -> Result<Option<Pending>> {
         let member = match call.family.map(|family| &self.values[family.0]) {
-            Some(Some(Value::Op(op))) => call.members.iter().find(|member| member.op == *op),
+            Some(Some(ExprValue::Op(op))) => call.members.iter().find(|member| member.op == *op),
             _ => call.members.first(),
         };
         let member = member.ok_or_else(|| Error::new("the family has no such member"))?;
@@ -73,7 +73,9 @@ impl Run<'_> {
         if let Rest::Captured(var) = call.rest {
             for (name, arg, is_default) in self.captured(self.values[var.0].as_ref()) {
                 match signature.slot(name) {
-                    Some(slot) => gathered.args[slot] = arg.map(|term| Value::Tensor(term.clone())),
+                    Some(slot) => {
+                        gathered.args[slot] = arg.map(|term| ExprValue::Tensor(term.clone()))
+                    }
                     None => {
                         ensure!(
                             is_default(),
@@ -87,15 +89,18 @@ impl Run<'_> {
         for (slot, range) in &member.slots {
             let items = &call.arguments[range.clone()];
             let name = &signature.slots[*slot].name;
-            let is_known =
-                |values: &Vec<Value>| !values.iter().any(|value| matches!(value, Value::Unknown));
+            let is_known = |values: &Vec<ExprValue>| {
+                !values
+                    .iter()
+                    .any(|value| matches!(value, ExprValue::Unknown))
+            };
             let Some(mut values) = self.items(items).filter(is_known) else {
                 return Err(unprovable(format!(
                     "`{name}` of {} is not provable",
                     member.op
                 )));
             };
-            let is_absent = |value: &Value| matches!(value, Value::Absent);
+            let is_absent = |value: &ExprValue| matches!(value, ExprValue::Absent);
             if values.iter().any(is_absent)
                 && !items.iter().any(|item| matches!(item, Item::Optional(_)))
             {
@@ -116,11 +121,11 @@ impl Run<'_> {
     }
 
     /// The slots behind `..name`.
-    pub(super) fn captured<'v>(&'v self, rest: Option<&'v Value>) -> Vec<Captured<'v>> {
+    pub(super) fn captured<'v>(&'v self, rest: Option<&'v ExprValue>) -> Vec<Captured<'v>> {
         let view = self.view;
         let mut slots: Vec<Captured> = Vec::new();
         match rest {
-            Some(&Value::Rest(node, mentioned)) => {
+            Some(&ExprValue::Rest(node, mentioned)) => {
                 let all = view
                     .op(node)
                     .into_iter()
@@ -136,7 +141,7 @@ impl Run<'_> {
                     }
                 }
             }
-            Some(Value::Slots(given)) => {
+            Some(ExprValue::Slots(given)) => {
                 for (name, term) in given.iter() {
                     slots.push((name.as_str(), Arg::One(term.clone()), Box::new(|| false)));
                 }
@@ -147,13 +152,13 @@ impl Run<'_> {
     }
 
     /// The element type that the call itself requires of a literal in a slot.
-    fn required_dtype(&self, call: &ops::Call<Value>, slot: usize) -> Option<DType> {
+    fn required_dtype(&self, call: &ops::Call<ExprValue>, slot: usize) -> Option<DType> {
         let dtype_of = |slot: usize| {
             call.args[slot]
                 .as_slice()
                 .iter()
                 .find_map(|value| match value {
-                    Value::Tensor(term) => term.fact(self.view).ty.dtype(),
+                    ExprValue::Tensor(term) => term.fact(self.view).ty.dtype(),
                     _ => None,
                 })
         };
@@ -166,7 +171,7 @@ impl Run<'_> {
             let has_literal = call.args[slot]
                 .as_slice()
                 .iter()
-                .any(|value| !matches!(value, Value::Tensor(_)));
+                .any(|value| !matches!(value, ExprValue::Tensor(_)));
             has_literal && self.required_dtype(call, slot).is_none()
         };
         let names_its_type = call
@@ -181,13 +186,17 @@ impl Run<'_> {
             && (0..call.op.signature().operand_count()).any(is_untyped)
     }
 
-    fn finish(&self, Pending { call, pick, .. }: &Pending, dtype: Option<DType>) -> Result<Value> {
+    fn finish(
+        &self,
+        Pending { call, pick, .. }: &Pending,
+        dtype: Option<DType>,
+    ) -> Result<ExprValue> {
         let mut terms = ops::Call::new(call.op.clone(), call.opset);
         let mut allows_zero = false;
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
-            let mut convert = |value: &Value| match (slot.kind, value) {
-                (SlotKind::Operand, Value::Tensor(term)) => Ok(term.clone()),
-                (SlotKind::Operand, Value::List(shape))
+            let mut convert = |value: &ExprValue| match (slot.kind, value) {
+                (SlotKind::Operand, ExprValue::Tensor(term)) => Ok(term.clone()),
+                (SlotKind::Operand, ExprValue::List(shape))
                     if call.op.name().is("Reshape") && index == 1 =>
                 {
                     self.reshape_operand(terms.get(0), shape, &mut allows_zero)
@@ -220,7 +229,9 @@ impl Run<'_> {
             "{} would have too many results",
             call.op
         );
-        let results = Term::call(self.view, terms)?.into_iter().map(Value::Tensor);
+        let results = Term::call(self.view, terms)?
+            .into_iter()
+            .map(ExprValue::Tensor);
         Ok(match (*pick, self.roots) {
             (Pick::Only, _) | (Pick::Roots, 1) => results.take(1).next().into(),
             (Pick::Nth(result), _) => results.skip(result).take(1).next().into(),
@@ -244,9 +255,9 @@ impl Run<'_> {
     }
 
     /// A constant for an attribute's slot. One read from a tensor must fit the slot exactly.
-    fn attribute(&self, value: &Value, dtype: Option<DType>) -> Result<Term> {
+    fn attribute(&self, value: &ExprValue, dtype: Option<DType>) -> Result<Term> {
         let term = match value {
-            Value::Tensor(term) if term.fact(self.view).ty.dtype() == dtype => term.clone(),
+            ExprValue::Tensor(term) if term.fact(self.view).ty.dtype() == dtype => term.clone(),
             _ => self.literal(&self.read(value), dtype)?,
         };
         ensure!(
@@ -260,7 +271,7 @@ impl Run<'_> {
     fn reshape_operand(
         &self,
         operand: Option<&Term>,
-        shape: &[Value],
+        shape: &[ExprValue],
         allows_zero: &mut bool,
     ) -> Result<Term> {
         let from = operand
@@ -279,7 +290,7 @@ impl Run<'_> {
             .ok_or_else(|| unavailable(&to))
     }
 
-    fn literal(&self, value: &Value, dtype: Option<DType>) -> Result<Term> {
+    fn literal(&self, value: &ExprValue, dtype: Option<DType>) -> Result<Term> {
         let shape: Vec<_> = std::iter::successors(value.list(), |rows| rows.first()?.list())
             .map(<[_]>::len)
             .collect();
@@ -311,8 +322,8 @@ impl Run<'_> {
             }
         }
         if dtype == DType::String {
-            let text = |element: &&Value| match element {
-                Value::Text(text) => Ok(text.as_bytes().to_vec().into()),
+            let text = |element: &&ExprValue| match element {
+                ExprValue::Text(text) => Ok(text.as_bytes().to_vec().into()),
                 other => bail!("{other} is not a string"),
             };
             return Ok(Tensor::from_strings(
@@ -325,9 +336,9 @@ impl Run<'_> {
         let floats =
             floats.ok_or_else(|| unprovable(format!("{value} is not provably made of numbers")))?;
         let tensor = Tensor::from_numbers(dtype, &shape, &floats)?;
-        let is_kept = |((element, &exact), stored): ((&&Value, &f64), f64)| {
+        let is_kept = |((element, &exact), stored): ((&&ExprValue, &f64), f64)| {
             let may_round =
-                dtype.is_float() && !matches!(element, Value::Float(_, Some(DType::F64)));
+                dtype.is_float() && !matches!(element, ExprValue::Float(_, Some(DType::F64)));
             stored == exact || may_round && stored.is_finite()
         };
         ensure!(
@@ -342,11 +353,11 @@ impl Run<'_> {
     }
 }
 
-fn natural_dtype(elements: &[&Value]) -> DType {
-    let dtype = |element: &&Value| match element {
-        Value::Float(_, dtype) => Some(dtype.unwrap_or(DType::F32)),
-        Value::Bool(_) => Some(DType::Bool),
-        Value::Text(_) => Some(DType::String),
+fn natural_dtype(elements: &[&ExprValue]) -> DType {
+    let dtype = |element: &&ExprValue| match element {
+        ExprValue::Float(_, dtype) => Some(dtype.unwrap_or(DType::F32)),
+        ExprValue::Bool(_) => Some(DType::Bool),
+        ExprValue::Text(_) => Some(DType::String),
         _ => None,
     };
     elements.iter().find_map(dtype).unwrap_or(DType::I64)

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::value::{LONGEST_LIST, all, any};
-use super::{Run, Value};
+use super::{ExprValue, Run};
 use crate::egraph::Term;
 use crate::ir::{Tensor, Type};
 use crate::rules::program::{Expr, Form, Item, Var};
@@ -13,27 +13,27 @@ const ELEMENTS_PER_STEP: usize = 32;
 
 impl Run<'_> {
     /// The value of an expression. A list that it makes costs fuel, nested ones included.
-    pub fn evaluate(&mut self, expr: &Expr) -> Value {
+    pub fn evaluate(&mut self, expr: &Expr) -> ExprValue {
         let value = self.compute(expr);
-        if let (Value::List(_), false) = (&value, matches!(expr.form, Form::Var(_))) {
+        if let (ExprValue::List(_), false) = (&value, matches!(expr.form, Form::Var(_))) {
             let count = value.count_up_to(self.fuel.saturating_mul(ELEMENTS_PER_STEP));
             self.fuel = self.fuel.saturating_sub(count / ELEMENTS_PER_STEP);
             if self.fuel == 0 {
-                return Value::Unknown;
+                return ExprValue::Unknown;
             }
         }
         value
     }
 
-    fn compute(&mut self, expr: &Expr) -> Value {
+    fn compute(&mut self, expr: &Expr) -> ExprValue {
         match &expr.form {
             Form::Literal(literal) => literal.into(),
             Form::Var(var) => self.variable(*var, self.values[var.0].as_ref()),
             Form::Member(var) => {
-                let members = self.values[var.0].as_ref().and_then(Value::list);
+                let members = self.values[var.0].as_ref().and_then(ExprValue::list);
                 self.variable(*var, members.and_then(|members| members.get(self.member)))
             }
-            Form::List(items) => self.items(items).map(Value::from_iter).into(),
+            Form::List(items) => self.items(items).map(ExprValue::from_iter).into(),
             Form::Comprehension {
                 item,
                 var,
@@ -75,13 +75,13 @@ impl Run<'_> {
                 otherwise,
             } => match self.value(condition).truth() {
                 Some(holds) => self.evaluate(if holds { then } else { otherwise }),
-                None => Value::Unknown,
+                None => ExprValue::Unknown,
             },
         }
     }
 
     /// Evaluates, taking a constant tensor as its value.
-    pub fn value(&mut self, expr: &Expr) -> Value {
+    pub fn value(&mut self, expr: &Expr) -> ExprValue {
         match self.evaluate(expr) {
             value if value.holds_tensor() => self.read(&value),
             value => value,
@@ -89,24 +89,24 @@ impl Run<'_> {
     }
 
     /// The same value with each tensor in it replaced by its elements.
-    pub(super) fn read(&self, value: &Value) -> Value {
+    pub(super) fn read(&self, value: &ExprValue) -> ExprValue {
         match value {
-            Value::Tensor(term) => Value::of_fact(term.fact(self.view)).into(),
-            Value::Pending(_) => self
+            ExprValue::Tensor(term) => ExprValue::of_fact(term.fact(self.view)).into(),
+            ExprValue::Pending(_) => self
                 .term(value, None)
                 .ok()
-                .map(|term| self.read(&Value::Tensor(term)))
+                .map(|term| self.read(&ExprValue::Tensor(term)))
                 .into(),
-            Value::List(items) if value.holds_tensor() => {
+            ExprValue::List(items) if value.holds_tensor() => {
                 items.iter().map(|item| self.read(item)).collect()
             }
             other => other.clone(),
         }
     }
 
-    pub(super) fn type_of(&self, value: &Value) -> Option<Type> {
+    pub fn type_of(&self, value: &ExprValue) -> Option<Type> {
         let ty = match value {
-            Value::Tensor(term) => term.fact(self.view).ty.clone(),
+            ExprValue::Tensor(term) => term.fact(self.view).ty.clone(),
             other => self.term(other, None).ok()?.fact(self.view).ty.clone(),
         };
         Some(match self.prices {
@@ -116,19 +116,19 @@ impl Run<'_> {
     }
 
     /// Whether the two are provably equal, or provably not.
-    pub(super) fn equal(&self, a: &Value, b: &Value) -> Option<bool> {
+    pub(super) fn equal(&self, a: &ExprValue, b: &ExprValue) -> Option<bool> {
         match (a, b) {
-            (Value::Tensor(Term::Class(a)), Value::Tensor(Term::Class(b)))
+            (ExprValue::Tensor(Term::Class(a)), ExprValue::Tensor(Term::Class(b)))
                 if self.view.find(*a) == self.view.find(*b) =>
             {
                 Some(true)
             }
-            (Value::List(a), Value::List(b)) if a.len() == b.len() => {
+            (ExprValue::List(a), ExprValue::List(b)) if a.len() == b.len() => {
                 all(a.iter().zip(b.iter()).map(|(a, b)| self.equal(a, b)))
             }
-            (Value::Int(a), Value::Int(b)) => a.equals(b),
-            (Value::Tensor(term), number @ (Value::Int(_) | Value::Float(..)))
-            | (number @ (Value::Int(_) | Value::Float(..)), Value::Tensor(term))
+            (ExprValue::Int(a), ExprValue::Int(b)) => a.equals(b),
+            (ExprValue::Tensor(term), number @ (ExprValue::Int(_) | ExprValue::Float(..)))
+            | (number @ (ExprValue::Int(_) | ExprValue::Float(..)), ExprValue::Tensor(term))
                 if term
                     .fact(self.view)
                     .tensor()
@@ -136,14 +136,14 @@ impl Run<'_> {
             {
                 // A weight is seldom filled with one number, and that shows without decoding it.
                 let filling = filling(term.fact(self.view).tensor()?)?;
-                self.read(&Value::Tensor(filling.into())).equals(number)
+                self.read(&ExprValue::Tensor(filling.into())).equals(number)
             }
             _ => self.read(a).equals(&self.read(b)),
         }
     }
 
     /// The values of arguments or list elements, with each `...` spread out.
-    pub(super) fn items(&mut self, items: &[Item]) -> Option<Vec<Value>> {
+    pub(super) fn items(&mut self, items: &[Item]) -> Option<Vec<ExprValue>> {
         let mut values = Vec::with_capacity(items.len());
         for item in items {
             match item {
@@ -156,7 +156,7 @@ impl Run<'_> {
     }
 
     /// The expression's value for each member of the collected variables.
-    pub(super) fn map_members(&mut self, expr: &Expr, over: &[Var]) -> Option<Vec<Value>> {
+    pub(super) fn map_members(&mut self, expr: &Expr, over: &[Var]) -> Option<Vec<ExprValue>> {
         let mut counts = over
             .iter()
             .map(|var| Some(self.values[var.0].as_ref()?.list()?.len()));
@@ -173,14 +173,14 @@ impl Run<'_> {
     }
 
     /// Evaluates to a list whose elements may still be tensors.
-    pub(super) fn list(&mut self, expr: &Expr) -> Value {
+    pub fn list(&mut self, expr: &Expr) -> ExprValue {
         match self.evaluate(expr) {
-            list @ Value::List(_) => list,
+            list @ ExprValue::List(_) => list,
             other => self.read(&other),
         }
     }
 
-    fn variable(&self, var: Var, value: Option<&Value>) -> Value {
+    fn variable(&self, var: Var, value: Option<&ExprValue>) -> ExprValue {
         match value {
             Some(value) if self.program.variables[var.0].is_attribute => self.read(value),
             other => other.cloned().into(),
@@ -193,7 +193,7 @@ impl Run<'_> {
         var: Var,
         list: &Expr,
         filter: Option<&Expr>,
-    ) -> Option<Value> {
+    ) -> Option<ExprValue> {
         let (list, mut items) = (self.list(list), Vec::new());
         for value in list.list()? {
             self.fuel = self.fuel.checked_sub(1)?;
@@ -206,8 +206,8 @@ impl Run<'_> {
         Some(items.into_iter().collect())
     }
 
-    fn slice(&mut self, list: &Expr, from: Option<&Expr>, to: Option<&Expr>) -> Option<Value> {
-        let Value::List(items) = self.list(list) else {
+    fn slice(&mut self, list: &Expr, from: Option<&Expr>, to: Option<&Expr>) -> Option<ExprValue> {
+        let ExprValue::List(items) = self.list(list) else {
             return None;
         };
         let length = items.len() as i64;
@@ -216,13 +216,13 @@ impl Run<'_> {
             Some((if index < 0 { index + length } else { index }).clamp(0, length) as usize)
         };
         let (from, to) = (bound(from, 0)?, bound(to, length)?);
-        Some(Value::List(items.part(from..to.max(from))))
+        Some(ExprValue::List(items.part(from..to.max(from))))
     }
 
-    fn binary(&mut self, sign: Binary, a: &Expr, b: &Expr) -> Value {
+    fn binary(&mut self, sign: Binary, a: &Expr, b: &Expr) -> ExprValue {
         match sign {
             Binary::Fallback => match self.evaluate(a) {
-                Value::Absent => self.evaluate(b),
+                ExprValue::Absent => self.evaluate(b),
                 present => present,
             },
             Binary::Equal | Binary::Unequal => {
@@ -243,19 +243,19 @@ impl Run<'_> {
                     .list()
                     .zip(b.list())
                     .filter(|(a, b)| a.len() + b.len() <= LONGEST_LIST);
-                both.map(|(a, b)| a.iter().chain(b).cloned().collect::<Value>())
+                both.map(|(a, b)| a.iter().chain(b).cloned().collect::<ExprValue>())
                     .into()
             }
             _ => match (sign, self.value(a)) {
-                (Binary::And, Value::Bool(false)) => false.into(),
-                (Binary::Or, Value::Bool(true)) => true.into(),
+                (Binary::And, ExprValue::Bool(false)) => false.into(),
+                (Binary::Or, ExprValue::Bool(true)) => true.into(),
                 (_, a) => a.combine(sign, &self.value(b)),
             },
         }
     }
 }
 
-fn element(list: &Value, index: &Value) -> Option<Value> {
+fn element(list: &ExprValue, index: &ExprValue) -> Option<ExprValue> {
     let (items, index) = (list.list()?, index.integer()?);
     let index = if index < 0 {
         index + items.len() as i64

@@ -9,7 +9,7 @@ use egg::Id;
 use smallvec::SmallVec;
 
 use super::value::{LONGEST_LIST, all, any};
-use super::{Run, Value};
+use super::{ExprValue, Run};
 use crate::egraph::{Term, View};
 use crate::ir::{Dim, Tensor, Type};
 use crate::ops::{self, Fact};
@@ -30,10 +30,10 @@ type Users = Arc<dyn Fn(&[Fact]) -> Option<Tensor> + Send + Sync>;
 #[derive(Clone)]
 enum Body {
     /// Takes constant tensors as their values.
-    OfValues(fn(&[Value]) -> Option<Value>),
-    OfType(fn(&Type) -> Option<Value>),
-    OfOperand(fn(&Run, &Value) -> Option<Value>),
-    OfModel(fn(View) -> Value),
+    OfValues(fn(&[ExprValue]) -> Option<ExprValue>),
+    OfType(fn(&Type) -> Option<ExprValue>),
+    OfOperand(fn(&Run, &ExprValue) -> Option<ExprValue>),
+    OfModel(fn(View) -> ExprValue),
     Users(Users),
 }
 
@@ -67,14 +67,14 @@ static FUNCTIONS: &[Function] = {
             "all",
             1..=1,
             Any,
-            OfValues(|args| args[0].truth().map(Value::Bool)),
+            OfValues(|args| args[0].truth().map(ExprValue::Bool)),
         ),
         function(
             "any",
             1..=1,
             Any,
             OfValues(|args| {
-                any(args[0].flattened().into_iter().map(Value::truth)).map(Value::Bool)
+                any(args[0].flattened().into_iter().map(ExprValue::truth)).map(ExprValue::Bool)
             }),
         ),
         function(
@@ -137,13 +137,13 @@ static FUNCTIONS: &[Function] = {
             "dtype",
             1..=1,
             Any,
-            OfType(|ty| ty.dtype().map(Value::ElementType)),
+            OfType(|ty| ty.dtype().map(ExprValue::ElementType)),
         ),
         function(
             "rank",
             1..=1,
             Number,
-            OfType(|ty| ty.rank().map(Value::from)),
+            OfType(|ty| ty.rank().map(ExprValue::from)),
         ),
         function(
             "shape",
@@ -156,7 +156,7 @@ static FUNCTIONS: &[Function] = {
             "is_absent",
             1..=1,
             Any,
-            OfOperand(|_, operand| Some(matches!(operand, Value::Absent).into())),
+            OfOperand(|_, operand| Some(matches!(operand, ExprValue::Absent).into())),
         ),
         function("is_const", 1..=1, Any, OfOperand(is_const)),
         function("is_finite", 1..=1, Any, OfOperand(is_finite)),
@@ -193,7 +193,7 @@ impl Function {
         }
     }
 
-    pub(super) fn call(&self, run: &mut Run, mut arguments: SmallVec<[Value; 3]>) -> Value {
+    pub(super) fn call(&self, run: &mut Run, mut arguments: SmallVec<[ExprValue; 3]>) -> ExprValue {
         match &self.body {
             Body::OfValues(body) => {
                 for argument in &mut arguments {
@@ -211,7 +211,7 @@ impl Function {
                 let fact = |value| Some(run.term(value, None).ok()?.fact(run.view).clone());
                 let facts: Option<Vec<_>> = arguments.iter().map(fact).collect();
                 let result = facts.and_then(|facts| body(&facts));
-                result.map(|tensor| Value::Tensor(tensor.into())).into()
+                result.map(|tensor| ExprValue::Tensor(tensor.into())).into()
             }
         }
     }
@@ -223,16 +223,16 @@ impl fmt::Debug for Function {
     }
 }
 
-fn absolute(value: &Value) -> Value {
+fn absolute(value: &ExprValue) -> ExprValue {
     match value {
-        Value::Float(value, dtype) => Value::Float(value.abs(), *dtype),
+        ExprValue::Float(value, dtype) => ExprValue::Float(value.abs(), *dtype),
         other => other.dim().map(|dim| dim.maximum(&-&dim)).into(),
     }
 }
 
 /// The first position of a value, or of each in a list of them.
-fn index_of(list: &[Value], wanted: &Value) -> Option<Value> {
-    if let Value::List(several) = wanted {
+fn index_of(list: &[ExprValue], wanted: &ExprValue) -> Option<ExprValue> {
+    if let ExprValue::List(several) = wanted {
         return Some(several.iter().map(|one| index_of(list, one)).collect());
     }
     let position = list
@@ -241,7 +241,7 @@ fn index_of(list: &[Value], wanted: &Value) -> Option<Value> {
     list[position].equals(wanted).map(|_| position.into())
 }
 
-fn inverse(permutation: &[Value]) -> Option<Value> {
+fn inverse(permutation: &[ExprValue]) -> Option<ExprValue> {
     let mut inverse = vec![None; permutation.len()];
     for (position, item) in permutation.iter().enumerate() {
         *inverse.get_mut(usize::try_from(item.integer()?).ok()?)? = Some(position);
@@ -250,11 +250,11 @@ fn inverse(permutation: &[Value]) -> Option<Value> {
 }
 
 fn extreme(
-    arguments: &[Value],
+    arguments: &[ExprValue],
     of_dims: fn(&Dim, &Dim) -> Dim,
     of_floats: fn(f64, f64) -> f64,
-) -> Option<Value> {
-    let mut items = arguments.iter().flat_map(Value::flattened);
+) -> Option<ExprValue> {
+    let mut items = arguments.iter().flat_map(ExprValue::flattened);
     let first = items.next()?.clone();
     items.try_fold(first, |best, item| match best.dim().zip(item.dim()) {
         Some((a, b)) => Some(of_dims(&a, &b).into()),
@@ -272,14 +272,16 @@ fn extreme(
     })
 }
 
-fn reduce(list: &Value, sign: Binary, start: usize) -> Value {
+fn reduce(list: &ExprValue, sign: Binary, start: usize) -> ExprValue {
     list.flattened()
         .into_iter()
-        .fold(start.into(), |total: Value, item| total.combine(sign, item))
+        .fold(start.into(), |total: ExprValue, item| {
+            total.combine(sign, item)
+        })
 }
 
-fn range(arguments: &[Value]) -> Option<Value> {
-    let numbers: Option<Vec<_>> = arguments.iter().map(Value::integer).collect();
+fn range(arguments: &[ExprValue]) -> Option<ExprValue> {
+    let numbers: Option<Vec<_>> = arguments.iter().map(ExprValue::integer).collect();
     let (start, end, step) = match numbers?[..] {
         [end] => (0, end, 1),
         [start, end] => (start, end, 1),
@@ -296,16 +298,16 @@ fn range(arguments: &[Value]) -> Option<Value> {
     (count <= LONGEST_LIST as u64).then(|| (0..count as i64).map(item).collect())
 }
 
-fn sorted(list: &[Value]) -> Option<Value> {
+fn sorted(list: &[ExprValue]) -> Option<ExprValue> {
     let mut numbers = list
         .iter()
-        .map(Value::integer)
+        .map(ExprValue::integer)
         .collect::<Option<Vec<_>>>()?;
     numbers.sort_unstable();
     Some(numbers.into_iter().map(Dim::from).collect())
 }
 
-fn bytes(ty: &Type) -> Option<Value> {
+fn bytes(ty: &Type) -> Option<ExprValue> {
     Some(
         (&ty.size() * &ty.dtype()?.bits().into())
             .div_ceil(&8.into())
@@ -313,42 +315,42 @@ fn bytes(ty: &Type) -> Option<Value> {
     )
 }
 
-fn is_const(run: &Run, operand: &Value) -> Option<Value> {
+fn is_const(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     match operand {
-        Value::Unknown => None,
-        Value::Tensor(term) => Some(
+        ExprValue::Unknown => None,
+        ExprValue::Tensor(term) => Some(
             (term.stored_bytes(run.view).is_some() || term.fact(run.view).tensor().is_some())
                 .into(),
         ),
-        Value::Int(dim) => Some(dim.as_i64().is_some().into()),
-        Value::List(items) => {
-            all(items.iter().map(|item| is_const(run, item)?.truth())).map(Value::Bool)
+        ExprValue::Int(dim) => Some(dim.as_i64().is_some().into()),
+        ExprValue::List(items) => {
+            all(items.iter().map(|item| is_const(run, item)?.truth())).map(ExprValue::Bool)
         }
         _ => Some(true.into()),
     }
 }
 
 /// The least and the greatest absolute value in a constant that has no NaN.
-fn magnitudes(run: &Run, operand: &Value) -> Option<Value> {
+fn magnitudes(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     let (least, greatest) = run.view.magnitudes(&run.term(operand, None).ok()?)?;
     Some(
         [least, greatest]
             .into_iter()
-            .map(|number| Value::Float(number, None))
+            .map(|number| ExprValue::Float(number, None))
             .collect(),
     )
 }
 
 /// Not provable where an infinity of the model's own making may reach the operand.
-fn is_finite(run: &Run, operand: &Value) -> Option<Value> {
-    let Value::Tensor(Term::Class(class)) = operand else {
+fn is_finite(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
+    let ExprValue::Tensor(Term::Class(class)) = operand else {
         return None;
     };
     run.view.is_finite(*class).then(|| true.into())
 }
 
 /// Whether ONNX Runtime has a kernel for the matched call.
-fn has_kernel(run: &Run, operand: &Value) -> Option<Value> {
+fn has_kernel(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     let (view, node) = (run.view, matched_call(run, operand)?);
     let call = view.facts(&view.call(node)?);
     let result = |result| {
@@ -362,7 +364,7 @@ fn has_kernel(run: &Run, operand: &Value) -> Option<Value> {
 }
 
 /// Whether the input has the matched call in a group that the target runs as one.
-fn is_fused(run: &Run, operand: &Value) -> Option<Value> {
+fn is_fused(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     Some(
         run.view
             .notes(matched_call(run, operand)?)
@@ -373,16 +375,16 @@ fn is_fused(run: &Run, operand: &Value) -> Option<Value> {
 }
 
 /// In a cost line, the flops of the matched call.
-fn work(run: &Run, operand: &Value) -> Option<Value> {
-    Some(Value::Float(
+fn work(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
+    Some(ExprValue::Float(
         run.prices?.work(matched_call(run, operand)?),
         None,
     ))
 }
 
 /// The call of the match that computes an operand.
-fn matched_call(run: &Run, operand: &Value) -> Option<Id> {
-    let Value::Tensor(Term::Class(class)) = operand else {
+fn matched_call(run: &Run, operand: &ExprValue) -> Option<Id> {
+    let ExprValue::Tensor(Term::Class(class)) = operand else {
         return None;
     };
     let (view, class) = (run.view, run.view.find(*class));

@@ -5,11 +5,12 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use egg::Id;
 
 use super::value::Items;
-use super::{Obstacle, Run, Value};
+use super::{ExprValue, Obstacle, Run};
 use crate::egraph::{Head, Term};
 use crate::error::Span;
 use crate::ops::{Arg, Arity};
 use crate::rules::program::{Call, Element, Member, Pattern, Pick, Rest, Shape, Var};
+use crate::saturate::State;
 
 const NEARNESS: f64 = 1e-4;
 
@@ -19,7 +20,7 @@ pub type Then<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>) -> Flow;
 /// What a pattern is matched against.
 #[derive(Clone, Debug)]
 pub struct Subject {
-    pub value: Value,
+    pub value: ExprValue,
     /// For the slot of an axis, the rank that a negative literal counts back from.
     pub rank: Option<i64>,
 }
@@ -27,7 +28,7 @@ pub struct Subject {
 impl From<Id> for Subject {
     fn from(class: Id) -> Self {
         Self {
-            value: Value::Tensor(Term::Class(class)),
+            value: ExprValue::Tensor(Term::Class(class)),
             rank: None,
         }
     }
@@ -36,7 +37,7 @@ impl From<Id> for Subject {
 impl Subject {
     fn class(&self) -> Option<Id> {
         match self.value {
-            Value::Tensor(Term::Class(class)) => Some(class),
+            ExprValue::Tensor(Term::Class(class)) => Some(class),
             _ => None,
         }
     }
@@ -60,11 +61,11 @@ impl<'a> Run<'a> {
                 self.pattern(a, subject, then)?;
                 self.pattern(b, subject, then)
             }
-            (Shape::Optional(_, vars), Value::Absent) => {
-                self.bind_all(vars, &Value::Absent, span, then)
+            (Shape::Optional(_, vars), ExprValue::Absent) => {
+                self.bind_all(vars, &ExprValue::Absent, span, then)
             }
             (Shape::Optional(inner, _), _) => self.pattern(inner, subject, then),
-            (_, Value::Absent) => self.fail(span, |_| "the slot is empty".to_owned()),
+            (_, ExprValue::Absent) => self.fail(span, |_| "the slot is empty".to_owned()),
             (Shape::Var(var), value) => self.bind(*var, value.clone(), span, then),
             (Shape::Bind(var, inner), value) => self.bind(*var, value.clone(), span, &mut |run| {
                 run.pattern(inner, subject, then)
@@ -84,7 +85,7 @@ impl<'a> Run<'a> {
                 }
             }
             (Shape::List(elements), value) => match self.read(value) {
-                Value::List(items) => self.sequence(elements, &items, subject.rank, span, then),
+                ExprValue::List(items) => self.sequence(elements, &items, subject.rank, span, then),
                 _ => self.mismatch(span, value),
             },
             (Shape::Call(call), value) => {
@@ -140,7 +141,7 @@ impl<'a> Run<'a> {
             .fold(0, |bits, (slot, _)| bits | 1u64.unbounded_shl(*slot as u32));
         let mut finish = |run: &mut Self| match call.rest {
             Rest::Ignored => then(run),
-            Rest::Captured(var) => run.bind(var, Value::Rest(node, mentioned), span, then),
+            Rest::Captured(var) => run.bind(var, ExprValue::Rest(node, mentioned), span, then),
             Rest::Defaults => {
                 let is_free = |&slot: &usize| !member.slots.iter().any(|(own, _)| *own == slot);
                 match (0..view.list(node).len())
@@ -170,7 +171,12 @@ impl<'a> Run<'a> {
             }
         };
         let flow = match call.family {
-            Some(family) => self.bind(family, Value::Op(member.op.clone()), span, &mut both_orders),
+            Some(family) => self.bind(
+                family,
+                ExprValue::Op(member.op.clone()),
+                span,
+                &mut both_orders,
+            ),
             None => both_orders(self),
         };
         self.matched.pop();
@@ -187,15 +193,17 @@ impl<'a> Run<'a> {
                 .first()
                 .is_some_and(|slot| slot.arity == Arity::Variadic)
         };
-        let is_shortened = notes.shortened_by.is_some() && notes.shortened_by == self.sight.rule;
+        let shortened_by = self.state.and_then(|state| state.shortened_by(node));
+        let is_shortened = shortened_by.is_some() && shortened_by == self.filter.rule;
         let is_pruned = |depth| {
             let made = self.program.made().filter(|_| self.matched.is_empty());
-            self.view.is_superseded(node, depth)
-                || made.is_some_and(|made| self.view.is_detour(node, made, depth))
+            self.state
+                .is_some_and(|state| state.is_superseded(node, depth))
+                || made.is_some_and(|made| State::is_detour(self.view, node, made, depth))
         };
         !(notes.is_hidden
-            || self.sight.pruned_at.is_some_and(is_pruned)
-            || (notes.is_redundant || notes.is_kept.get()) && self.sight.is_built_in
+            || self.filter.pruned_at.is_some_and(is_pruned)
+            || (notes.is_redundant || notes.is_kept.get()) && self.filter.is_built_in
             || is_shortened && (!self.matched.is_empty() || is_variadic()))
     }
 
@@ -230,7 +238,7 @@ impl<'a> Run<'a> {
             Arg::Absent => self.pattern(
                 first,
                 &Subject {
-                    value: Value::Absent,
+                    value: ExprValue::Absent,
                     rank: None,
                 },
                 &mut rest,
@@ -257,7 +265,7 @@ impl<'a> Run<'a> {
                 self.fuel += 8 * classes.len();
                 let operands = classes
                     .into_iter()
-                    .map(|class| Value::Tensor(Term::Class(class)));
+                    .map(|class| ExprValue::Tensor(Term::Class(class)));
                 self.sequence(elements, &operands.collect(), None, &first.span, &mut rest)
             }
         }
@@ -293,7 +301,7 @@ impl<'a> Run<'a> {
                 self.fail(span, wrong_count)
             };
         };
-        let subject = |value: &Value| Subject {
+        let subject = |value: &ExprValue| Subject {
             value: value.clone(),
             rank,
         };
@@ -334,7 +342,12 @@ impl<'a> Run<'a> {
                 for count in least..=most {
                     if is_plain {
                         self.sequence(later, &after(count), rank, span, &mut |run| {
-                            run.bind_all(collected, &Value::List(items.part(0..count)), span, then)
+                            run.bind_all(
+                                collected,
+                                &ExprValue::List(items.part(0..count)),
+                                span,
+                                then,
+                            )
                         })?;
                     } else {
                         let own: Vec<_> = items[..count].iter().map(subject).collect();
@@ -386,7 +399,7 @@ impl<'a> Run<'a> {
         pattern: &'a Pattern,
         collected: &[Var],
         subject: &Subject,
-    ) -> Option<Vec<Option<Value>>> {
+    ) -> Option<Vec<Option<ExprValue>>> {
         let (mut found, calls_before) = (None, self.matched.len());
         self.fuel += 16;
         let _ = self.pattern(pattern, subject, &mut |run| {
@@ -405,7 +418,7 @@ impl<'a> Run<'a> {
     pub(super) fn bind_columns(
         &mut self,
         vars: &[Var],
-        rows: &[Vec<Option<Value>>],
+        rows: &[Vec<Option<ExprValue>>],
         span: &Span,
         then: Then<'_, 'a>,
     ) -> Flow {
@@ -418,17 +431,23 @@ impl<'a> Run<'a> {
         })
     }
 
-    pub(super) fn take(&mut self, vars: &[Var]) -> Vec<Option<Value>> {
+    pub(super) fn take(&mut self, vars: &[Var]) -> Vec<Option<ExprValue>> {
         vars.iter().map(|var| self.values[var.0].take()).collect()
     }
 
-    pub(super) fn put(&mut self, vars: &[Var], values: Vec<Option<Value>>) {
+    pub(super) fn put(&mut self, vars: &[Var], values: Vec<Option<ExprValue>>) {
         vars.iter()
             .zip(values)
             .for_each(|(var, value)| self.values[var.0] = value);
     }
 
-    fn bind_all(&mut self, vars: &[Var], value: &Value, span: &Span, then: Then<'_, 'a>) -> Flow {
+    fn bind_all(
+        &mut self,
+        vars: &[Var],
+        value: &ExprValue,
+        span: &Span,
+        then: Then<'_, 'a>,
+    ) -> Flow {
         let Some((&first, later)) = vars.split_first() else {
             return then(self);
         };
@@ -438,7 +457,13 @@ impl<'a> Run<'a> {
     }
 
     /// Binds a variable, or checks it if it is bound.
-    pub(super) fn bind(&mut self, var: Var, value: Value, span: &Span, then: Then<'_, 'a>) -> Flow {
+    pub(super) fn bind(
+        &mut self,
+        var: Var,
+        value: ExprValue,
+        span: &Span,
+        then: Then<'_, 'a>,
+    ) -> Flow {
         let Some(bound) = &self.values[var.0] else {
             self.values[var.0] = Some(value);
             let flow = then(self);
@@ -460,18 +485,18 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn is_same(&self, a: &Value, b: &Value, by_value: bool) -> bool {
+    fn is_same(&self, a: &ExprValue, b: &ExprValue, by_value: bool) -> bool {
         match (a, b) {
-            (Value::Tensor(Term::Class(a)), Value::Tensor(Term::Class(b))) if !by_value => {
+            (ExprValue::Tensor(Term::Class(a)), ExprValue::Tensor(Term::Class(b))) if !by_value => {
                 self.view.find(*a) == self.view.find(*b)
             }
-            (Value::List(a), Value::List(b)) => {
+            (ExprValue::List(a), ExprValue::List(b)) => {
                 a.len() == b.len()
                     && a.iter()
                         .zip(b.iter())
                         .all(|(a, b)| self.is_same(a, b, by_value))
             }
-            (Value::Rest(..), Value::Rest(..)) => {
+            (ExprValue::Rest(..), ExprValue::Rest(..)) => {
                 let class = |term: &Term| {
                     if let Term::Class(class) = term {
                         Some(self.view.find(*class))
@@ -498,15 +523,15 @@ impl<'a> Run<'a> {
         Continue(())
     }
 
-    fn mismatch(&mut self, span: &Span, found: &Value) -> Flow {
+    fn mismatch(&mut self, span: &Span, found: &ExprValue) -> Flow {
         self.fail(span, |run| {
             format!("the graph has {} here", run.describe(found))
         })
     }
 
     /// A value in a few words, for explanations.
-    pub(super) fn describe(&self, value: &Value) -> String {
-        let Value::Tensor(term) = value else {
+    pub(super) fn describe(&self, value: &ExprValue) -> String {
+        let ExprValue::Tensor(term) = value else {
             return value.to_string();
         };
         let (view, fact) = (self.view, term.fact(self.view));
@@ -515,7 +540,7 @@ impl<'a> Run<'a> {
             _ => None,
         };
         match (
-            Value::of_fact(fact).filter(|_| fact.ty.rank() <= Some(1)),
+            ExprValue::of_fact(fact).filter(|_| fact.ty.rank() <= Some(1)),
             producer,
         ) {
             (Some(elements), _) => elements.to_string(),
@@ -526,7 +551,7 @@ impl<'a> Run<'a> {
     }
 }
 
-fn is_near(value: &Value, wanted: &Value) -> bool {
+fn is_near(value: &ExprValue, wanted: &ExprValue) -> bool {
     let is_close = |(own, wanted): (f64, f64)| (own - wanted).abs() <= NEARNESS * wanted.abs();
     value
         .flattened()
@@ -535,8 +560,8 @@ fn is_near(value: &Value, wanted: &Value) -> bool {
 }
 
 /// Axes counted from the front, in order.
-fn axes(value: &Value, rank: i64) -> Option<Vec<i64>> {
-    let from_front = |axis: &Value| {
+fn axes(value: &ExprValue, rank: i64) -> Option<Vec<i64>> {
+    let from_front = |axis: &ExprValue| {
         axis.integer()
             .map(|axis| if axis < 0 { axis + rank } else { axis })
     };

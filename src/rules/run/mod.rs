@@ -1,39 +1,45 @@
 //! Running a program on an e-graph: matching its left side, then evaluating the rest.
 
+mod body;
 mod build;
 mod evaluate;
 mod functions;
+mod lines;
 mod matching;
 mod search;
 mod value;
-mod wishes;
 
 use egg::Id;
 use smallvec::SmallVec;
 
+pub use self::body::{Declared, Parameter};
 pub use self::functions::Function;
-pub use self::value::Value;
-pub use self::wishes::{Aspect, Refusal, Wish};
+pub use self::lines::Lines;
+pub use self::value::ExprValue;
 use super::program::{Program, Var};
-use crate::egraph::{Prices, View};
+use crate::egraph::View;
 use crate::error::Span;
+use crate::extract::Prices;
+use crate::saturate::State;
 
 /// The steps that one search of one class may take, beyond those that its operands' number needs.
 const STEPS_PER_SEARCH: usize = 50_000;
 
 /// The state of one search.
 pub struct Run<'a> {
-    view: View<'a>,
-    program: &'a Program,
-    values: Vec<Option<Value>>,
+    pub view: View<'a>,
+    /// Saturation's marks, while it runs.
+    state: Option<&'a State>,
+    pub program: &'a Program,
+    pub values: Vec<Option<ExprValue>>,
     /// The calls matched so far.
     matched: SmallVec<[Id; 4]>,
     /// The position of the operand or sibling that `xs[]` stands for.
-    member: usize,
+    pub member: usize,
     /// How many roots the right side must replace.
     roots: usize,
     fuel: usize,
-    pub sight: Sight,
+    pub filter: MatchFilter,
     /// In a cost line, where dynamic extents read as their stand-ins.
     pub prices: Option<&'a Prices<'a>>,
     /// Whether to keep the closest miss.
@@ -45,7 +51,7 @@ pub struct Run<'a> {
 
 /// Which nodes a search passes over.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sight {
+pub struct MatchFilter {
     /// The rule that searches, which skips the nodes that it has shortened.
     pub rule: Option<u32>,
     /// Built-in rules are written for the forms that remain once no-ops are gone, and leave alone
@@ -67,7 +73,7 @@ pub struct Miss {
     pub span: Span,
     pub reason: String,
     /// The variables, as they were bound.
-    values: Vec<Option<Value>>,
+    pub values: Vec<Option<ExprValue>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,13 +90,14 @@ impl<'a> Run<'a> {
     pub fn new(view: View<'a>, program: &'a Program) -> Self {
         Self {
             view,
+            state: State::of(view),
             program,
             values: vec![None; program.variables.len()],
             matched: SmallVec::new(),
             member: 0,
             roots: 1,
             fuel: STEPS_PER_SEARCH,
-            sight: Sight::default(),
+            filter: MatchFilter::default(),
             prices: None,
             explains: false,
             miss: None,
@@ -98,7 +105,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn set(&mut self, var: Var, value: Value) {
+    pub fn set(&mut self, var: Var, value: ExprValue) {
         self.values[var.0] = Some(value);
     }
 

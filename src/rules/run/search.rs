@@ -5,10 +5,12 @@ use std::ops::ControlFlow::{Break, Continue};
 use egg::Id;
 
 use super::matching::{Flow, Then};
-use super::{Obstacle, Run, Value};
-use crate::egraph::{Group, Head, Proposal, Term};
+use super::{ExprValue, Obstacle, Run};
+use crate::egraph::{Head, Term};
+use crate::extract::Group;
 use crate::ops::Arity;
 use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var};
+use crate::saturate::Proposal;
 
 /// A further root is not looked for among more nodes than this.
 const MOST_NEIGHBOURS: usize = 2048;
@@ -18,7 +20,7 @@ const MOST_GROUPS: usize = 16;
 /// A root's class, if anything reads it, and the call that matched there.
 type Root = (Option<Id>, Id);
 /// What one sibling binds the collected variables to.
-type Row = Vec<Option<Value>>;
+type Row = Vec<Option<ExprValue>>;
 type WithRoots<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>, &[Root]) -> Flow;
 
 impl<'a> Run<'a> {
@@ -26,7 +28,7 @@ impl<'a> Run<'a> {
     pub fn proposals(&mut self, class: Id, limit: usize) -> Vec<Proposal> {
         let mut proposals = Vec::new();
         let _ = self.left(class, &mut |run, roots| {
-            if run.sight.skips_old_matches
+            if run.filter.skips_old_matches
                 && !run.matched.iter().any(|&node| run.view.is_news(node))
             {
                 return Continue(());
@@ -51,7 +53,7 @@ impl<'a> Run<'a> {
     }
 
     /// The value of the right side at the first match of a call: the cost that a line states.
-    pub fn value_at(&mut self, node: Id) -> Option<Value> {
+    pub fn value_at(&mut self, node: Id) -> Option<ExprValue> {
         let (program, mut found) = (self.program, None);
         self.matches_at(node, &mut |run| {
             found =
@@ -98,7 +100,7 @@ impl<'a> Run<'a> {
     }
 
     /// The values of the right side, once the parameters are set and the clauses hold.
-    pub fn body(&mut self) -> Option<Vec<Value>> {
+    pub fn body(&mut self) -> Option<Vec<ExprValue>> {
         let (program, mut found) = (self.program, None);
         let _ = self.clauses(&program.clauses, &[], &mut |run, _| {
             found = run.items(&program.right).filter(|_| run.fuel > 0);
@@ -112,7 +114,7 @@ impl<'a> Run<'a> {
         match &pattern.shape {
             Shape::Call(call) => self.call(call, node, &pattern.span, then),
             Shape::Bind(var, inner) => {
-                let value = Value::Tensor(Term::Class(class));
+                let value = ExprValue::Tensor(Term::Class(class));
                 self.bind(*var, value, &pattern.span, &mut |run| {
                     run.root_at(inner, node, class, then)
                 })
@@ -235,7 +237,7 @@ impl<'a> Run<'a> {
         let bound = variables
             .iter()
             .filter_map(|&(var, _)| match self.values[var.0] {
-                Some(Value::Tensor(Term::Class(class)))
+                Some(ExprValue::Tensor(Term::Class(class)))
                     if !self.program.variables[var.0].is_attribute =>
                 {
                     Some((var, class))
@@ -282,7 +284,7 @@ impl<'a> Run<'a> {
             (_, []) => self.evaluate(&clause.value),
             (_, over) => self
                 .map_members(&clause.value, over)
-                .map(Value::from_iter)
+                .map(ExprValue::from_iter)
                 .into(),
         };
         // `provable` could take what was cut short for an answer.
@@ -346,7 +348,7 @@ impl<'a> Run<'a> {
         }
         let saved = self.values.clone();
         for (value, variable) in self.values.iter_mut().zip(&self.program.variables) {
-            if let (Some(Value::List(members)), true) = (value, variable.is_collected) {
+            if let (Some(ExprValue::List(members)), true) = (value, variable.is_collected) {
                 *members = order
                     .iter()
                     .map(|&member| members.get(member).cloned().into())
@@ -367,9 +369,9 @@ impl<'a> Run<'a> {
                     .iter()
                     .zip(&run.values)
                     .filter_map(|(variable, value)| {
-                        let value = value
-                            .as_ref()
-                            .filter(|value| !matches!(value, Value::Rest(..) | Value::Op(_)))?;
+                        let value = value.as_ref().filter(|value| {
+                            !matches!(value, ExprValue::Rest(..) | ExprValue::Op(_))
+                        })?;
                         (!variable.name.is_empty())
                             .then(|| format!("{} = {}", variable.name, run.describe(value)))
                     });
@@ -406,7 +408,7 @@ impl<'a> Run<'a> {
             let Some(class) = class else { continue };
             let wanted = &view.fact(class).ty;
             match self.term(value, wanted.dtype()) {
-                Ok(term) if self.sight.is_definition || term.fact(view).ty.is_provably(wanted) => {
+                Ok(term) if self.filter.is_definition || term.fact(view).ty.is_provably(wanted) => {
                     replacements.push((class, node, term))
                 }
                 built => {
@@ -435,7 +437,7 @@ impl<'a> Run<'a> {
             }
             _ => false,
         };
-        let rule = self.sight.rule.unwrap_or(0);
+        let rule = self.filter.rule.unwrap_or(0);
         Some(Proposal {
             rule,
             matched: self.matched.clone(),

@@ -18,7 +18,7 @@ use crate::syntax::rules::Binary;
 pub const LONGEST_LIST: usize = 1 << 16;
 
 #[derive(Clone, Debug)]
-pub enum Value {
+pub enum ExprValue {
     /// Not provable, out of range or ill-typed. Whatever depends on it is unknown too.
     Unknown,
     Absent,
@@ -42,7 +42,7 @@ pub enum Value {
 
 /// The elements of a list. Taking a part of it copies nothing, which keeps wide operators linear.
 #[derive(Clone, Debug)]
-pub struct Items(Rc<[Value]>, Range<u32>);
+pub struct Items(Rc<[ExprValue]>, Range<u32>);
 
 impl Items {
     pub fn part(&self, range: Range<usize>) -> Self {
@@ -55,22 +55,22 @@ impl Items {
 }
 
 impl Deref for Items {
-    type Target = [Value];
+    type Target = [ExprValue];
 
-    fn deref(&self) -> &[Value] {
+    fn deref(&self) -> &[ExprValue] {
         &self.0[self.1.start as usize..self.1.end as usize]
     }
 }
 
-impl FromIterator<Value> for Items {
-    fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Self {
-        let all: Rc<[Value]> = items.into_iter().collect();
+impl FromIterator<ExprValue> for Items {
+    fn from_iter<I: IntoIterator<Item = ExprValue>>(items: I) -> Self {
+        let all: Rc<[ExprValue]> = items.into_iter().collect();
         let range = 0..all.len() as u32;
         Self(all, range)
     }
 }
 
-impl From<&Literal> for Value {
+impl From<&Literal> for ExprValue {
     fn from(literal: &Literal) -> Self {
         match literal {
             Literal::Int(value) => Self::Int((*value).into()),
@@ -82,7 +82,7 @@ impl From<&Literal> for Value {
     }
 }
 
-impl From<Dim> for Value {
+impl From<Dim> for ExprValue {
     fn from(dim: Dim) -> Self {
         if dim.is_unknown() {
             Self::Unknown
@@ -92,31 +92,31 @@ impl From<Dim> for Value {
     }
 }
 
-impl From<usize> for Value {
+impl From<usize> for ExprValue {
     fn from(count: usize) -> Self {
         Dim::from(count).into()
     }
 }
 
-impl From<bool> for Value {
+impl From<bool> for ExprValue {
     fn from(value: bool) -> Self {
         Self::Bool(value)
     }
 }
 
-impl<T: Into<Self>> From<Option<T>> for Value {
+impl<T: Into<Self>> From<Option<T>> for ExprValue {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Unknown, Into::into)
     }
 }
 
-impl<T: Into<Self>> FromIterator<T> for Value {
+impl<T: Into<Self>> FromIterator<T> for ExprValue {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
     }
 }
 
-impl Value {
+impl ExprValue {
     /// The elements of a tensor as nested lists, if they are known.
     pub fn of_fact(fact: &Fact) -> Option<Self> {
         let items: Items = match &fact.value {
@@ -308,21 +308,21 @@ impl Value {
 fn elements(tensor: &Tensor) -> Option<Items> {
     let dtype = tensor.dtype();
     let integer = |value: i64| match dtype {
-        DType::Bool => Value::Bool(value != 0),
-        DType::U64 if value < 0 => Value::Unknown,
-        _ => Value::Int(value.into()),
+        DType::Bool => ExprValue::Bool(value != 0),
+        DType::U64 if value < 0 => ExprValue::Unknown,
+        _ => ExprValue::Int(value.into()),
     };
     Some(match dtype {
         DType::String => tensor
             .strings()
             .iter()
-            .map(|text| Value::Text(String::from_utf8_lossy(text).into()))
+            .map(|text| ExprValue::Text(String::from_utf8_lossy(text).into()))
             .collect(),
         _ if dtype.is_float() => tensor
             .to_f64s()
             .ok()?
             .into_iter()
-            .map(|value| Value::Float(value, Some(dtype)))
+            .map(|value| ExprValue::Float(value, Some(dtype)))
             .collect(),
         _ => tensor.to_i64s().ok()?.into_iter().map(integer).collect(),
     })
@@ -345,7 +345,7 @@ pub fn any(truths: impl IntoIterator<Item = Option<bool>>) -> Option<bool> {
     all(truths.into_iter().map(|truth| truth.map(|holds| !holds))).map(|none| !none)
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for ExprValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 8;
         match self {

@@ -5,10 +5,10 @@ use codespan_reporting::diagnostic::{Diagnostic, Label};
 use super::judge::Judgement;
 use super::sides::{Side, Sides, Values};
 use crate::error::{Source, Span};
+use crate::formats::text;
 use crate::ir::Graph;
 use crate::ops::Registry;
 use crate::rules::Rule;
-use crate::text;
 
 pub struct Finding {
     pub rule: String,

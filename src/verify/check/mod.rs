@@ -13,7 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use self::finding::Example;
 pub use self::finding::{Finding, Outcome};
 use self::judge::{Judgement, Promise};
-pub(super) use self::search::{Attempt, Search};
+pub(super) use self::search::{Attempt, CounterexampleSearch};
 use self::sides::{Sides, Values};
 use crate::egraph::View;
 use crate::error::Result;
@@ -139,7 +139,8 @@ impl<'a> Checker<'a> {
         real: &[&Tally],
     ) -> Finding {
         let seed = FxBuildHasher.hash_one((self.seed, &rule.name, is_reverse));
-        let mut search = Search::new(program, self.rules.registry(), !rule.is_approx, seed);
+        let mut search =
+            CounterexampleSearch::new(program, self.rules.registry(), !rule.is_approx, seed);
         let generated = self.explore(rule, program, &mut search);
         let tallies = || real.iter().copied().chain([&generated]);
         let instances = tallies().map(|tally| tally.instances).sum();
@@ -160,7 +161,7 @@ impl<'a> Checker<'a> {
         Finding::new(rule, is_reverse, instances, outcome)
     }
 
-    fn explore(&self, rule: &Rule, program: &Program, search: &mut Search) -> Tally {
+    fn explore(&self, rule: &Rule, program: &Program, search: &mut CounterexampleSearch) -> Tally {
         let members = program.all_patterns().map(|pattern| match &pattern.shape {
             Shape::Call(call) => call.members.len(),
             _ => 1,

@@ -1,6 +1,6 @@
 //! Finding instances that a rule applies to.
 //!
-//! A random instance seldom meets every condition. The search grants the wishes of the conditions
+//! A random instance seldom meets every condition. The search grants the constraints of the conditions
 //! that failed, and otherwise changes one choice at a time, keeping what gets the matcher further.
 //! From an instance that matches, small changes lead to others, up to the edge of each condition.
 
@@ -11,10 +11,10 @@ use crate::egraph::View;
 use crate::error::Span;
 use crate::ops::Registry;
 use crate::rules::program::Program;
-use crate::rules::{Aspect, Refusal, Wish};
-use crate::verify::generate::{Choices, Draft, Instance, Roll};
+use crate::verify::generate::{Aspect, Constraint, Refusal};
+use crate::verify::generate::{Choice, Choices, Draft, Instance};
 
-/// How many times one set of choices is generated again with more wishes granted.
+/// How many times one set of choices is generated again with more constraints granted.
 const MOST_PASSES: usize = 6;
 /// How many changes in a row may fail to get any further.
 const PATIENCE: usize = 48;
@@ -24,14 +24,14 @@ const SHRINKING_ATTEMPTS: usize = 2000;
 #[derive(Clone)]
 pub struct Seed {
     pub choices: Choices,
-    pub wishes: Vec<Wish>,
+    pub constraints: Vec<Constraint>,
     pub turn: usize,
 }
 
 /// What came of a seed.
 pub struct Attempt {
     pub seed: Seed,
-    rolls: Vec<Roll>,
+    made: Vec<Choice>,
     /// The nodes that were built, if not all were; then how far the matcher got.
     progress: (usize, (usize, usize, usize)),
     pub found: Option<(Instance, Vec<Sides>)>,
@@ -45,7 +45,7 @@ pub struct Obstacle {
     pub reason: String,
 }
 
-pub struct Search<'a> {
+pub struct CounterexampleSearch<'a> {
     program: &'a Program,
     registry: &'a Registry,
     is_extreme: bool,
@@ -58,7 +58,7 @@ pub struct Search<'a> {
 impl Attempt {
     /// Equal for attempts that made the same choices.
     pub fn fingerprint(&self) -> u64 {
-        rustc_hash::FxBuildHasher.hash_one((&self.rolls, self.seed.turn))
+        rustc_hash::FxBuildHasher.hash_one((&self.made, self.seed.turn))
     }
 
     /// The number of nodes and of elements in the instance.
@@ -67,14 +67,14 @@ impl Attempt {
             .found
             .iter()
             .flat_map(|(instance, _)| &instance.graph.values);
-        let elements = |value: &crate::ir::Value| value.ty.size().as_usize().unwrap_or(8);
+        let elements = |value: &crate::ir::ValueInfo| value.ty.size().as_usize().unwrap_or(8);
         values
             .map(|value| 2 + value.ty.rank().unwrap_or(0) + elements(value))
             .sum()
     }
 }
 
-impl<'a> Search<'a> {
+impl<'a> CounterexampleSearch<'a> {
     pub fn new(program: &'a Program, registry: &'a Registry, is_extreme: bool, seed: u64) -> Self {
         Self {
             program,
@@ -91,7 +91,7 @@ impl<'a> Search<'a> {
         let choices = Choices::new(self.random.u64(..));
         let start = self.attempt(Seed {
             choices,
-            wishes: Vec::new(),
+            constraints: Vec::new(),
             turn,
         });
         self.climb(start, PATIENCE)
@@ -99,7 +99,7 @@ impl<'a> Search<'a> {
 
     /// Looks for another match close to one that is known.
     pub fn near(&mut self, known: &Attempt) -> Option<Attempt> {
-        let count = self.random.usize(1..=2 + known.rolls.len() / 8);
+        let count = self.random.usize(1..=2 + known.made.len() / 8);
         let seed = self.changed(known, count, false);
         let start = self.attempt(seed);
         self.climb(start, 3)
@@ -109,11 +109,11 @@ impl<'a> Search<'a> {
     pub fn shrink(&mut self, mut best: Attempt, keeps: impl Fn(&Attempt) -> bool) -> Attempt {
         let limit = self.spent + SHRINKING_ATTEMPTS;
         let (mut position, mut unchanged) = (0, 0);
-        while unchanged < best.rolls.len() && self.spent < limit {
-            let roll = best.rolls[position % best.rolls.len()];
-            let simpler = (0..roll.value.min(6)).find_map(|value| {
+        while unchanged < best.made.len() && self.spent < limit {
+            let choice = best.made[position % best.made.len()];
+            let simpler = (0..choice.value.min(6)).find_map(|value| {
                 let mut seed = best.seed.lasting();
-                seed.choices.set(roll, value);
+                seed.choices.set(choice, value);
                 Some(self.attempt(seed)).filter(|other| other.size() <= best.size() && keeps(other))
             });
             (position, unchanged) = (
@@ -144,32 +144,32 @@ impl<'a> Search<'a> {
     }
 
     fn changed(&mut self, attempt: &Attempt, count: usize, prefers_last: bool) -> Seed {
-        let (mut seed, rolls) = (attempt.seed.lasting(), &attempt.rolls);
+        let (mut seed, made) = (attempt.seed.lasting(), &attempt.made);
         if self.random.u8(..8) == 0 {
-            seed.wishes.clear();
+            seed.constraints.clear();
         }
         for _ in 0..count {
             let draws = if prefers_last { 2 } else { 1 };
-            let latest = (0..draws).map(|_| self.random.usize(..rolls.len())).max();
-            let roll = rolls[latest.unwrap_or(0)];
-            let other = (roll.value + self.random.usize(1..roll.sides)) % roll.sides;
-            seed.choices.set(roll, other);
+            let latest = (0..draws).map(|_| self.random.usize(..made.len())).max();
+            let choice = made[latest.unwrap_or(0)];
+            let other = (choice.value + self.random.usize(1..choice.sides)) % choice.sides;
+            seed.choices.set(choice, other);
         }
         seed
     }
 
-    /// Generates a seed's instance, again and again while its conditions have new wishes.
+    /// Generates a seed's instance, again and again while its conditions have new constraints.
     fn attempt(&mut self, seed: Seed) -> Attempt {
-        let (mut best, mut wishes) = self.pass(seed, 0);
+        let (mut best, mut constraints) = self.pass(seed, 0);
         let mut seed = best.seed.clone();
         for pass in 1..MOST_PASSES {
-            wishes.retain(|wish| !seed.wishes.contains(wish));
-            if wishes.is_empty() {
+            constraints.retain(|constraint| !seed.constraints.contains(constraint));
+            if constraints.is_empty() {
                 break;
             }
-            seed.wishes.append(&mut wishes);
+            seed.constraints.append(&mut constraints);
             let next;
-            (next, wishes) = self.pass(seed.clone(), pass);
+            (next, constraints) = self.pass(seed.clone(), pass);
             if next.progress >= best.progress {
                 best = next;
             }
@@ -177,29 +177,29 @@ impl<'a> Search<'a> {
         best
     }
 
-    fn pass(&mut self, seed: Seed, pass: usize) -> (Attempt, Vec<Wish>) {
+    fn pass(&mut self, seed: Seed, pass: usize) -> (Attempt, Vec<Constraint>) {
         self.spent += 1;
         let mut draft = Draft::new(&seed.choices);
         draft.is_extreme = self.is_extreme;
-        let (mut found, mut wishes) = (None, Vec::new());
+        let (mut found, mut constraints) = (None, Vec::new());
         let mut obstacle = Obstacle::default();
-        match draft.plant(self.program, &seed.wishes, seed.turn) {
+        match draft.plant(self.program, &seed.constraints, seed.turn) {
             Err(error) => {
                 obstacle.progress.0 = draft.node_count();
                 obstacle.reason = format!("no well-typed left side was found: {}", error.message());
             }
             Ok(roots) => {
                 let instance = draft.finish(&roots);
-                draft.dice.enter(("wishes", pass));
+                draft.chooser.enter(("constraints", pass));
                 obstacle.progress.0 = usize::MAX;
-                match self.matches(&instance, &mut |sides| draft.dice.below(sides)) {
+                match self.matches(&instance, &mut |sides| draft.chooser.below(sides)) {
                     Ok(matches) => {
                         (obstacle.progress.1.0, found) = (usize::MAX, Some((instance, matches)))
                     }
                     Err(Some(refusal)) => {
                         (obstacle.progress.1, obstacle.span) =
                             (refusal.progress, Some(refusal.span));
-                        (obstacle.reason, wishes) = (refusal.reason, refusal.wishes);
+                        (obstacle.reason, constraints) = (refusal.reason, refusal.constraints);
                     }
                     Err(None) => obstacle.reason = "the left side never matched".into(),
                 }
@@ -209,15 +209,15 @@ impl<'a> Search<'a> {
         if progress > self.closest.progress || self.closest.reason.is_empty() && found.is_none() {
             self.closest = obstacle;
         }
-        let rolls = draft.dice.rolls;
+        let made = draft.chooser.made;
         (
             Attempt {
                 seed,
-                rolls,
+                made,
                 progress,
                 found,
             },
-            wishes,
+            constraints,
         )
     }
 
@@ -237,18 +237,19 @@ impl<'a> Search<'a> {
 }
 
 impl Seed {
-    /// Without the wishes that were worked out from other values, which a change makes stale.
+    /// Without the constraints that were worked out from other values, which a change makes stale.
     fn lasting(&self) -> Self {
-        let is_worked_out = |wish: &Wish| {
+        let is_worked_out = |constraint: &Constraint| {
             matches!(
-                wish,
-                Wish::Literal(..)
-                    | Wish::Result(_)
-                    | Wish::Variable(_, _, Aspect::Value(_) | Aspect::Shape(..))
+                constraint,
+                Constraint::Literal(..)
+                    | Constraint::Result(_)
+                    | Constraint::Variable(_, _, Aspect::Value(_) | Aspect::Shape(..))
             )
         };
         let mut seed = self.clone();
-        seed.wishes.retain(|wish| !is_worked_out(wish));
+        seed.constraints
+            .retain(|constraint| !is_worked_out(constraint));
         seed
     }
 }

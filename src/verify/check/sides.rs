@@ -3,11 +3,12 @@
 use egg::Id;
 use rustc_hash::FxHashMap;
 
-use crate::egraph::{self, Lowered, Proposal, Scope, Staged, Term, View};
+use crate::egraph::{self, Lowered, Scope, Staged, Term, View};
 use crate::error::{Error, Result};
 use crate::eval::{self, Evaluator, Tensors};
 use crate::ir::{Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Call, Fact, Registry, SlotKind};
+use crate::saturate::Proposal;
 
 /// A step, and which of its results.
 type Place = (usize, usize);

@@ -15,17 +15,17 @@ pub struct Choices {
 
 /// A choice that was made.
 #[derive(Clone, Copy, Debug, Hash)]
-pub struct Roll {
+pub struct Choice {
     key: u64,
     pub value: usize,
     pub sides: usize,
 }
 
 /// Deals out [`Choices`].
-pub struct Dice {
+pub struct Chooser {
     choices: Choices,
     place: Place,
-    pub rolls: Vec<Roll>,
+    pub made: Vec<Choice>,
 }
 
 /// Names the next choice.
@@ -43,17 +43,17 @@ impl Choices {
         }
     }
 
-    pub fn set(&mut self, roll: Roll, value: usize) {
-        self.changed.insert(roll.key, value);
+    pub fn set(&mut self, choice: Choice, value: usize) {
+        self.changed.insert(choice.key, value);
     }
 }
 
-impl Dice {
+impl Chooser {
     pub fn new(choices: &Choices) -> Self {
         Self {
             choices: choices.clone(),
             place: Place::default(),
-            rolls: Vec::new(),
+            made: Vec::new(),
         }
     }
 
@@ -65,7 +65,7 @@ impl Dice {
         let key = mix(self.place.scope, self.place.count);
         let changed = self.choices.changed.get(&key).copied();
         let value = changed.unwrap_or((mix(self.choices.seed, key) >> 33) as usize) % sides;
-        self.rolls.push(Roll { key, value, sides });
+        self.made.push(Choice { key, value, sides });
         value
     }
 
@@ -92,16 +92,16 @@ impl Dice {
         length: usize,
         mut item: impl FnMut(&mut Self, usize) -> T,
     ) -> Vec<T> {
-        self.apart(|dice| {
+        self.apart(|chooser| {
             (0..length)
-                .map(|at| dice.apart(|dice| item(dice, at)))
+                .map(|at| chooser.apart(|chooser| item(chooser, at)))
                 .collect()
         })
     }
 
     pub fn permutation(&mut self, length: usize) -> Vec<usize> {
         let mut left: Vec<_> = (0..length).collect();
-        self.list(length, |dice, _| left.remove(dice.below(left.len())))
+        self.list(length, |chooser, _| left.remove(chooser.below(left.len())))
     }
 
     /// A number that depends on the scope alone.

@@ -1,23 +1,24 @@
 //! Small well-typed graphs in the image of a rule's left side.
 //!
 //! A pattern is walked from its root. The [recipe](recipes) of each operator says what it wants in
-//! its slots, and the pattern has the last word: a literal, a variable that is bound, or a wish
+//! its slots, and the pattern has the last word: a literal, a variable that is bound, or a constraint
 //! from a condition that failed.
 
 mod choices;
+mod constraints;
 mod recipes;
+mod requirement;
 mod site;
 mod walk;
-mod want;
 
-pub use self::choices::{Choices, Dice, Roll};
+pub use self::choices::{Choice, Choices, Chooser};
+pub use self::constraints::{Aspect, Constraint, Refusal};
+pub use self::requirement::{Content, Requirement};
 use self::walk::Walk;
-pub use self::want::{Content, Want};
 use crate::error::{Result, bail};
 use crate::eval::Tensors;
 use crate::ir::{DType, Dim, Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Arg, Fact, NEWEST_OPSET, SlotKind};
-use crate::rules::Wish;
 use crate::rules::program::Program;
 
 const OPSETS: [i64; 10] = [21, 21, 17, 13, 13, 18, 11, 9, 23, NEWEST_OPSET];
@@ -70,7 +71,7 @@ impl From<Tensor> for Made {
 
 /// A graph under construction.
 pub struct Draft {
-    pub dice: Dice,
+    pub chooser: Chooser,
     graph: Graph,
     inputs: Tensors,
     opset: i64,
@@ -88,18 +89,18 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(choices: &Choices) -> Self {
-        let mut dice = Dice::new(choices);
+        let mut chooser = Chooser::new(choices);
         Self {
             graph: Graph::default(),
             inputs: Tensors::new(),
-            opset: dice.pick(&OPSETS),
-            dtype: dice.pick(DTYPES),
-            usual_extent: dice.pick(&[None, None, None, Some(2), Some(3)]),
-            has_empty_axes: dice.one_in(32),
+            opset: chooser.pick(&OPSETS),
+            dtype: chooser.pick(DTYPES),
+            usual_extent: chooser.pick(&[None, None, None, Some(2), Some(3)]),
+            has_empty_axes: chooser.one_in(32),
             is_extreme: false,
             pool: Vec::new(),
             values: Vec::new(),
-            dice,
+            chooser,
         }
     }
 
@@ -108,12 +109,17 @@ impl Draft {
     }
 
     /// Adds a rule's left side, and gives its roots. `turn` decides the member of its first family.
-    pub fn plant(&mut self, program: &Program, wishes: &[Wish], turn: usize) -> Result<Vec<Made>> {
-        if wishes.contains(&Wish::NewerOpset) {
+    pub fn plant(
+        &mut self,
+        program: &Program,
+        constraints: &[Constraint],
+        turn: usize,
+    ) -> Result<Vec<Made>> {
+        if constraints.contains(&Constraint::NewerOpset) {
             self.opset = NEWEST_OPSET;
         }
-        let want = Want::loose(self.dtype, self.shape(0));
-        Walk::new(self, program, wishes, turn).roots(&want)
+        let want = Requirement::loose(self.dtype, self.shape(0));
+        Walk::new(self, program, constraints, turn).roots(&want)
     }
 
     /// Ends the graph with these outputs, and makes some extents of its inputs dynamic.
@@ -127,14 +133,16 @@ impl Draft {
                 graph.main.outputs.push(id);
             }
         }
-        let outer = self.dice.enter("dynamic");
+        let outer = self.chooser.enter("dynamic");
         let extents: Vec<_> = self.inputs.values().flat_map(Tensor::shape).collect();
         let count = if extents.is_empty() {
             0
         } else {
-            self.dice.pick(&[0, 0, 0, 0, 1, 1, 2])
+            self.chooser.pick(&[0, 0, 0, 0, 1, 1, 2])
         };
-        let dynamic = self.dice.list(count, |dice, _| *dice.pick(&extents));
+        let dynamic = self
+            .chooser
+            .list(count, |chooser, _| *chooser.pick(&extents));
         for (id, tensor) in graph
             .main
             .inputs
@@ -142,22 +150,25 @@ impl Draft {
             .into_iter()
             .zip(self.inputs.values())
         {
-            let dim = |dice: &mut Dice, axis: usize| {
+            let dim = |chooser: &mut Chooser, axis: usize| {
                 let extent = tensor.shape()[axis];
                 match dynamic.iter().position(|&own| own == extent) {
-                    Some(nth) if !dice.one_in(6) => Dim::named(["n", "m"][nth]),
+                    Some(nth) if !chooser.one_in(6) => Dim::named(["n", "m"][nth]),
                     _ => extent.into(),
                 }
             };
-            graph[id].ty = Type::tensor(tensor.dtype(), self.dice.list(tensor.rank(), dim));
+            graph[id].ty = Type::tensor(tensor.dtype(), self.chooser.list(tensor.rank(), dim));
         }
-        self.dice.leave(outer);
+        self.chooser.leave(outer);
         let inputs = self.inputs.clone();
         Instance { graph, inputs }
     }
 
     fn extent(&mut self) -> usize {
-        let (own, is_odd_one) = (self.dice.pick(&[1, 2, 2, 3, 3, 4, 5]), self.dice.one_in(8));
+        let (own, is_odd_one) = (
+            self.chooser.pick(&[1, 2, 2, 3, 3, 4, 5]),
+            self.chooser.one_in(8),
+        );
         match self.usual_extent {
             _ if self.has_empty_axes && is_odd_one => 0,
             Some(usual) if !is_odd_one => usual,
@@ -166,26 +177,26 @@ impl Draft {
     }
 
     fn extents(&mut self, count: usize) -> Vec<usize> {
-        let outer = self.dice.branch();
+        let outer = self.chooser.branch();
         let extents = (0..count).map(|_| self.extent()).collect();
-        self.dice.leave(outer);
+        self.chooser.leave(outer);
         extents
     }
 
     fn shape(&mut self, least_rank: usize) -> Vec<usize> {
         let rank = self
-            .dice
+            .chooser
             .pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 5]);
         self.extents(rank.max(least_rank))
     }
 
     /// A new input or constant, or else a value of the pool.
-    fn leaf(&mut self, name: &str, want: &Want, is_constant: Option<bool>) -> Result<Made> {
+    fn leaf(&mut self, name: &str, want: &Requirement, is_constant: Option<bool>) -> Result<Made> {
         let is_exact = matches!(want.content, Content::Exactly(_));
         let usually = match (is_exact, want.is_weight) {
-            (true, _) => !self.dice.one_in(12),
-            (_, true) => !self.dice.one_in(3),
-            _ => self.dice.one_in(8),
+            (true, _) => !self.chooser.one_in(12),
+            (_, true) => !self.chooser.one_in(3),
+            _ => self.chooser.one_in(8),
         };
         let is_constant = is_constant.unwrap_or(usually);
         let fits =
@@ -193,15 +204,15 @@ impl Draft {
         let fitting: Vec<_> = self.pool.iter().filter(fits).collect();
         if !is_constant && !fitting.is_empty() && matches!(want.content, Content::Any) {
             let recent = self
-                .dice
+                .chooser
                 .below(fitting.len())
-                .max(self.dice.below(fitting.len()));
+                .max(self.chooser.below(fitting.len()));
             return Ok(fitting[recent].clone());
         }
         if ops::checked_size(&want.shape)? > LARGEST {
             bail!("an operand of shape {:?} is too large", want.shape);
         }
-        let tensor = want.tensor(&mut self.dice, self.is_extreme)?;
+        let tensor = want.tensor(&mut self.chooser, self.is_extreme)?;
         if is_constant {
             return Ok(tensor.into());
         }
@@ -209,10 +220,10 @@ impl Draft {
         let is_shape = is_exact && (tensor.dtype(), tensor.rank()) == (DType::I64, 1);
         if let (true, Some(shape), Some(op)) =
             (is_shape, extents_in(&tensor), ops::Op::standard("Shape"))
-            && !self.dice.one_in(3)
+            && !self.chooser.one_in(3)
         {
             let mut call = ops::Call::new(op, self.opset);
-            let like = self.leaf("like", &Want::firm(DType::F32, shape), Some(false))?;
+            let like = self.leaf("like", &Requirement::firm(DType::F32, shape), Some(false))?;
             call.put(0, Arg::One(like));
             return Ok(self.node(call)?.remove(0));
         }

@@ -1,7 +1,7 @@
 //! One call of a pattern, whose slots a recipe fills.
 
 use super::walk::{Bound, Walk};
-use super::{Dice, Made, Want, recipes};
+use super::{Chooser, Made, Requirement, recipes};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Tensor};
 use crate::ops::{self, Arg, Arity, Op, SlotKind};
@@ -14,7 +14,7 @@ pub struct Site<'s, 'w> {
     /// `None` until the slot is decided.
     args: Vec<Option<Arg<Made>>>,
     /// What is asked of the result, but in an element type that the first operand may have.
-    pub want: Want,
+    pub want: Requirement,
     /// The element type that was asked of the result.
     pub result_dtype: DType,
     /// The shape that the result needs in the end, whatever the operands were asked for.
@@ -35,14 +35,14 @@ impl<'s, 'w> Site<'s, 'w> {
         walk: &'s mut Walk<'w>,
         pattern: &'w Call<Element>,
         member: &'w Member,
-        want: &Want,
+        want: &Requirement,
     ) -> Self {
         let signature = member.op.signature();
         let allowed = &signature.results;
         let results = match pattern.pick {
             Pick::Only => 1,
-            Pick::Nth(nth) => nth + walk.draft.dice.pick(&[1, 2]),
-            Pick::All | Pick::Roots => walk.draft.dice.pick(&[2, 3, 2, 1]),
+            Pick::Nth(nth) => nth + walk.draft.chooser.pick(&[1, 2]),
+            Pick::All | Pick::Roots => walk.draft.chooser.pick(&[2, 3, 2, 1]),
         };
         let mut site = Self {
             result_shape: walk.take_result(),
@@ -90,8 +90,8 @@ impl<'s, 'w> Site<'s, 'w> {
         &self.member.op
     }
 
-    pub fn dice(&mut self) -> &mut Dice {
-        &mut self.walk.draft.dice
+    pub fn chooser(&mut self) -> &mut Chooser {
+        &mut self.walk.draft.chooser
     }
 
     pub fn extent(&mut self) -> usize {
@@ -108,7 +108,7 @@ impl<'s, 'w> Site<'s, 'w> {
 
     /// The shape that is asked of the result, or another if its rank is out of this range.
     pub fn shape_of_rank(&mut self, least: usize, most: usize) -> Vec<usize> {
-        let rank = (least + self.dice().pick(&[0, 1, 1])).min(most);
+        let rank = (least + self.chooser().pick(&[0, 1, 1])).min(most);
         let other = self.extents(rank);
         let fits = (least..=most).contains(&self.want.shape.len());
         if fits { self.want.shape.clone() } else { other }
@@ -119,7 +119,7 @@ impl<'s, 'w> Site<'s, 'w> {
         let mut allowed = self.op().signature().allowed_dtypes(slot, self.opset());
         allowed.retain(|dtype| super::DTYPES.contains(dtype) || *dtype == preferred);
         let other = self
-            .dice()
+            .chooser()
             .below(allowed.len() * 2)
             .saturating_sub(allowed.len());
         match allowed.contains(&preferred) {
@@ -129,7 +129,7 @@ impl<'s, 'w> Site<'s, 'w> {
     }
 
     pub fn any_dtype(&mut self) -> DType {
-        self.dice().pick(&super::DTYPES[6..])
+        self.chooser().pick(&super::DTYPES[6..])
     }
 
     pub fn slot(&self, name: &str) -> Option<usize> {
@@ -216,12 +216,12 @@ impl<'s, 'w> Site<'s, 'w> {
 
     /// Decides a slot, if it is not yet decided, and gives what it holds.
     /// With `may_omit`, an optional slot behind `..` is sometimes left empty.
-    fn decide(&mut self, slot: usize, want: &Want, may_omit: bool) -> Result<Option<Made>> {
+    fn decide(&mut self, slot: usize, want: &Requirement, may_omit: bool) -> Result<Option<Made>> {
         let Some(own) = self.op().signature().slots.get(slot) else {
             return Ok(None);
         };
         if !self.is_decided(slot) {
-            let outer = self.dice().enter(slot);
+            let outer = self.chooser().enter(slot);
             let is_attribute = own.kind != SlotKind::Operand;
             let is_too_new = is_attribute
                 && self.op().meaning().is_none()
@@ -232,7 +232,7 @@ impl<'s, 'w> Site<'s, 'w> {
                     .is_none();
             let is_omitted = own.arity != Arity::Required
                 && (!self.is_open(&own.name)
-                    || may_omit && (is_too_new || self.dice().below(3) == 0));
+                    || may_omit && (is_too_new || self.chooser().below(3) == 0));
             let arg = match (self.elements(slot), self.captured(slot)) {
                 (Some([element, ..]), _) => self
                     .walk
@@ -250,16 +250,16 @@ impl<'s, 'w> Site<'s, 'w> {
                 }
             };
             self.args[slot] = Some(arg);
-            self.dice().leave(outer);
+            self.chooser().leave(outer);
         }
         Ok(self.get(slot).cloned())
     }
 
-    pub fn optional(&mut self, slot: usize, want: Want) -> Result<Option<Made>> {
+    pub fn optional(&mut self, slot: usize, want: Requirement) -> Result<Option<Made>> {
         self.decide(slot, &want, true)
     }
 
-    pub fn operand(&mut self, slot: usize, want: Want) -> Result<Made> {
+    pub fn operand(&mut self, slot: usize, want: Requirement) -> Result<Made> {
         let made = self.decide(slot, &want, false)?;
         made.ok_or_else(|| Error::new(format!("{} lacks an operand", self.op())))
     }
@@ -280,7 +280,7 @@ impl<'s, 'w> Site<'s, 'w> {
             return Ok(None);
         };
         Ok(self
-            .decide(slot, &Want::exactly(value), may_omit)?
+            .decide(slot, &Requirement::exactly(value), may_omit)?
             .and_then(|made| made.ints()))
     }
 
@@ -301,13 +301,13 @@ impl<'s, 'w> Site<'s, 'w> {
     }
 
     pub fn flag(&mut self, name: &str) -> Result<bool> {
-        let value = self.dice().pick(&[0, 1]);
+        let value = self.chooser().pick(&[0, 1]);
         Ok(self.int(name, value)?.is_some_and(|value| value != 0))
     }
 
     /// Suggests an axis, and gives the one that `axis` then means, counted from the front.
     pub fn axis(&mut self, suggested: usize, rank: usize) -> Result<usize> {
-        let shift = if self.dice().one_in(5) && self.opset() >= 11 {
+        let shift = if self.chooser().one_in(5) && self.opset() >= 11 {
             rank
         } else {
             0
@@ -321,14 +321,14 @@ impl<'s, 'w> Site<'s, 'w> {
     }
 
     pub fn any_axis(&mut self, rank: usize) -> Result<usize> {
-        let suggested = self.dice().below(rank);
+        let suggested = self.chooser().below(rank);
         self.axis(suggested, rank)
     }
 
     /// Fills the variadic first slot. `ask` is shown the operands made so far.
     pub fn many(
         &mut self,
-        mut ask: impl FnMut(&mut Self, &[Made], usize) -> Result<Want>,
+        mut ask: impl FnMut(&mut Self, &[Made], usize) -> Result<Requirement>,
     ) -> Result<()> {
         let (outer, mut pieces) = (self.walk.member, Vec::new());
         let elements = self.elements(0).unwrap_or_default();
@@ -347,7 +347,7 @@ impl<'s, 'w> Site<'s, 'w> {
             }
         }
         if elements.is_empty() {
-            pieces = vec![Piece::Free; self.dice().pick(&[1, 2, 2, 2, 3])];
+            pieces = vec![Piece::Free; self.chooser().pick(&[1, 2, 2, 2, 3])];
         }
         let mut order: Vec<_> = (0..pieces.len()).collect();
         order.sort_by_key(|&at| match pieces[at] {
@@ -356,7 +356,7 @@ impl<'s, 'w> Site<'s, 'w> {
         });
         let (mut made, mut placed) = (Vec::new(), vec![Vec::new(); pieces.len()]);
         for at in order {
-            let place = self.dice().enter(("member", at));
+            let place = self.chooser().enter(("member", at));
             let want = ask(self, &made, pieces.len())?;
             placed[at] = match pieces[at] {
                 Piece::Free => vec![self.walk.draft.leaf("x", &want, None)?],
@@ -368,7 +368,7 @@ impl<'s, 'w> Site<'s, 'w> {
             };
             made.extend(placed[at].iter().cloned());
             self.walk.member = outer;
-            self.dice().leave(place);
+            self.chooser().leave(place);
         }
         self.args[0] = Some(Arg::Many(placed.concat()));
         Ok(())

@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
+use super::constraints::{Aspect, Constraint};
 use super::site::Site;
-use super::{Content, Draft, Made, Want};
+use super::{Content, Draft, Made, Requirement};
 use crate::error::{Error, Result, bail};
 use crate::ir::Tensor;
 use crate::ops::{self, Arg};
 use crate::rules::program::{Call, Element, Left, Pattern, Pick, Program, Shape, Var};
-use crate::rules::{Aspect, Wish};
 
 /// What a variable stands for.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub enum Bound {
 pub struct Walk<'w> {
     pub draft: &'w mut Draft,
     program: &'w Program,
-    wishes: &'w [Wish],
+    constraints: &'w [Constraint],
     turn: Option<usize>,
     is_at_root: bool,
     pub bound: FxHashMap<(usize, Option<usize>), Bound>,
@@ -35,13 +35,13 @@ impl<'w> Walk<'w> {
     pub fn new(
         draft: &'w mut Draft,
         program: &'w Program,
-        wishes: &'w [Wish],
+        constraints: &'w [Constraint],
         turn: usize,
     ) -> Self {
         Self {
             draft,
             program,
-            wishes,
+            constraints,
             turn: Some(turn),
             is_at_root: true,
             bound: FxHashMap::default(),
@@ -49,7 +49,7 @@ impl<'w> Walk<'w> {
         }
     }
 
-    pub fn roots(&mut self, want: &Want) -> Result<Vec<Made>> {
+    pub fn roots(&mut self, want: &Requirement) -> Result<Vec<Made>> {
         let roots = match &self.program.left {
             Left::Roots(patterns) => patterns.iter().map(|root| (root, 0)).collect(),
             Left::Siblings(pattern, collected) => {
@@ -72,9 +72,9 @@ impl<'w> Walk<'w> {
         label: impl std::hash::Hash,
         then: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let outer = self.draft.dice.enter(label);
+        let outer = self.draft.chooser.enter(label);
         let result = then(self);
-        self.draft.dice.leave(outer);
+        self.draft.chooser.leave(outer);
         result
     }
 
@@ -86,25 +86,32 @@ impl<'w> Walk<'w> {
     /// What conditions have asked of a variable, oldest first.
     fn aspects(&self, var: Var) -> impl DoubleEndedIterator<Item = &'w Aspect> + use<'w> {
         let member = self.key(var).1;
-        self.wishes.iter().filter_map(move |wish| match wish {
-            Wish::Variable(own, of, aspect) if *own == var && (of.is_none() || *of == member) => {
-                Some(aspect)
-            }
-            _ => None,
-        })
+        self.constraints
+            .iter()
+            .filter_map(move |constraint| match constraint {
+                Constraint::Variable(own, of, aspect)
+                    if *own == var && (of.is_none() || *of == member) =>
+                {
+                    Some(aspect)
+                }
+                _ => None,
+            })
     }
 
     /// The shape that the right side had, if it is not the left side's. The root alone is told.
     pub fn take_result(&mut self) -> Option<Vec<usize>> {
-        let wishes = if std::mem::take(&mut self.is_at_root) {
-            self.wishes
+        let constraints = if std::mem::take(&mut self.is_at_root) {
+            self.constraints
         } else {
             &[]
         };
-        wishes.iter().rev().find_map(|wish| match wish {
-            Wish::Result(shape) => Some(shape.clone()),
-            _ => None,
-        })
+        constraints
+            .iter()
+            .rev()
+            .find_map(|constraint| match constraint {
+                Constraint::Result(shape) => Some(shape.clone()),
+                _ => None,
+            })
     }
 
     /// How many members these variables collect.
@@ -115,7 +122,7 @@ impl<'w> Walk<'w> {
                 Some(Bound::Count(count)) => Some(*count),
                 _ => None,
             });
-        let count = known.unwrap_or(self.draft.dice.pick(options));
+        let count = known.unwrap_or(self.draft.chooser.pick(options));
         let counts = collected
             .iter()
             .map(|var| ((var.0, None), Bound::Count(count)));
@@ -123,7 +130,7 @@ impl<'w> Walk<'w> {
         count
     }
 
-    pub fn pattern(&mut self, pattern: &'w Pattern, want: &Want) -> Result<Option<Made>> {
+    pub fn pattern(&mut self, pattern: &'w Pattern, want: &Requirement) -> Result<Option<Made>> {
         match &pattern.shape {
             Shape::Any => self.draft.leaf("any", want, None).map(Some),
             Shape::Var(var) => self.variable(*var, self.named_by(*var), want),
@@ -139,7 +146,7 @@ impl<'w> Walk<'w> {
                         }),
                     });
                 let is_bound = matches!(inner.shape, Shape::Var(var) if self.bound.contains_key(&self.key(var)));
-                if !asked.unwrap_or(self.draft.dice.pick(&[true, false, false]) && !is_bound) {
+                if !asked.unwrap_or(self.draft.chooser.pick(&[true, false, false]) && !is_bound) {
                     return self.pattern(inner, want);
                 }
                 for &var in vars {
@@ -150,13 +157,13 @@ impl<'w> Walk<'w> {
                 Ok(None)
             }
             Shape::Either(a, b) => {
-                let is_second = self.draft.dice.one_in(2);
+                let is_second = self.draft.chooser.one_in(2);
                 let chosen = if is_second { b } else { a };
                 self.scoped(("either", is_second), |walk| walk.pattern(chosen, want))
             }
             Shape::Equals(_) | Shape::Near(_) => {
                 let fills =
-                    matches!(want.content, Content::Exactly(_)) || self.draft.dice.one_in(3);
+                    matches!(want.content, Content::Exactly(_)) || self.draft.chooser.one_in(3);
                 match self.literal(pattern) {
                     Some(value) => Ok(Some(want.fitted(&value, fills)?.into())),
                     None => self.draft.leaf("", want, Some(true)).map(Some),
@@ -189,10 +196,15 @@ impl<'w> Walk<'w> {
             return None;
         };
         self.program.constant(expr).or_else(|| {
-            self.wishes.iter().rev().find_map(|wish| match wish {
-                Wish::Literal(span, value) if *span == pattern.span => Some(value.clone()),
-                _ => None,
-            })
+            self.constraints
+                .iter()
+                .rev()
+                .find_map(|constraint| match constraint {
+                    Constraint::Literal(span, value) if *span == pattern.span => {
+                        Some(value.clone())
+                    }
+                    _ => None,
+                })
         })
     }
 
@@ -200,7 +212,7 @@ impl<'w> Walk<'w> {
         &mut self,
         var: Var,
         inner: Option<&'w Pattern>,
-        want: &Want,
+        want: &Requirement,
     ) -> Result<Option<Made>> {
         let key = self.key(var);
         if let Some(Bound::Value(made)) = self.bound.get(&key) {
@@ -212,7 +224,8 @@ impl<'w> Walk<'w> {
         for aspect in self.aspects(var) {
             match aspect {
                 Aspect::Value(value) => {
-                    (want, is_constant) = (Want::exactly(want.fitted(value, true)?), Some(true));
+                    (want, is_constant) =
+                        (Requirement::exactly(want.fitted(value, true)?), Some(true));
                 }
                 Aspect::Shape(from, to) => {
                     let is_sequel = changed.replace(from) == Some(from);
@@ -221,7 +234,7 @@ impl<'w> Walk<'w> {
                     } else {
                         to.clone()
                     };
-                    want = Want {
+                    want = Requirement {
                         is_firm: true,
                         ..want.shaped(shape)
                     };
@@ -232,7 +245,7 @@ impl<'w> Walk<'w> {
                     want = want.shaped(shape.split_off(shape.len() - rank));
                 }
                 Aspect::ElementType(dtype) => want.dtype = *dtype,
-                Aspect::Constant(wished) => is_constant = Some(*wished),
+                Aspect::Constant(wanted) => is_constant = Some(*wanted),
                 Aspect::Absent(_) => {}
             }
         }
@@ -246,8 +259,8 @@ impl<'w> Walk<'w> {
         Ok(made)
     }
 
-    fn list(&mut self, elements: &'w [Element], want: &Want) -> Result<Made> {
-        let suggested = want.tensor(&mut self.draft.dice, false)?.to_f64s()?;
+    fn list(&mut self, elements: &'w [Element], want: &Requirement) -> Result<Made> {
+        let suggested = want.tensor(&mut self.draft.chooser, false)?.to_f64s()?;
         let (outer, mut numbers) = (self.member, Vec::new());
         for element in elements {
             let count = match element {
@@ -264,7 +277,7 @@ impl<'w> Walk<'w> {
                     outer
                 };
                 let number = suggested.get(numbers.len()).copied().unwrap_or(1.0);
-                let item = Want::exactly(Tensor::from_numbers(
+                let item = Requirement::exactly(Tensor::from_numbers(
                     want.dtype,
                     &[],
                     &[number.clamp(-1e18, 1e18)],
@@ -281,21 +294,21 @@ impl<'w> Walk<'w> {
         Ok(list.into())
     }
 
-    pub fn results(&mut self, pattern: &'w Pattern, want: &Want) -> Result<Vec<Made>> {
+    pub fn results(&mut self, pattern: &'w Pattern, want: &Requirement) -> Result<Vec<Made>> {
         let calls = pattern.top_calls().unwrap_or_default();
         if calls.is_empty() {
             bail!("only an operator has results");
         }
-        let call = self.draft.dice.pick(&calls);
+        let call = self.draft.chooser.pick(&calls);
         self.call(call, want)
     }
 
-    fn call(&mut self, call: &'w Call<Element>, want: &Want) -> Result<Vec<Made>> {
+    fn call(&mut self, call: &'w Call<Element>, want: &Requirement) -> Result<Vec<Made>> {
         let known = call.family.and_then(|var| self.bound.get(&(var.0, None)));
         let nth = match known {
             Some(Bound::Count(nth)) => *nth,
             _ if call.members.len() == 1 => 0,
-            _ => (self.turn.take()).unwrap_or_else(|| self.draft.dice.below(call.members.len())),
+            _ => (self.turn.take()).unwrap_or_else(|| self.draft.chooser.below(call.members.len())),
         };
         let family = call.family.map(|var| ((var.0, None), Bound::Count(nth)));
         self.bound.extend(family);

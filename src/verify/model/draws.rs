@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::error::Result;
 use crate::eval::made_up;
-use crate::ir::{DType, Tensor, Value};
+use crate::ir::{DType, Tensor, ValueInfo};
 
 /// Beyond this, sums of products of `f16` overflow in any order of operations.
 const LARGEST_HALF: f64 = 256.0;
@@ -105,7 +105,7 @@ impl Draw {
     /// The elements of one input, or `None` if it keeps its default. It does so in the `first` run.
     pub fn input(
         &self,
-        (value, dtype, shape): (&Value, DType, &[usize]),
+        (value, dtype, shape): (&ValueInfo, DType, &[usize]),
         (is_first, caution): (bool, Caution),
         random: &mut Rng,
     ) -> Result<Option<Tensor>> {

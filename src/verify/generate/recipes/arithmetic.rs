@@ -1,15 +1,15 @@
 //! Elementwise operators, products, reductions, normalizations and conversions.
 
-use super::{Content, Site, Want, shapes};
+use super::{Content, Requirement, Site, shapes};
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Tensor};
 
 /// A shape that broadcasts to `shape`.
 pub fn broadcastable(site: &mut Site, shape: &[usize]) -> Vec<usize> {
     let rank = shape.len();
-    let (kind, from) = (site.dice().below(10), site.dice().below(rank + 1));
-    let kept = site.dice().pick(&[1, rank.saturating_sub(1), from]);
-    let masked = site.dice().list(rank, |dice, _| dice.one_in(2));
+    let (kind, from) = (site.chooser().below(10), site.chooser().below(rank + 1));
+    let kept = site.chooser().pick(&[1, rank.saturating_sub(1), from]);
+    let masked = site.chooser().list(rank, |chooser, _| chooser.one_in(2));
     let extent = |axis: usize| match kind {
         3 => 1,
         4..=6 if axis != kept => 1,
@@ -28,9 +28,9 @@ pub fn broadcastable(site: &mut Site, shape: &[usize]) -> Vec<usize> {
 /// A shape that broadcasts against `shape`, and now and then makes the result larger.
 pub fn partner(site: &mut Site, shape: &[usize]) -> Vec<usize> {
     let mut wider = shape.to_vec();
-    let (kind, extent) = (site.dice().below(8), site.extent());
+    let (kind, extent) = (site.chooser().below(8), site.extent());
     if kind == 6 && !site.want.is_firm {
-        wider.insert(0, site.dice().pick(&[1, extent]));
+        wider.insert(0, site.chooser().pick(&[1, extent]));
     }
     if kind == 7 && !site.want.is_firm {
         wider
@@ -42,11 +42,11 @@ pub fn partner(site: &mut Site, shape: &[usize]) -> Vec<usize> {
 }
 
 /// What an operand wants beside one that exists.
-fn beside(site: &mut Site, dtype: DType, shape: &[usize], is_constrained: bool) -> Want {
+fn beside(site: &mut Site, dtype: DType, shape: &[usize], is_constrained: bool) -> Requirement {
     let partner = partner(site, shape);
-    match is_constrained && !site.dice().one_in(4) {
-        true => Want::firm(dtype, shape.to_vec()),
-        false => Want::weight(dtype, partner),
+    match is_constrained && !site.chooser().one_in(4) {
+        true => Requirement::firm(dtype, shape.to_vec()),
+        false => Requirement::weight(dtype, partner),
     }
 }
 
@@ -59,7 +59,7 @@ pub fn elementwise(site: &mut Site) -> Result<()> {
     if site.result_dtype == DType::Bool && site.want.dtype == DType::Bool && name == "Equal" {
         site.want.dtype = site.any_dtype();
     }
-    if ["Sqrt", "Log", "Pow"].contains(&name) && !site.dice().one_in(2) {
+    if ["Sqrt", "Log", "Pow"].contains(&name) && !site.chooser().one_in(2) {
         site.want.content = Content::Positive;
     }
     let count = signature.operand_count();
@@ -76,13 +76,13 @@ pub fn elementwise(site: &mut Site) -> Result<()> {
     for (nth, slot) in site.by_freedom(0..count).into_iter().enumerate() {
         let own = site.dtype_for(slot, dtype);
         let mut want = match nth {
-            0 => Want {
+            0 => Requirement {
                 dtype: own,
                 ..site.want.shaped(shape.clone())
             },
             _ => beside(site, own, &shape, site.is_constrained(slot)),
         };
-        if slot == 1 && (name == "BitShift" || name == "Pow" && !site.dice().one_in(2)) {
+        if slot == 1 && (name == "BitShift" || name == "Pow" && !site.chooser().one_in(2)) {
             want.content = Content::Between(0, 3);
         }
         let Some(made) = site.optional(slot, want)? else {
@@ -103,7 +103,7 @@ pub fn variadic(site: &mut Site) -> Result<()> {
         Ok(match made.first() {
             None => site.want.clone(),
             Some(first) => {
-                let is_alike = site.dice().one_in(2);
+                let is_alike = site.chooser().one_in(2);
                 beside(site, first.dtype, &first.shape, is_alike)
             }
         })
@@ -114,14 +114,14 @@ pub fn with_scalars(site: &mut Site) -> Result<()> {
     let x = site.first(site.want.shape.clone())?;
     if site.op().name().is("Dropout") {
         return site
-            .optional(1, Want::exactly(Tensor::scalar(0.5f32)))
+            .optional(1, Requirement::exactly(Tensor::scalar(0.5f32)))
             .map(drop);
     }
     for (slot, usual) in [(1, [0, 0, -1, 2]), (2, [6, 1, 3, -2])] {
-        let usual = Tensor::from_numbers(x.dtype, &[], &[site.dice().pick(&usual)])?;
-        let want = match site.dice().one_in(2) {
-            true => Want::weight(x.dtype, vec![]),
-            false => Want::exactly(usual),
+        let usual = Tensor::from_numbers(x.dtype, &[], &[site.chooser().pick(&usual)])?;
+        let want = match site.chooser().one_in(2) {
+            true => Requirement::weight(x.dtype, vec![]),
+            false => Requirement::exactly(usual),
         };
         site.optional(slot, want)?;
     }
@@ -136,20 +136,20 @@ pub fn cast(site: &mut Site) -> Result<()> {
     };
     site.operand(
         0,
-        Want {
+        Requirement {
             dtype: from,
             content,
             ..site.want.clone()
         },
     )?;
-    let to = if site.want.is_firm || !site.dice().one_in(2) {
+    let to = if site.want.is_firm || !site.chooser().one_in(2) {
         site.result_dtype
     } else {
         other
     };
     site.int("to", to.code())?;
     site.slot("target_type").map_or(Ok(()), |slot| {
-        site.operand(slot, Want::firm(to, vec![1])).map(drop)
+        site.operand(slot, Requirement::firm(to, vec![1])).map(drop)
     })
 }
 
@@ -162,10 +162,10 @@ pub fn reduction(site: &mut Site) -> Result<()> {
     let shape = site.shape_of_rank(least.unwrap_or(1), 8);
     let rank = site.first(shape)?.shape.len();
     let mut axes = shapes::some_axes(site, rank);
-    if site.opset() >= 18 && site.dice().one_in(12) {
+    if site.opset() >= 18 && site.chooser().one_in(12) {
         axes.clear();
     }
-    let keeps = site.dice().pick(&[1, 1, 0]);
+    let keeps = site.chooser().pick(&[1, 1, 0]);
     site.int("keepdims", keeps)?;
     site.suggest("axes", Tensor::vector(axes), true).map(drop)
 }
@@ -176,7 +176,7 @@ pub fn product(site: &mut Site) -> Result<()> {
     let (inner, columns) = (site.extent(), result[result.len() - 1]);
     let batch = &result[..result.len().saturating_sub(2)];
     let mut left = [&result[..result.len() - 1], &[inner]].concat();
-    let (kind, mut dtype) = (site.dice().below(8), site.want.dtype);
+    let (kind, mut dtype) = (site.chooser().below(8), site.want.dtype);
     let right_of = |site: &mut Site, batch: &[usize], inner: usize| match kind {
         7 if !site.want.is_firm => vec![inner],
         5 | 6 => [&partner(site, batch)[..], &[inner, columns]].concat(),
@@ -184,10 +184,10 @@ pub fn product(site: &mut Site) -> Result<()> {
         _ => vec![inner, columns],
     };
     if site.by_freedom([0, second])[0] == second {
-        let want = Want::loose(dtype, right_of(site, batch, inner));
+        let want = Requirement::loose(dtype, right_of(site, batch, inner));
         let b = site.operand(
             second,
-            Want {
+            Requirement {
                 is_firm: site.want.is_firm,
                 ..want
             },
@@ -204,14 +204,14 @@ pub fn product(site: &mut Site) -> Result<()> {
     }
     let a = site.operand(
         0,
-        Want {
+        Requirement {
             dtype,
             ..site.want.shaped(left)
         },
     )?;
     let inner = a.shape.last().copied().unwrap_or(1);
     let right = right_of(site, &a.shape[..a.shape.len().saturating_sub(2)], inner);
-    site.operand(second, Want::weight(a.dtype, right))?;
+    site.operand(second, Requirement::weight(a.dtype, right))?;
     quantization_parameters(site, a.dtype)
 }
 
@@ -230,10 +230,10 @@ pub fn quantization_parameters(site: &mut Site, integer: DType) -> Result<()> {
         if own.name.ends_with("_scale") {
             site.operand(
                 slot,
-                Want::weight(DType::F32, vec![]).holding(Content::Positive),
+                Requirement::weight(DType::F32, vec![]).holding(Content::Positive),
             )?;
         } else if own.name.ends_with("_zero_point") {
-            site.optional(slot, Want::weight(integer, vec![]))?;
+            site.optional(slot, Requirement::weight(integer, vec![]))?;
         }
     }
     Ok(())
@@ -245,17 +245,18 @@ pub fn gemm(site: &mut Site) -> Result<()> {
     let flipped = |flips: bool, a: usize, b: usize| if flips { vec![b, a] } else { vec![a, b] };
     let a = site.operand(
         0,
-        Want::firm(site.want.dtype, flipped(flips_a, result[0], inner)),
+        Requirement::firm(site.want.dtype, flipped(flips_a, result[0], inner)),
     )?;
     ensure!(a.shape.len() == 2, "Gemm needs a matrix");
     let a_shape = flipped(flips_a, a.shape[0], a.shape[1]);
     let b = site.operand(
         1,
-        Want::weight(a.dtype, flipped(flips_b, a_shape[1], result[1])),
+        Requirement::weight(a.dtype, flipped(flips_b, a_shape[1], result[1])),
     )?;
     let columns = b.shape.get(usize::from(!flips_b)).copied().unwrap_or(1);
     let bias = broadcastable(site, &[a_shape[0], columns]);
-    site.optional(2, Want::weight(a.dtype, bias)).map(drop)
+    site.optional(2, Requirement::weight(a.dtype, bias))
+        .map(drop)
 }
 
 pub fn einsum(site: &mut Site) -> Result<()> {
@@ -266,7 +267,7 @@ pub fn einsum(site: &mut Site) -> Result<()> {
         "bij,bkj->bik",
         "ij,ij->i",
     ];
-    let suggested = Tensor::string(site.dice().pick(&EQUATIONS));
+    let suggested = Tensor::string(site.chooser().pick(&EQUATIONS));
     site.suggest("equation", suggested, false)?;
     let equation = site
         .text("equation")
@@ -285,7 +286,7 @@ pub fn einsum(site: &mut Site) -> Result<()> {
             .bytes()
             .filter(u8::is_ascii_alphabetic);
         let shape = letters.map(|letter| extents[usize::from(letter % 32) - 1]);
-        Ok(Want::firm(site.want.dtype, shape.collect()))
+        Ok(Requirement::firm(site.want.dtype, shape.collect()))
     })
 }
 
@@ -304,9 +305,12 @@ pub fn per_channel(site: &mut Site) -> Result<()> {
         } else {
             Content::Any
         };
-        site.operand(slot, Want::weight(x.dtype, vec![channels]).holding(content))?;
+        site.operand(
+            slot,
+            Requirement::weight(x.dtype, vec![channels]).holding(content),
+        )?;
     }
-    let groups = site.dice().pick(&[1, channels as i64, 2]);
+    let groups = site.chooser().pick(&[1, channels as i64, 2]);
     site.int("num_groups", groups).map(drop)
 }
 
@@ -314,16 +318,16 @@ pub fn per_row(site: &mut Site) -> Result<()> {
     let shape = site.shape_of_rank(1, 5);
     let x = site.first(shape)?;
     let rank = x.shape.len();
-    let from_end = site.dice().below(rank).min(site.dice().below(rank));
+    let from_end = site.chooser().below(rank).min(site.chooser().below(rank));
     let row = x.shape[site.axis(rank.saturating_sub(from_end + 1), rank)?..].to_vec();
     for slot in 1..3 {
-        let shape = if site.dice().one_in(5) {
+        let shape = if site.chooser().one_in(5) {
             broadcastable(site, &row)
         } else {
             row.clone()
         };
         if slot < site.op().signature().operand_count() {
-            site.optional(slot, Want::weight(x.dtype, shape))?;
+            site.optional(slot, Requirement::weight(x.dtype, shape))?;
         }
     }
     Ok(())
@@ -334,7 +338,7 @@ pub fn quantization(site: &mut Site) -> Result<()> {
     let quantizes = site.op().name().is("QuantizeLinear");
     let (asked, own) = (
         site.result_dtype,
-        site.dice().pick(&[U8, I8, U8, I8, I16, I4, I32]),
+        site.chooser().pick(&[U8, I8, U8, I8, I16, I4, I32]),
     );
     let integer = if quantizes && asked.is_integer() && asked.bits() < 32 {
         asked
@@ -345,7 +349,7 @@ pub fn quantization(site: &mut Site) -> Result<()> {
     let dtype = if quantizes { float } else { integer };
     let x = site.operand(
         0,
-        Want {
+        Requirement {
             dtype,
             content: Content::Any,
             ..site.want.clone()
@@ -359,9 +363,9 @@ pub fn quantization(site: &mut Site) -> Result<()> {
     let kind = if x.shape.is_empty() {
         0
     } else {
-        site.dice().below(8)
+        site.chooser().below(8)
     };
-    let suggested = site.dice().below(x.shape.len());
+    let suggested = site.chooser().below(x.shape.len());
     let mut shape = match (kind, site.axis(suggested, x.shape.len()).ok()) {
         (2, _) => vec![1],
         (3..7, Some(axis)) => vec![x.shape[axis]],
@@ -374,21 +378,21 @@ pub fn quantization(site: &mut Site) -> Result<()> {
         _ => vec![],
     };
     site.int("block_size", 0)?;
-    let content = if site.dice().one_in(6) {
+    let content = if site.chooser().one_in(6) {
         Content::Any
     } else {
         Content::Positive
     };
     shape = site
-        .operand(1, Want::weight(float, shape).holding(content))?
+        .operand(1, Requirement::weight(float, shape).holding(content))?
         .shape;
-    let zero = site.optional(2, Want::weight(integer, shape))?;
+    let zero = site.optional(2, Requirement::weight(integer, shape))?;
     let result = if quantizes {
         zero.map_or(integer, |zero| zero.dtype)
     } else {
         float
     };
-    let stated = if site.dice().one_in(4) {
+    let stated = if site.chooser().one_in(4) {
         result.code()
     } else {
         0

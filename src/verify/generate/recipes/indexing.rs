@@ -1,12 +1,12 @@
 //! Operators that join, cut and pick.
 
-use super::{Content, Site, Want, signed};
+use super::{Content, Requirement, Site, signed};
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Tensor};
 
 pub fn concat(site: &mut Site) -> Result<()> {
     let result = site.shape_of_rank(1, 8);
-    let suggested = site.dice().below(result.len());
+    let suggested = site.chooser().below(result.len());
     site.many(|site, made, count| {
         let Some(first) = made.first() else {
             let mut shape = result.clone();
@@ -22,16 +22,16 @@ pub fn concat(site: &mut Site) -> Result<()> {
         let (mut shape, own) = (first.shape.clone(), site.extent());
         if site.want.is_firm && missing > 0 {
             shape[axis] = missing.div_ceil(count.saturating_sub(made.len()).max(1));
-        } else if site.dice().one_in(2) {
+        } else if site.chooser().one_in(2) {
             shape[axis] = own;
         }
-        Ok(Want::firm(first.dtype, shape))
+        Ok(Requirement::firm(first.dtype, shape))
     })
 }
 
 pub fn split(site: &mut Site) -> Result<()> {
     let mut shape = site.shape_of_rank(1, 8);
-    let suggested = site.dice().below(shape.len());
+    let suggested = site.chooser().below(shape.len());
     let foreseen = site.foreseen("split");
     site.results = foreseen.as_ref().map_or(site.results, Vec::len).max(1);
     let total = foreseen.map(|sizes| sizes.iter().map(|&size| size.clamp(0, 1024) as usize).sum());
@@ -42,16 +42,16 @@ pub fn split(site: &mut Site) -> Result<()> {
         x.shape.len(),
     )?;
     let (mut left, parts) = (x.shape[axis], site.results);
-    let sizes = site.dice().list(parts, |dice, part| {
+    let sizes = site.chooser().list(parts, |chooser, part| {
         let even = left / (parts - part);
         let size = match parts - part {
             1 => left,
-            _ => dice.pick(&[even, even, 1, even + 1]).min(left),
+            _ => chooser.pick(&[even, even, 1, even + 1]).min(left),
         };
         left -= size;
         size as i64
     });
-    if site.dice().one_in(3) {
+    if site.chooser().one_in(3) {
         site.omit("split");
     }
     if site.ints("split", sizes)?.is_some() || site.opset() < 18 {
@@ -63,12 +63,15 @@ pub fn split(site: &mut Site) -> Result<()> {
 pub fn slice(site: &mut Site) -> Result<()> {
     let rank = site.foreseen("starts").map(|starts| starts.len());
     let result = site.shape_of_rank(rank.unwrap_or(1), rank.unwrap_or(8));
-    let (main, cuts_one) = (site.dice().below(result.len()), !site.dice().one_in(3));
+    let (main, cuts_one) = (
+        site.chooser().below(result.len()),
+        !site.chooser().one_in(3),
+    );
     let extra = site
-        .dice()
-        .list(result.len(), |dice, axis| match axis == main {
-            true => dice.pick(&[0, 1, 2, 2, 4]),
-            false => dice.pick(&[0, 0, 1, 2]) * usize::from(!cuts_one),
+        .chooser()
+        .list(result.len(), |chooser, axis| match axis == main {
+            true => chooser.pick(&[0, 1, 2, 2, 4]),
+            false => chooser.pick(&[0, 0, 1, 2]) * usize::from(!cuts_one),
         });
     let x = site.first(
         result
@@ -79,17 +82,17 @@ pub fn slice(site: &mut Site) -> Result<()> {
     )?;
     let may_step = site.is_open("steps") && site.opset() >= 10;
     let is_firm = site.want.is_firm && x.shape.len() == result.len();
-    let ranges = site.dice().list(x.shape.len(), |dice, axis| {
+    let ranges = site.chooser().list(x.shape.len(), |chooser, axis| {
         let extent = x.shape[axis] as i64;
-        let is_cut = axis == main % x.shape.len() || !cuts_one && dice.one_in(2);
+        let is_cut = axis == main % x.shape.len() || !cuts_one && chooser.one_in(2);
         let step = if may_step && is_cut {
-            dice.pick(&[1i64, 1, 1, 1, 2, -1, 3, -2])
+            chooser.pick(&[1i64, 1, 1, 1, 2, -1, 3, -2])
         } else {
             1
         };
         let length = match (is_firm, is_cut) {
             (true, _) => result[axis] as i64,
-            (_, true) => 1 + dice.below(((extent - 1).max(0) / step.abs()) as usize + 1) as i64,
+            (_, true) => 1 + chooser.below(((extent - 1).max(0) / step.abs()) as usize + 1) as i64,
             (_, false) => extent,
         };
         let step = if (length - 1) * step.abs() < extent {
@@ -98,8 +101,8 @@ pub fn slice(site: &mut Site) -> Result<()> {
             1
         };
         let span = ((length - 1) * step.abs() + 1).clamp(0, extent);
-        let low = dice.below((extent - span) as usize + 1) as i64;
-        match (step > 0, low, dice.one_in(3)) {
+        let low = chooser.below((extent - span) as usize + 1) as i64;
+        match (step > 0, low, chooser.one_in(3)) {
             (true, _, true) if low + span == extent => [low, i64::MAX, step],
             (true, _, true) => [low - extent, low + span - extent, step],
             (true, ..) => [low, low + span, step],
@@ -124,13 +127,17 @@ pub fn pad(site: &mut Site) -> Result<()> {
     let rank = site.foreseen("pads").map(|pads| pads.len() / 2);
     let result = site.shape_of_rank(rank.unwrap_or(1), rank.unwrap_or(8));
     let amounts = |site: &mut Site, rank: usize| {
-        let (first, may_crop) = (site.dice().pick(&[2, 2, 2, 0, 1]), site.dice().one_in(6));
-        site.dice()
-            .list(2 * rank, |dice, at| match dice.pick(&[0, 1, 1, 2, -1]) {
+        let (first, may_crop) = (
+            site.chooser().pick(&[2, 2, 2, 0, 1]),
+            site.chooser().one_in(6),
+        );
+        site.chooser().list(2 * rank, |chooser, at| {
+            match chooser.pick(&[0, 1, 1, 2, -1]) {
                 _ if rank > 2 && at % rank < first => 0,
                 amount if may_crop => amount,
                 amount => i64::max(amount, 0),
-            })
+            }
+        })
     };
     let mut pads = amounts(site, result.len());
     let inner = |axis: usize| result[axis] as i64 - pads[axis] - pads[axis + result.len()];
@@ -147,31 +154,32 @@ pub fn pad(site: &mut Site) -> Result<()> {
     site.ints("pads", pads)?;
     let fillings = [0.0, 0.0, 1.5, -2.0, f64::NEG_INFINITY];
     let filling = site
-        .dice()
+        .chooser()
         .pick(&fillings[..4 + usize::from(x.dtype.is_float())]);
     let filling = crate::ops::cast(&Tensor::scalar(filling), x.dtype)?;
-    site.optional(2, Want::exactly(filling))?;
+    site.optional(2, Requirement::exactly(filling))?;
     site.omit("axes");
     site.ints("axes", (0..x.shape.len() as i64).collect())
         .map(drop)
 }
 
-fn indices(site: &mut Site, shape: Vec<usize>, extent: usize) -> Want {
+fn indices(site: &mut Site, shape: Vec<usize>, extent: usize) -> Requirement {
     let dtype = site
-        .dice()
+        .chooser()
         .pick(&[DType::I64, DType::I64, DType::I64, DType::I32]);
-    let low = if site.dice().one_in(3) {
+    let low = if site.chooser().one_in(3) {
         -(extent as i64)
     } else {
         0
     };
-    Want::weight(site.dtype_for(1, dtype), shape).holding(Content::Between(low, extent as i64 - 1))
+    Requirement::weight(site.dtype_for(1, dtype), shape)
+        .holding(Content::Between(low, extent as i64 - 1))
 }
 
 pub fn gather(site: &mut Site) -> Result<()> {
     let mut shape = site.shape_of_rank(usize::from(!site.want.is_firm), 8);
-    let rank = site.dice().pick(&[0, 1, 1, 2]).min(shape.len());
-    let suggested = site.dice().below(shape.len() - rank + 1);
+    let rank = site.chooser().pick(&[0, 1, 1, 2]).min(shape.len());
+    let suggested = site.chooser().below(shape.len() - rank + 1);
     let picked: Vec<_> = shape
         .splice(suggested..suggested + rank, [site.extent() + 1])
         .collect();
@@ -181,17 +189,17 @@ pub fn gather(site: &mut Site) -> Result<()> {
         x.shape.len(),
     )?;
     let mut want = indices(site, picked, x.shape[axis]);
-    if rank == 1 && site.dice().one_in(3) {
+    if rank == 1 && site.chooser().one_in(3) {
         // Evenly spaced indices are what a slice could pick.
         let (start, step) = (
-            site.dice().below(x.shape[axis]),
-            site.dice().pick(&[1, 1, 2]),
+            site.chooser().below(x.shape[axis]),
+            site.chooser().pick(&[1, 1, 2]),
         );
         let run: Vec<_> = (start..x.shape[axis])
             .step_by(step)
             .take(want.shape[0])
             .collect();
-        want = Want::exactly(Tensor::from_numbers(
+        want = Requirement::exactly(Tensor::from_numbers(
             want.dtype,
             &[run.len()],
             &signed(&run),
@@ -213,7 +221,8 @@ pub fn elements(site: &mut Site) -> Result<()> {
     let want = indices(site, shape, x.shape[axis]);
     let shape = site.operand(1, want)?.shape;
     site.slot("updates").map_or(Ok(()), |slot| {
-        site.operand(slot, Want::firm(x.dtype, shape)).map(drop)
+        site.operand(slot, Requirement::firm(x.dtype, shape))
+            .map(drop)
     })
 }
 
@@ -221,7 +230,7 @@ pub fn tuples(site: &mut Site) -> Result<()> {
     let shape = site.shape_of_rank(1, 8);
     let x = site.first(shape)?;
     ensure!(!x.shape.is_empty(), "a scalar has no indices");
-    let depth = 1 + site.dice().below(x.shape.len());
+    let depth = 1 + site.chooser().below(x.shape.len());
     let count = if site.slot("updates").is_some() {
         1
     } else {
@@ -231,13 +240,13 @@ pub fn tuples(site: &mut Site) -> Result<()> {
     let want = indices(site, vec![count, depth], shortest);
     site.operand(
         1,
-        Want {
+        Requirement {
             dtype: DType::I64,
             ..want
         },
     )?;
     site.omit("batch_dims");
-    let updates = Want::firm(x.dtype, [&[count], &x.shape[depth..]].concat());
+    let updates = Requirement::firm(x.dtype, [&[count], &x.shape[depth..]].concat());
     site.slot("updates")
         .map_or(Ok(()), |slot| site.operand(slot, updates).map(drop))
 }
@@ -245,17 +254,17 @@ pub fn tuples(site: &mut Site) -> Result<()> {
 pub fn one_hot(site: &mut Site) -> Result<()> {
     let mut shape = site.shape_of_rank(1, 8);
     let rank = shape.len();
-    let suggested = rank - 1 - site.dice().below(rank).min(site.dice().below(rank));
+    let suggested = rank - 1 - site.chooser().below(rank).min(site.chooser().below(rank));
     let depth = shape.remove(suggested);
     let mut want = indices(site, shape, depth + 1);
     want.is_weight = false;
     let rank = site.operand(0, want)?.shape.len() + 1;
     site.axis(suggested.min(rank - 1), rank)?;
-    site.operand(1, Want::exactly(Tensor::scalar(depth as i64)))?;
-    let values = site.dice().pick(&[[0, 1], [0, 1], [1, 0], [2, 5]]);
+    site.operand(1, Requirement::exactly(Tensor::scalar(depth as i64)))?;
+    let values = site.chooser().pick(&[[0, 1], [0, 1], [1, 0], [2, 5]]);
     site.operand(
         2,
-        Want::exactly(Tensor::from_numbers(site.result_dtype, &[2], &values)?),
+        Requirement::exactly(Tensor::from_numbers(site.result_dtype, &[2], &values)?),
     )
     .map(drop)
 }
@@ -269,10 +278,10 @@ pub fn with_integer(site: &mut Site) -> Result<()> {
         "TopK" => {
             let axis = site.any_axis(x.shape.len())?;
             site.omit("sorted");
-            Tensor::vector(vec![1 + site.dice().below(x.shape[axis]) as i64])
+            Tensor::vector(vec![1 + site.chooser().below(x.shape[axis]) as i64])
         }
-        "Trilu" => Tensor::scalar(site.dice().pick(&[0i64, 1, -1])),
-        _ => Tensor::scalar(site.dice().below(x.shape.len()) as i64),
+        "Trilu" => Tensor::scalar(site.chooser().pick(&[0i64, 1, -1])),
+        _ => Tensor::scalar(site.chooser().below(x.shape.len()) as i64),
     };
-    site.optional(1, Want::exactly(value)).map(drop)
+    site.optional(1, Requirement::exactly(value)).map(drop)
 }

@@ -10,7 +10,7 @@ mod shapes;
 mod windows;
 
 use super::site::Site;
-use super::{Content, Want};
+use super::{Content, Requirement};
 use crate::error::Result;
 use crate::ir::Tensor;
 use crate::ops::{Arity, SlotKind};
@@ -109,7 +109,7 @@ fn guess(site: &mut Site, slot: usize) -> Result<()> {
             ];
             let want = match slot {
                 0 => site.want.clone(),
-                _ => Want::weight(site.dtype_for(slot, dtype), site.dice().pick(&shapes)),
+                _ => Requirement::weight(site.dtype_for(slot, dtype), site.chooser().pick(&shapes)),
             };
             let content = if want.dtype == dtype {
                 Content::Any
@@ -121,25 +121,27 @@ fn guess(site: &mut Site, slot: usize) -> Result<()> {
         (SlotKind::Int, "axis") => return site.any_axis(shape.len()).map(drop),
         (SlotKind::Ints, "axes") => Tensor::vector(shapes::some_axes(site, shape.len())),
         (SlotKind::Ints, _) => Tensor::vector(
-            site.dice()
-                .list(shape.len(), |dice, _| dice.pick(&[1i64, 0, 2])),
+            site.chooser()
+                .list(shape.len(), |chooser, _| chooser.pick(&[1i64, 0, 2])),
         ),
         (SlotKind::Int, name) if name == "p" || default.is_none() => {
-            Tensor::scalar(site.dice().pick(&[2i64, 1, 3]))
+            Tensor::scalar(site.chooser().pick(&[2i64, 1, 3]))
         }
-        (SlotKind::Int, _) => Tensor::scalar(site.dice().pick(&[0i64, 1])),
-        (SlotKind::Float, "epsilon") => Tensor::scalar(site.dice().pick(&[1e-5f32, 0.5, 0.01])),
-        (SlotKind::Float, _) => Tensor::scalar(site.dice().pick(&[1f32, 0.5, 2.0, 0.3, -1.5, 0.0])),
+        (SlotKind::Int, _) => Tensor::scalar(site.chooser().pick(&[0i64, 1])),
+        (SlotKind::Float, "epsilon") => Tensor::scalar(site.chooser().pick(&[1e-5f32, 0.5, 0.01])),
+        (SlotKind::Float, _) => {
+            Tensor::scalar(site.chooser().pick(&[1f32, 0.5, 2.0, 0.3, -1.5, 0.0]))
+        }
         (SlotKind::Floats, _) => Tensor::vector(vec![1f32; shape.len()]),
         (SlotKind::Type, _) => Tensor::scalar(site.any_dtype().code()),
         (SlotKind::String, name) => match words(&site.op().name().name, name) {
             [] => default.clone().unwrap_or_else(|| Tensor::string("")),
-            words => Tensor::string(site.dice().pick(words)),
+            words => Tensor::string(site.chooser().pick(words)),
         },
         (SlotKind::Strings | SlotKind::Tensor | SlotKind::Graph, _) => return Ok(()),
     };
     let value = default
-        .filter(|_| site.dice().below(4) == 0)
+        .filter(|_| site.chooser().below(4) == 0)
         .unwrap_or(value);
     site.suggest(&own.name, value, true).map(drop)
 }

@@ -1,6 +1,6 @@
 //! Operators over the steps of a sequence.
 
-use super::{Content, Site, Want};
+use super::{Content, Requirement, Site};
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Tensor};
 
@@ -18,14 +18,16 @@ pub fn recurrent(site: &mut Site, gates: usize) -> Result<()> {
     let hidden = site
         .int("hidden_size", hidden as i64)?
         .map_or(hidden, |given| given.clamp(0, 64) as usize);
-    let direction = site.dice().pick(&["forward", "reverse", "bidirectional"]);
+    let direction = site
+        .chooser()
+        .pick(&["forward", "reverse", "bidirectional"]);
     site.suggest("direction", Tensor::string(direction), true)?;
     let directions = 1 + usize::from(site.text("direction").as_deref() == Some("bidirectional"));
-    let weight = |shape: &[usize]| Want::weight(x.dtype, [&[directions], shape].concat());
+    let weight = |shape: &[usize]| Requirement::weight(x.dtype, [&[directions], shape].concat());
     site.operand(1, weight(&[gates * hidden, x.shape[2]]))?;
     site.operand(2, weight(&[gates * hidden, hidden]))?;
     site.optional(3, weight(&[2 * gates * hidden]))?;
-    let lengths = Want::firm(DType::I32, vec![batch]);
+    let lengths = Requirement::firm(DType::I32, vec![batch]);
     site.optional(4, lengths.holding(Content::Between(1, steps as i64)))?;
     let mut state = weight(&[batch, hidden]);
     state.shape.swap(0, usize::from(is_batch_first));
@@ -60,21 +62,21 @@ pub fn rotary_embedding(site: &mut Site) -> Result<()> {
         "only heads that are split are generated"
     );
     let (tokens, positions) = (vec![x.shape[0], x.shape[2]], site.extent());
-    let ids = Want::firm(DType::I64, tokens.clone());
+    let ids = Requirement::firm(DType::I64, tokens.clone());
     let ids = site.optional(3, ids.holding(Content::Between(0, positions as i64 - 1)))?;
     let mut cache = ids.map_or(tokens, |_| vec![positions]);
     cache.push(x.shape[3] / 2);
     site.omit("num_heads");
     site.omit("rotary_embedding_dim");
     (1..3).try_for_each(|slot| {
-        site.operand(slot, Want::weight(x.dtype, cache.clone()))
+        site.operand(slot, Requirement::weight(x.dtype, cache.clone()))
             .map(drop)
     })
 }
 
 pub fn attention(site: &mut Site) -> Result<()> {
     let shape = site.shape_of_rank(4, 4);
-    let q = site.operand(0, Want::firm(site.want.dtype, shape))?;
+    let q = site.operand(0, Requirement::firm(site.want.dtype, shape))?;
     ensure!(
         q.shape.len() == 4,
         "only heads that are split are generated"
@@ -82,10 +84,10 @@ pub fn attention(site: &mut Site) -> Result<()> {
     let mut keys = q.shape.clone();
     keys[2] = site.extent();
     (1..3).try_for_each(|slot| {
-        site.operand(slot, Want::firm(q.dtype, keys.clone()))
+        site.operand(slot, Requirement::firm(q.dtype, keys.clone()))
             .map(drop)
     })?;
-    site.optional(3, Want::firm(q.dtype, vec![q.shape[2], keys[2]]))?;
+    site.optional(3, Requirement::firm(q.dtype, vec![q.shape[2], keys[2]]))?;
     for slot in &site.op().signature().slots[4..] {
         if !["scale", "is_causal"].contains(&&*slot.name) {
             site.omit(&slot.name);

@@ -1,9 +1,9 @@
 //! Operators that rearrange or describe a shape.
 
-use super::{Content, Site, Want, signed};
+use super::{Content, Requirement, Site, signed};
 use crate::error::Result;
 use crate::ir::{DType, Tensor};
-use crate::verify::generate::{Dice, extents_in};
+use crate::verify::generate::{Chooser, extents_in};
 
 pub fn transpose(site: &mut Site) -> Result<()> {
     let foreseen = site.foreseen("perm");
@@ -13,7 +13,7 @@ pub fn transpose(site: &mut Site) -> Result<()> {
         (None, false) => (2, 8),
     };
     let result = site.shape_of_rank(least, most);
-    let mut perm = signed(&site.dice().permutation(result.len()));
+    let mut perm = signed(&site.chooser().permutation(result.len()));
     perm = foreseen.unwrap_or(perm);
     let source = |axis| {
         perm.iter()
@@ -22,22 +22,22 @@ pub fn transpose(site: &mut Site) -> Result<()> {
     };
     let x = site.first((0..result.len()).map(|axis| result[source(axis)]).collect())?;
     if x.shape.len() != perm.len() {
-        perm = signed(&site.dice().permutation(x.shape.len()));
+        perm = signed(&site.chooser().permutation(x.shape.len()));
     }
     site.ints("perm", perm).map(drop)
 }
 
 /// Another shape with as many elements: axes are merged, split, inserted, dropped or swapped.
-fn regrouped(dice: &mut Dice, shape: &[usize]) -> Vec<usize> {
+fn regrouped(chooser: &mut Chooser, shape: &[usize]) -> Vec<usize> {
     let mut shape = shape.to_vec();
-    let steps = dice.pick(&[0, 1, 1, 1, 2, 2, 3]);
-    dice.list(steps, |dice, _| {
-        let (step, at) = (dice.below(6), dice.below(shape.len() + 1));
+    let steps = chooser.pick(&[0, 1, 1, 1, 2, 2, 3]);
+    chooser.list(steps, |chooser, _| {
+        let (step, at) = (chooser.below(6), chooser.below(shape.len() + 1));
         match (step, &shape[at..]) {
             (0 | 1, &[a, b, ..]) => drop(shape.splice(at..at + 2, [a * b])),
             (2 | 3, &[extent @ (2..), ..]) => {
                 let factors: Vec<_> = (2..=extent).filter(|factor| extent % factor == 0).collect();
-                let factor = dice.pick(&factors);
+                let factor = chooser.pick(&factors);
                 shape.splice(at..=at, [factor, extent / factor]);
             }
             (4, [_, _, ..]) => shape.swap(at, at + 1),
@@ -61,25 +61,30 @@ pub fn reshape(site: &mut Site) -> Result<()> {
         };
         result = given.iter().take(6).zip(free).map(extent).collect();
     }
-    let before = regrouped(site.dice(), &result);
+    let before = regrouped(site.chooser(), &result);
     let x = site.first(before)?;
     let fits =
         |shape: &Vec<usize>| crate::ops::checked_size(shape).ok() == Some(x.shape.iter().product());
-    let (other, strays) = (regrouped(site.dice(), &x.shape), site.dice().one_in(3));
+    let (other, strays) = (
+        regrouped(site.chooser(), &x.shape),
+        site.chooser().one_in(3),
+    );
     if !fits(&result) || strays && !site.want.is_firm {
         result = other;
     }
     result = site.result_shape.take().filter(fits).unwrap_or(result);
     let mut written = signed(&result);
-    let allows_zero = site.dice().one_in(5) || result.contains(&0);
+    let allows_zero = site.chooser().one_in(5) || result.contains(&0);
     let allows_zero = site.int("allowzero", allows_zero.into())? == Some(1);
-    let copies = site.dice().list(result.len(), |dice, _| dice.one_in(3));
+    let copies = site
+        .chooser()
+        .list(result.len(), |chooser, _| chooser.one_in(3));
     for (axis, copies) in copies.into_iter().enumerate() {
         if copies && !allows_zero && x.shape.get(axis) == result.get(axis) {
             written[axis] = 0;
         }
     }
-    if let Some(inferred) = written.get_mut(site.dice().below(2 * result.len())) {
+    if let Some(inferred) = written.get_mut(site.chooser().below(2 * result.len())) {
         *inferred = -1;
     }
     site.ints("shape", written).map(drop)
@@ -88,31 +93,31 @@ pub fn reshape(site: &mut Site) -> Result<()> {
 pub fn flatten(site: &mut Site) -> Result<()> {
     let (shape, axis) = match site.want.shape[..] {
         [rows, columns] if site.want.is_firm => {
-            let front = regrouped(site.dice(), &[rows]);
+            let front = regrouped(site.chooser(), &[rows]);
             let axis = front.len();
             (
-                [front, regrouped(site.dice(), &[columns])].concat(),
+                [front, regrouped(site.chooser(), &[columns])].concat(),
                 Some(axis),
             )
         }
         _ => (site.want.shape.clone(), None),
     };
     let rank = site.first(shape)?.shape.len();
-    let axis = axis.unwrap_or(site.dice().below(rank + 1));
+    let axis = axis.unwrap_or(site.chooser().below(rank + 1));
     site.int("axis", axis as i64).map(drop)
 }
 
 /// A set of axes, often a run or the last ones.
 pub fn some_axes(site: &mut Site, rank: usize) -> Vec<i64> {
-    let (kind, from) = (site.dice().below(6), site.dice().below(rank));
-    let picked = site.dice().list(rank, |dice, _| dice.one_in(2));
+    let (kind, from) = (site.chooser().below(6), site.chooser().below(rank));
+    let picked = site.chooser().list(rank, |chooser, _| chooser.one_in(2));
     let is_member = |&axis: &usize| match kind {
         0 | 1 => axis == from,
         2 => axis + 1 == rank,
         3 => axis >= from,
         _ => axis == from || picked[axis],
     };
-    let shift = if site.dice().one_in(5) && site.opset() >= 11 {
+    let shift = if site.chooser().one_in(5) && site.opset() >= 11 {
         rank as i64
     } else {
         0
@@ -141,14 +146,16 @@ fn with_ones(shape: &[usize], axes: &[i64]) -> Vec<usize> {
 
 /// One or two axes of a result that has `rank` others.
 fn new_axes(site: &mut Site, rank: usize) -> Vec<i64> {
-    let count = site.dice().pick(&[1, 1, 2]);
-    let mut axes = signed(&site.dice().permutation(rank + count)[..count]);
+    let count = site.chooser().pick(&[1, 1, 2]);
+    let mut axes = signed(&site.chooser().permutation(rank + count)[..count]);
     axes.sort_unstable();
     site.foreseen("axes").unwrap_or(axes)
 }
 
 fn unit_axes(site: &mut Site, shape: &[usize]) -> Vec<i64> {
-    let dropped = site.dice().list(shape.len(), |dice, _| dice.one_in(3));
+    let dropped = site
+        .chooser()
+        .list(shape.len(), |chooser, _| chooser.one_in(3));
     let all = (0..shape.len())
         .filter(|&axis| shape[axis] == 1)
         .enumerate();
@@ -162,7 +169,7 @@ pub fn squeeze(site: &mut Site) -> Result<()> {
     let shape = with_ones(&site.want.shape, &axes);
     let x = site.operand(
         0,
-        Want {
+        Requirement {
             is_firm: true,
             ..site.want.shaped(shape.clone())
         },
@@ -170,7 +177,7 @@ pub fn squeeze(site: &mut Site) -> Result<()> {
     if x.shape != shape {
         axes = unit_axes(site, &x.shape);
     }
-    let may_omit = site.dice().one_in(3);
+    let may_omit = site.chooser().one_in(3);
     site.suggest("axes", Tensor::vector(axes), may_omit)
         .map(drop)
 }
@@ -195,7 +202,7 @@ pub fn expand(site: &mut Site) -> Result<()> {
     let result = site.want.shape.clone();
     let shape = super::arithmetic::broadcastable(site, &result);
     let x = site.first(shape.clone())?;
-    let to = match x.shape == shape && !site.dice().one_in(4) {
+    let to = match x.shape == shape && !site.chooser().one_in(4) {
         true => result,
         false => super::arithmetic::partner(site, &x.shape),
     };
@@ -205,7 +212,9 @@ pub fn expand(site: &mut Site) -> Result<()> {
 pub fn tile(site: &mut Site) -> Result<()> {
     let shape = site.shape_of_rank(1, 4);
     let rank = site.first(shape)?.shape.len();
-    let repeats = site.dice().list(rank, |dice, _| dice.pick(&[1, 1, 2, 3]));
+    let repeats = site
+        .chooser()
+        .list(rank, |chooser, _| chooser.pick(&[1, 1, 2, 3]));
     site.ints("repeats", repeats).map(drop)
 }
 
@@ -215,9 +224,9 @@ pub fn shape(site: &mut Site) -> Result<()> {
         _ => None,
     };
     let (dtype, other) = (site.any_dtype(), site.shape_of_rank(2, 5));
-    let x = site.operand(0, Want::firm(dtype, asked.clone().unwrap_or(other)))?;
+    let x = site.operand(0, Requirement::firm(dtype, asked.clone().unwrap_or(other)))?;
     for name in ["start", "end"] {
-        let bound = site.dice().below(2 * x.shape.len() + 1) as i64 - x.shape.len() as i64;
+        let bound = site.chooser().below(2 * x.shape.len() + 1) as i64 - x.shape.len() as i64;
         asked.iter().for_each(|_| site.omit(name));
         site.suggest(name, Tensor::scalar(bound), true)?;
     }
@@ -226,7 +235,7 @@ pub fn shape(site: &mut Site) -> Result<()> {
 
 pub fn constant_of_shape(site: &mut Site) -> Result<()> {
     site.ints("input", signed(&site.want.shape))?;
-    let value = Want::weight(site.result_dtype, vec![1]).tensor(site.dice(), false)?;
+    let value = Requirement::weight(site.result_dtype, vec![1]).tensor(site.chooser(), false)?;
     let may_omit = site.result_dtype == DType::F32;
     site.suggest("value", value, may_omit).map(drop)
 }
@@ -234,15 +243,15 @@ pub fn constant_of_shape(site: &mut Site) -> Result<()> {
 pub fn range(site: &mut Site) -> Result<()> {
     let length = site.shape_of_rank(1, 1)[0] as i64;
     let (start, delta) = (
-        site.dice().pick(&[0, 0, 1, -2]),
-        site.dice().pick(&[1, 1, 2, -1]),
+        site.chooser().pick(&[0, 0, 1, -2]),
+        site.chooser().pick(&[1, 1, 2, -1]),
     );
     for (slot, number) in [start, start + length * delta, delta]
         .into_iter()
         .enumerate()
     {
         let value = Tensor::from_numbers(site.want.dtype, &[], &[number])?;
-        site.operand(slot, Want::exactly(value))?;
+        site.operand(slot, Requirement::exactly(value))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Operators over the planes of an image.
 
 use super::arithmetic::{quantization_parameters, second_factor};
-use super::{Site, Want, signed};
+use super::{Requirement, Site, signed};
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Tensor};
 use crate::verify::generate::Made;
@@ -17,7 +17,7 @@ fn image(site: &mut Site, channels: Option<usize>) -> Result<Made> {
     let mut shape = site.shape_of_rank(rank.unwrap_or(1) + 2, rank.unwrap_or(3) + 2);
     if !site.want.is_firm {
         let most = if shape.len() > 4 { 1 } else { 3 };
-        let room = site.dice().below(most + 1);
+        let room = site.chooser().below(most + 1);
         shape[0] = shape[0].min(2);
         shape[2..].iter_mut().for_each(|extent| *extent += room);
     }
@@ -28,14 +28,16 @@ fn image(site: &mut Site, channels: Option<usize>) -> Result<Made> {
 }
 
 fn kernel(site: &mut Site, plane: &[usize]) -> Vec<usize> {
-    let (kind, is_firm) = (site.dice().below(6), site.want.is_firm);
-    let own = site.dice().list(plane.len(), |dice, axis| match kind {
-        0 => 1,
-        1 if !is_firm => plane[axis].max(1),
-        _ => dice
-            .pick(&[1, 2, 3, 3])
-            .min(plane[axis].max(1) + usize::from(is_firm)),
-    });
+    let (kind, is_firm) = (site.chooser().below(6), site.want.is_firm);
+    let own = site
+        .chooser()
+        .list(plane.len(), |chooser, axis| match kind {
+            0 => 1,
+            1 if !is_firm => plane[axis].max(1),
+            _ => chooser
+                .pick(&[1, 2, 3, 3])
+                .min(plane[axis].max(1) + usize::from(is_firm)),
+        });
     let given = site.foreseen("kernel_shape");
     given.map_or(own, |given| {
         given
@@ -48,21 +50,21 @@ fn kernel(site: &mut Site, plane: &[usize]) -> Vec<usize> {
 /// Strides, dilations and pads. Where the result's shape is firm, they keep the plane's.
 fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
     let (rank, is_firm) = (kernel.len(), site.want.is_firm);
-    let is_plain = [(); 3].map(|()| site.dice().below(3) == 0);
-    let strides = site.dice().list(rank, |dice, _| {
+    let is_plain = [(); 3].map(|()| site.chooser().below(3) == 0);
+    let strides = site.chooser().list(rank, |chooser, _| {
         if is_firm || is_plain[0] {
             1
         } else {
-            dice.pick(&[1i64, 2, 2, 3])
+            chooser.pick(&[1i64, 2, 2, 3])
         }
     });
     site.suggest("strides", Tensor::vector(strides), true)?;
-    let dilations = site.dice().list(rank, |dice, axis| {
+    let dilations = site.chooser().list(rank, |chooser, axis| {
         let has_room = plane
             .get(axis)
             .is_some_and(|&extent| 2 * kernel[axis] <= extent + 1);
         if has_room && !is_plain[1] {
-            dice.pick(&[1i64, 1, 2])
+            chooser.pick(&[1i64, 1, 2])
         } else {
             1
         }
@@ -70,19 +72,21 @@ fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
     let dilations = site
         .suggest("dilations", Tensor::vector(dilations), true)?
         .unwrap_or_default();
-    let pads = site.dice().list(2 * rank, |dice, at| {
+    let pads = site.chooser().list(2 * rank, |chooser, at| {
         let axis = at % rank;
         let reach = (kernel[axis] as i64 - 1) * dilations.get(axis).unwrap_or(&1);
         match (is_firm, is_plain[2]) {
             (true, _) => (reach + i64::from(at >= rank)) / 2,
             (_, true) => 0,
-            _ => dice.pick(&[0, 1, 1, 2]).min(kernel[axis].max(2) as i64 - 1),
+            _ => chooser
+                .pick(&[0, 1, 1, 2])
+                .min(kernel[axis].max(2) as i64 - 1),
         }
     });
     let mode = site
-        .dice()
+        .chooser()
         .pick(&["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]);
-    if site.dice().one_in(5) && !site.is_mentioned("pads") {
+    if site.chooser().one_in(5) && !site.is_mentioned("pads") {
         site.omit("pads");
         site.suggest("auto_pad", Tensor::string(mode), false)?;
     }
@@ -92,11 +96,11 @@ fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
 }
 
 pub fn ncnn_pool(site: &mut Site) -> Result<()> {
-    let rank = site.dice().pick(&[4, 4, 4, 3]);
-    let shape = site.dice().list(rank, |dice, axis| {
-        1 + dice.below(if axis + 2 < rank { 2 } else { 8 })
+    let rank = site.chooser().pick(&[4, 4, 4, 3]);
+    let shape = site.chooser().list(rank, |chooser, axis| {
+        1 + chooser.below(if axis + 2 < rank { 2 } else { 8 })
     });
-    site.operand(0, Want::loose(DType::F32, shape))?;
+    site.operand(0, Requirement::loose(DType::F32, shape))?;
     let choices: [(&[&str], &[i64]); _] = [
         (&["pooling_type", "avgpool_count_include_pad"], &[0, 1]),
         (&["global_pooling", "adaptive_pooling"], &[0, 0, 0, 1]),
@@ -113,7 +117,7 @@ pub fn ncnn_pool(site: &mut Site) -> Result<()> {
     ];
     for (names, values) in choices {
         for name in names {
-            let value = site.dice().pick(values);
+            let value = site.chooser().pick(values);
             site.int(name, value)?;
         }
     }
@@ -130,12 +134,12 @@ pub fn convolution(site: &mut Site) -> Result<()> {
         .into_iter()
         .chain((1..=channels).filter(divides))
         .collect();
-    let group = site.dice().pick(&groups) as i64;
+    let group = site.chooser().pick(&groups) as i64;
     let group = site.int("group", group)?.unwrap_or(1).clamp(1, 64) as usize;
     let filters = asked.unwrap_or(
         group
             * if group > 1 {
-                site.dice().pick(&[1, 2])
+                site.chooser().pick(&[1, 2])
             } else {
                 site.extent()
             },
@@ -146,7 +150,7 @@ pub fn convolution(site: &mut Site) -> Result<()> {
         false => [filters, channels / group],
     };
     let shape = [&front[..], &kernel(site, &x.shape[2..])].concat();
-    let w = site.operand(second_factor(site), Want::weight(x.dtype, shape))?;
+    let w = site.operand(second_factor(site), Requirement::weight(x.dtype, shape))?;
     ensure!(
         w.shape.len() == x.shape.len(),
         "the weights have another rank"
@@ -163,13 +167,13 @@ pub fn convolution(site: &mut Site) -> Result<()> {
         } else {
             DType::I32
         };
-        site.optional(last, Want::weight(dtype, vec![filters]))?;
+        site.optional(last, Requirement::weight(dtype, vec![filters]))?;
     }
     site.suggest("kernel_shape", Tensor::vector(signed(&w.shape[2..])), true)?;
     window(site, &x.shape[2..], &w.shape[2..])?;
     let strides = site.ints("strides", Vec::new())?.unwrap_or_default();
-    let extra = site.dice().list(x.shape.len() - 2, |dice, axis| {
-        dice.below(
+    let extra = site.chooser().list(x.shape.len() - 2, |chooser, axis| {
+        chooser.below(
             strides
                 .get(axis)
                 .map_or(1, |&stride| stride.clamp(1, 4) as usize),
@@ -199,14 +203,16 @@ pub fn planes(site: &mut Site) -> Result<()> {
 pub fn resize(site: &mut Site) -> Result<()> {
     let shape = site.shape_of_rank(3, 4);
     let x = site.first(shape)?;
-    let scales = site.dice().list(x.shape.len(), |dice, axis| match axis {
-        0 | 1 => 1f32,
-        _ => dice.pick(&[1.0, 2.0, 2.0, 1.5, 0.5, 1.1]),
-    });
+    let scales = site
+        .chooser()
+        .list(x.shape.len(), |chooser, axis| match axis {
+            0 | 1 => 1f32,
+            _ => chooser.pick(&[1.0, 2.0, 2.0, 1.5, 0.5, 1.1]),
+        });
     let size = |(&extent, scale): (&usize, &f32)| ((extent as f32 * scale) as i64).max(1);
     let sizes = x.shape.iter().zip(&scales).map(size).collect();
     let by_size =
-        !site.is_mentioned("scales") && (site.is_mentioned("sizes") || site.dice().one_in(2));
+        !site.is_mentioned("scales") && (site.is_mentioned("sizes") || site.chooser().one_in(2));
     for name in [
         "roi",
         "axes",
@@ -215,14 +221,14 @@ pub fn resize(site: &mut Site) -> Result<()> {
     ] {
         site.omit(name);
     }
-    site.optional(1, Want::weight(DType::F32, vec![0]))?;
+    site.optional(1, Requirement::weight(DType::F32, vec![0]))?;
     site.suggest("scales", Tensor::vector(scales), false)?;
     site.ints("sizes", sizes).map(drop)
 }
 
 pub fn blocks(site: &mut Site) -> Result<()> {
     let mut shape = site.shape_of_rank(4, 4);
-    let block = site.dice().pick(&[1, 2, 2, 2]);
+    let block = site.chooser().pick(&[1, 2, 2, 2]);
     let block = site.int("blocksize", block)?.unwrap_or(1).clamp(1, 4) as usize;
     match site.op().name().is("DepthToSpace") {
         true => shape[1] *= block * block,
@@ -230,7 +236,7 @@ pub fn blocks(site: &mut Site) -> Result<()> {
     }
     site.operand(
         0,
-        Want {
+        Requirement {
             is_firm: true,
             ..site.want.shaped(shape)
         },

@@ -1,0 +1,78 @@
+//! The new calls that a result should not have.
+//!
+//! They stay in the e-graph, since a rule may lead from one of them to something welcome.
+
+use egg::Id;
+use rustc_hash::FxHashSet;
+
+use super::costs::{Costs, Group};
+use crate::egraph::View;
+
+/// The calls that would give the result a match of an `avoids` line which the input did not have.
+pub(super) fn avoided(view: View, target: &dyn Costs) -> FxHashSet<Id> {
+    introduced(
+        view,
+        calls(view)
+            .flat_map(|call| target.avoided(view, call))
+            .collect(),
+    )
+}
+
+/// The new calls over constants that cannot be folded, and would be left to the runtime.
+pub(super) fn work_on_constants(view: View) -> FxHashSet<Id> {
+    let is_unfolded = |&node: &Id| {
+        let reads = view
+            .reads(node)
+            .flat_map(|read| view.arg(read).as_slice().to_vec());
+        let mut operands = reads.peekable();
+        operands.peek().is_some() && operands.all(|operand| view.is_constant(operand))
+    };
+    let matches = calls(view).filter(is_unfolded);
+    introduced(
+        view,
+        matches
+            .map(|call| (0, Group::from_slice(&[call])))
+            .collect(),
+    )
+}
+
+fn calls(view: View<'_>) -> impl Iterator<Item = Id> {
+    let nodes = (0..view.0.nodes().len()).map(Id::from);
+    nodes.filter(move |&node| view.op(node).is_some())
+}
+
+/// One call of each match that is not the input's or a user's, without which it cannot be chosen.
+///
+/// A rule may still move or change a call that is in such a match already.
+fn introduced(view: View, mut matches: Vec<(usize, Group)>) -> FxHashSet<Id> {
+    matches.sort_by_key(|(_, group)| group.iter().max().copied());
+    let (mut tolerated, mut unwanted) = (FxHashSet::default(), FxHashSet::default());
+    let op = |node: Id| view.op(node).map(|(op, _)| op);
+    let former = |node: Id| {
+        view.made_from(node)
+            .iter()
+            .filter(move |&&own| op(own) == op(node))
+    };
+    for (line, group) in matches {
+        let is_new = |&node: &Id| {
+            let notes = view.notes(node);
+            let is_carried = || {
+                former(node).any(|&own| tolerated.contains(&(line, own)))
+                    && !view
+                        .made_from(node)
+                        .iter()
+                        .any(|own| unwanted.contains(own))
+            };
+            notes.origin.is_none() && !notes.is_requested && !is_carried()
+        };
+        if group.iter().any(|node| unwanted.contains(node)) {
+            continue;
+        }
+        let new = group.iter().copied().filter(is_new);
+        match new.max_by_key(|&node| (former(node).next().is_none(), node)) {
+            Some(newest) => drop(unwanted.insert(newest)),
+            None => tolerated.extend(group.iter().map(|&node| (line, node))),
+        }
+    }
+    unwanted
+}

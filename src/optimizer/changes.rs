@@ -1,0 +1,272 @@
+//! What extraction changed, in connected pieces, and the rules behind each piece.
+
+use egg::Id;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::egraph::{Head, Lowered, View};
+use crate::extract::{Extraction, Prices};
+use crate::ir::{Node, OpName, ValueId};
+
+/// Some nodes that went, and those that came in their place.
+#[derive(Debug, Default)]
+pub struct Change {
+    pub causes: IndexSet<Cause>,
+    pub removed: Vec<Step>,
+    pub added: Vec<Step>,
+    /// The cost of the operators removed less that of those added.
+    pub saved: i128,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Cause {
+    Rule(u32),
+    Fold,
+    /// The same operator was applied to the same operands twice.
+    Merge,
+    /// Nothing read the result.
+    Dead,
+}
+
+/// The outline of a node.
+#[derive(Debug)]
+pub struct Step {
+    pub name: String,
+    pub op: OpName,
+    pub operands: Vec<ValueId>,
+    pub results: Vec<ValueId>,
+}
+
+impl From<&Node> for Step {
+    fn from(node: &Node) -> Self {
+        let present = |values: &[Option<ValueId>]| values.iter().flatten().copied().collect();
+        Self {
+            name: node.name.clone(),
+            op: node.op.clone(),
+            operands: present(&node.operands),
+            results: present(&node.results),
+        }
+    }
+}
+
+/// The differences between the lowered block and the `raised` nodes, which stand for `order`.
+pub fn changes(
+    lowered: &Lowered,
+    extraction: &Extraction,
+    prices: &Prices,
+    raised: &[Node],
+    order: &[Id],
+) -> Vec<Change> {
+    let (view, selection) = (prices.view, &extraction.selection);
+    let is_kept = |position: usize, id: Id| {
+        view.notes(id).origin == Some(position as u32) && selection.chosen(view, id) == Some(id)
+    };
+    let copies: FxHashSet<_> = raised[order.len()..]
+        .iter()
+        .map(|node| &node.results)
+        .collect();
+    let is_still_copy = |node: &Node| node.op.is("Identity") && copies.contains(&node.results);
+    let removed = lowered
+        .nodes
+        .iter()
+        .enumerate()
+        .filter(|(position, (node, id))| !is_kept(*position, *id) && !is_still_copy(node));
+    let removed: Vec<_> = removed.map(|(_, (node, id))| (node, *id)).collect();
+    let added: Vec<_> = raised
+        .iter()
+        .zip(order.iter().copied())
+        .filter(|(_, id)| view.notes(*id).origin.is_none())
+        .collect();
+
+    let mut pieces = Pieces {
+        view,
+        leaders: FxHashMap::default(),
+    };
+    let is_old = |class: Id| {
+        lowered
+            .nodes
+            .last()
+            .is_some_and(|last| view.members(class)[0] <= last.1)
+            || view.notes(view.members(class)[0]).made_by.is_none()
+    };
+    for &(_, id) in &removed {
+        pieces.join_around(id, &|class| selection.chosen(view, class).is_none());
+    }
+    for &(_, id) in &added {
+        pieces.join_around(id, &|class| !is_old(class));
+    }
+
+    let mut history = History::new(view);
+    let mut changes = IndexMap::<Id, Change>::new();
+    for &(node, id) in &removed {
+        let change = changes.entry(pieces.leader(id)).or_default();
+        change.removed.push(node.into());
+        change.saved += i128::from(match extraction.cost_of(id) {
+            0 => prices.of(id),
+            cost => cost,
+        });
+        let results = node
+            .results
+            .iter()
+            .flatten()
+            .filter_map(|value| lowered.classes.get(value));
+        for chosen in results.filter_map(|&class| selection.chosen(view, class)) {
+            let known = change.causes.len();
+            history.trace(chosen, &mut change.causes);
+            let is_folded = view.is_constant(chosen) || view.fact(chosen).dims().is_some();
+            if is_folded && view.notes(chosen).made_by.is_none() {
+                change.causes.insert(Cause::Fold);
+            } else if change.causes.len() == known && known == 0 {
+                change.causes.insert(Cause::Merge);
+            }
+        }
+    }
+    for &(node, id) in &added {
+        let piece = pieces.leader(id);
+        let change = changes.entry(piece).or_default();
+        change.added.push(node.into());
+        change.saved -= i128::from(extraction.cost_of(id));
+        history.trace(id, &mut change.causes);
+        // Two forms of a node also become one when a rule shows their operands to be equal.
+        for &operand in view.list(id) {
+            for root in history.merged_into(operand) {
+                if pieces.leader(history.ancestor(root)) == piece {
+                    history.trace(root, &mut change.causes);
+                }
+            }
+        }
+    }
+    for change in changes
+        .values_mut()
+        .filter(|change| change.causes.is_empty())
+    {
+        change.causes.insert(if change.added.is_empty() {
+            Cause::Dead
+        } else {
+            Cause::Fold
+        });
+    }
+    let inlined = |node: &Node| Change {
+        causes: [Cause::Fold].into(),
+        removed: vec![node.into()],
+        ..Change::default()
+    };
+    lowered
+        .inlined
+        .iter()
+        .map(inlined)
+        .chain(changes.into_values())
+        .collect()
+}
+
+/// A union-find over classes.
+struct Pieces<'g> {
+    view: View<'g>,
+    leaders: FxHashMap<Id, Id>,
+}
+
+impl Pieces<'_> {
+    fn leader(&mut self, class: Id) -> Id {
+        let mut leader = self.view.find(class);
+        while let Some(&next) = self.leaders.get(&leader) {
+            let beyond = self.leaders.get(&next).copied().unwrap_or(next);
+            self.leaders.insert(leader, beyond);
+            leader = beyond;
+        }
+        leader
+    }
+
+    fn join(&mut self, a: Id, b: Id) {
+        let (a, b) = (self.leader(a), self.leader(b));
+        if a != b {
+            self.leaders.insert(a.max(b), a.min(b));
+        }
+    }
+
+    /// Joins a node with its results, and with those operands that are inside the change.
+    fn join_around(&mut self, node: Id, is_inside: &dyn Fn(Id) -> bool) {
+        let view = self.view;
+        if !matches!(view.op(node), Some((_, 1))) {
+            view.readers(node)
+                .for_each(|result| self.join(node, result));
+        }
+        for read in view.reads(node) {
+            let members = if view.node(read).head == Head::List {
+                view.list(read)
+            } else {
+                &[read]
+            };
+            for &operand in members {
+                let is_leaf = view.node(view.members(operand)[0]).children.is_empty();
+                if !is_leaf && is_inside(operand) {
+                    self.join(node, operand);
+                }
+            }
+        }
+    }
+}
+
+/// Which applications of rules led to which nodes.
+struct History<'g> {
+    view: View<'g>,
+    /// The applications that merged each class with another.
+    merges: FxHashMap<Id, Vec<u32>>,
+    /// Each application is credited to the first change that needs it.
+    credited: FxHashSet<u32>,
+}
+
+impl<'g> History<'g> {
+    fn new(view: View<'g>) -> Self {
+        let mut merges = FxHashMap::<_, Vec<_>>::default();
+        for (application, number) in view
+            .0
+            .analysis
+            .applications
+            .iter()
+            .zip(0..)
+            .filter(|(one, _)| one.is_merge)
+        {
+            let root = application.matched[0];
+            merges
+                .entry(view.result(root, 0).unwrap_or(view.find(root)))
+                .or_default()
+                .push(number);
+        }
+        Self {
+            view,
+            merges,
+            credited: FxHashSet::default(),
+        }
+    }
+
+    /// The roots of the merges with a class that no change has been credited with.
+    fn merged_into(&self, class: Id) -> Vec<Id> {
+        let merges = self.merges.get(&self.view.find(class));
+        let applications = &self.view.0.analysis.applications;
+        let root = |&number: &u32| applications[number as usize].matched[0];
+        merges.into_iter().flatten().map(root).collect()
+    }
+
+    /// The node of the input from which rules led to this one.
+    fn ancestor(&self, node: Id) -> Id {
+        let source = |&made: &Id| Some(self.view.application(made)?.matched[0]);
+        std::iter::successors(Some(node), source)
+            .last()
+            .unwrap_or(node)
+    }
+
+    fn trace(&mut self, node: Id, causes: &mut IndexSet<Cause>) {
+        let view = self.view;
+        let mut pending = vec![node];
+        while let Some(node) = pending.pop() {
+            let merges = self.merges.remove(&view.find(node)).unwrap_or_default();
+            for number in view.notes(node).made_by.into_iter().chain(merges) {
+                let application = &view.0.analysis.applications[number as usize];
+                causes.insert(Cause::Rule(application.rule));
+                if self.credited.insert(number) {
+                    pending.extend(&application.matched);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What saturation remembers while it runs, for itself alone.
+
+use std::cell::RefCell;
+
+use egg::Id;
+
+use super::proposal::Proposal;
+use crate::egraph::{EGraph, View};
+
+/// Lives in the e-graph's analysis from the first sweep to the last.
+#[derive(Default)]
+pub struct State {
+    marks: Vec<Marks>,
+    /// The proposals of the latest search, on their way from its searcher to its applier.
+    pub(super) parked: RefCell<Vec<Option<Proposal>>>,
+}
+
+/// Why a pattern may pass over a node.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks {
+    /// The rule that made a shorter form of it, and so need not look into it again.
+    pub shortened_by: Option<u32>,
+    /// One call that is no dearer does its work and that of its operand.
+    pub is_absorbed: bool,
+}
+
+impl State {
+    /// `None` unless the e-graph is being saturated.
+    pub fn of(view: View<'_>) -> Option<&Self> {
+        view.0.analysis.saturation.as_ref()?.downcast_ref()
+    }
+
+    pub(super) fn of_mut(egraph: &mut EGraph) -> &mut Self {
+        let slot = &mut egraph.analysis.saturation;
+        let state = slot.get_or_insert_with(|| Box::new(Self::default()));
+        state
+            .downcast_mut()
+            .expect("only saturation fills the slot")
+    }
+
+    pub(super) fn marks(&self, node: Id) -> Marks {
+        let marks = self.marks.get(usize::from(node));
+        marks.copied().unwrap_or_default()
+    }
+
+    pub(super) fn marks_mut(&mut self, node: Id) -> &mut Marks {
+        let index = usize::from(node);
+        if self.marks.len() <= index {
+            self.marks.resize(index + 1, Marks::default());
+        }
+        &mut self.marks[index]
+    }
+
+    pub fn shortened_by(&self, node: Id) -> Option<u32> {
+        self.marks(node).shortened_by
+    }
+}

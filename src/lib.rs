@@ -38,6 +38,7 @@ mod extract;
 mod formats;
 mod ir;
 mod kernels;
+mod limits;
 mod ops;
 mod optimizer;
 pub mod plan;

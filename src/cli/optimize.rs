@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -61,7 +62,7 @@ pub struct Options {
     opset: Option<i64>,
     #[command(flatten)]
     sizes: Sizes,
-    /// Multiply the limits on saturation
+    /// Multiply the limits of the search
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     effort: u16,
 }
@@ -105,7 +106,11 @@ impl Optimize {
             steps.set_position(done as u64);
         }));
 
-        let graph = streams::read_model(&input, rules.registry())?;
+        let graph = thread::scope(|scope| {
+            // The targets are compiled meanwhile, or else when they are needed.
+            let _ = thread::Builder::new().spawn_scoped(scope, || rules.targets().len());
+            streams::read_model(&input, rules.registry())
+        })?;
         let inputs = self.inputs.as_deref().map(npz::load).transpose()?;
         let original = self.verify.then(|| graph.clone());
         let (graph, report) = optimizer.run(graph)?;
@@ -165,8 +170,8 @@ fn progress_bar(is_quiet: bool) -> ProgressBar {
     let bar = ProgressBar::hidden().with_finish(indicatif::ProgressFinish::AndClear);
     if !is_quiet && !ProgressDrawTarget::stderr().is_hidden() {
         let waiting = bar.downgrade();
-        std::thread::spawn(move || {
-            std::thread::sleep(Duration::from_secs(1));
+        thread::spawn(move || {
+            thread::sleep(Duration::from_secs(1));
             if let Some(bar) = waiting.upgrade().filter(|bar| !bar.is_finished()) {
                 let style = ProgressStyle::with_template("{spinner} optimizing {bar:30} {elapsed}");
                 bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));

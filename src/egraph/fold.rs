@@ -5,27 +5,22 @@ use half::{bf16, f16};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::inferred::Folding;
+use super::storage::{MOST_GROWTH_BYTES, bytes};
 use super::{Head, Term, View};
 use crate::error::{Error, Result, bail, ensure};
 use crate::eval;
-use crate::ir::{DType, Tensor};
+use crate::ir::{DType, Dim, Tensor};
 use crate::ops::{self, Call, Fact, Registry};
 
-/// Results with more elements than this are deferred.
+/// A call is deferred if a result has more elements than this, or if it is more work than this:
+/// the elements that it reads, and its flops.
 const LARGEST_AT_ONCE: usize = 1024;
-/// A result is never stored if it exceeds the constants that it comes from by more than this.
-const MOST_GROWTH_BYTES: usize = 16 << 10;
-/// Nor is a result computed on the way to a smaller one if it exceeds them by more than this.
+const MOST_WORK_AT_ONCE: f64 = 16_384.0;
+/// No result is computed on the way to a smaller one if it exceeds its sources by more than this.
 const MOST_SCRATCH_BYTES: usize = 64 << 20;
 /// A bias is no larger.
 const LARGEST_REMEMBERED_BYTES: usize = 64 << 10;
-
-#[derive(Debug)]
-pub enum Folding {
-    None,
-    Done(Vec<Tensor>),
-    Deferred { stored_bytes: usize },
-}
 
 /// Decides how a call is folded. Fails if folding would turn finite numbers into others.
 pub fn plan(
@@ -47,7 +42,17 @@ pub fn plan(
             .as_usize()
             .is_none_or(|size| size <= LARGEST_AT_ONCE)
     };
+    let is_quick = || {
+        let size = |extent: &Dim| extent.estimate(&|_| 1.0);
+        let read: f64 = facts.operands().map(|fact| size(&fact.ty.size())).sum();
+        // Conditions and later folds need the value of whatever is not a float, and so does a
+        // call whose size only running it can tell.
+        let can_wait =
+            |fact: &Fact| bytes(fact).is_some() && fact.ty.dtype().is_some_and(DType::is_float);
+        !results.iter().all(can_wait) || read + ops::work(facts, results, size) <= MOST_WORK_AT_ONCE
+    };
     if results.iter().all(is_small)
+        && is_quick()
         && let Some(values) = known_values(facts)
     {
         let Ok(folded) = eval::call(&values, &Registry::default()) else {
@@ -72,18 +77,6 @@ pub fn plan(
         }
         _ => Folding::None,
     })
-}
-
-/// Whether a deferred result may be written to the file.
-pub fn is_worth_storing(fact: &Fact, stored_bytes: usize) -> bool {
-    bytes(fact).is_some_and(|bytes| bytes <= stored_bytes + MOST_GROWTH_BYTES)
-}
-
-pub fn bytes(fact: &Fact) -> Option<usize> {
-    fact.ty
-        .dtype()
-        .filter(|&dtype| dtype != DType::String)?
-        .bytes_for(fact.ty.size().as_usize()?)
 }
 
 fn known_values(facts: &Call<Fact>) -> Option<Call<Tensor>> {
@@ -163,13 +156,13 @@ pub fn value(view: View, term: &Term) -> Option<Tensor> {
 /// Keeps a small deferred value that has been computed early, and from which others will follow.
 pub(super) fn remember(view: View, class: Id, value: &Tensor) {
     if value.bytes().len() <= LARGEST_REMEMBERED_BYTES {
-        view.0[class].data.computed.get_or_init(|| value.clone());
+        view.class(class).computed.get_or_init(|| value.clone());
     }
 }
 
 /// The deferred call that gives a class, and which of its results. The oldest reads only constants
 /// that were known before it.
-pub(super) fn recipe(view: View, class: Id) -> Option<(Call<Id>, usize)> {
+pub fn recipe(view: View, class: Id) -> Option<(Call<Id>, usize)> {
     let recipe = |&member: &Id| match view.node(member).head {
         Head::Deferred { result, .. } => Some((view.call(member)?, result as usize)),
         _ => None,
@@ -180,7 +173,7 @@ pub(super) fn recipe(view: View, class: Id) -> Option<(Call<Id>, usize)> {
 /// The value of a constant class. `known` holds the deferred values that are worth keeping.
 pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<Tensor> {
     let given = |class: Id| {
-        let data = &view.0[class].data;
+        let data = view.class(class);
         known
             .get(&class)
             .or(data.fact.tensor())

@@ -1,14 +1,19 @@
 //! Adding to the e-graph.
 
 use egg::Id;
+use smallvec::SmallVec;
 
 use super::analysis::Class;
-use super::fold::{self, Folding};
+use super::fold;
+use super::inferred::Folding;
 use super::term::Staged;
 use super::{EGraph, ENode, Head, Term, View};
 use crate::ops::{Arg, Call, Fact};
 
+/// The ways to change an e-graph, besides merging classes.
 pub trait Insert {
+    fn class_mut(&mut self, class: Id) -> &mut Class;
+
     /// Adds a node, and gives its id, which also names its class.
     fn insert_node(&mut self, node: ENode, fact: Fact) -> Id;
 
@@ -19,6 +24,11 @@ pub trait Insert {
 }
 
 impl Insert for EGraph {
+    fn class_mut(&mut self, class: Id) -> &mut Class {
+        let index = usize::from(self.find(class));
+        &mut self.analysis.classes[index]
+    }
+
     fn insert_node(&mut self, node: ENode, fact: Fact) -> Id {
         add(
             self,
@@ -36,7 +46,10 @@ impl Insert for EGraph {
             results: call.results as u32,
             copy,
         };
-        let node = ENode::new(head, slots(self, call));
+        let node = ENode {
+            head,
+            children: slots(self, call),
+        };
         self.insert_node(
             node,
             if call.results == 1 {
@@ -93,7 +106,10 @@ pub(super) fn insert_result(
                 results,
                 result: result as u32,
             };
-            let node = ENode::new(head, slots(egraph, &staged.call));
+            let node = ENode {
+                head,
+                children: slots(egraph, &staged.call),
+            };
             let class = Class {
                 fact: fact.clone(),
                 stored_bytes: Some(*stored_bytes),
@@ -117,7 +133,7 @@ pub(super) fn insert_result(
 
 fn constant(egraph: &mut EGraph, fact: &Fact) -> Id {
     let Some(tensor) = fact.tensor() else {
-        return egraph.insert_node(ENode::new(Head::Absent, []), Fact::default());
+        return absent(egraph);
     };
     if let Some(&class) = egraph.analysis.constants.get(tensor) {
         return class;
@@ -133,9 +149,16 @@ fn constant(egraph: &mut EGraph, fact: &Fact) -> Id {
     id
 }
 
-fn slots(egraph: &mut EGraph, call: &Call<Term>) -> Vec<Id> {
+fn absent(egraph: &mut EGraph) -> Id {
+    let known = egraph.analysis.absent;
+    let id =
+        known.unwrap_or_else(|| egraph.insert_node(ENode::new(Head::Absent, []), Fact::default()));
+    *egraph.analysis.absent.insert(id)
+}
+
+fn slots(egraph: &mut EGraph, call: &Call<Term>) -> SmallVec<[Id; 4]> {
     let child = |arg: &Arg<Term>| match arg {
-        Arg::Absent => egraph.insert_node(ENode::new(Head::Absent, []), Fact::default()),
+        Arg::Absent => absent(egraph),
         Arg::One(term) => egraph.insert(term),
         Arg::Many(terms) => {
             let list = ENode::new(Head::List, terms.iter().map(|term| egraph.insert(term)));
@@ -149,7 +172,8 @@ fn add(egraph: &mut EGraph, mut node: ENode, class: Class) -> Id {
     node.children
         .iter_mut()
         .for_each(|child| *child = View(egraph).find(*child));
-    if let Some(swapped) = swapped(&node).filter(|swapped| egraph.lookup(swapped.clone()).is_some())
+    if let Some(mut swapped) = swapped(&node)
+        && egraph.lookup(&mut swapped).is_some()
     {
         node = swapped;
     }
@@ -159,10 +183,7 @@ fn add(egraph: &mut EGraph, mut node: ENode, class: Class) -> Id {
 
 /// The same call with its operands in the other order, if that means the same.
 fn swapped(node: &ENode) -> Option<ENode> {
-    let Head::Call { op, .. } = &node.head else {
-        return None;
-    };
-    (op.is_commutative() && op.signature().operand_count() == 2).then(|| {
+    node.commutes().then(|| {
         let mut swapped = node.clone();
         swapped.children.swap(0, 1);
         swapped

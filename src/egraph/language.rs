@@ -41,6 +41,11 @@ impl ENode {
             children: children.into_iter().collect(),
         }
     }
+
+    /// Whether it is a call that means the same with its first two children swapped.
+    pub fn commutes(&self) -> bool {
+        matches!(&self.head, Head::Call { op, .. } if op.is_commutative() && op.signature().operand_count() == 2)
+    }
 }
 
 impl egg::Language for ENode {

@@ -1,16 +1,20 @@
 //! From a block to an e-graph.
 
+use std::rc::Rc;
+
 use egg::Id;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::fold::{self, Folding};
+use super::inferred::{Folding, Inferred};
 use super::insert::insert_result;
+use super::keys::Keys;
+use super::storage::Room;
 use super::term::Staged;
-use super::weights::Room;
-use super::{Analysis, EGraph, ENode, Head, Insert, Term, View, shapes};
+use super::{Analysis, EGraph, ENode, Head, Insert, Term, View, shortcuts};
 use crate::ir::{Attribute, Block, Dim, Graph, Node, Type, ValueId};
-use crate::ops::{self, Call, Care, Fact, Registry};
+use crate::limits::Effort;
+use crate::ops::{self, Care, Fact, Registry};
 
 /// What the blocks of one graph share.
 pub struct Scope<'a> {
@@ -23,6 +27,10 @@ pub struct Scope<'a> {
     pub frozen: FxHashSet<ValueId>,
     /// How many nameless symbols have been made.
     pub symbols: u32,
+    pub effort: Effort,
+    /// Whether the user has named the opset, and so asks for its newer operators.
+    pub is_opset_given: bool,
+    pub keys: Rc<Keys>,
 }
 
 impl<'a> Scope<'a> {
@@ -33,28 +41,41 @@ impl<'a> Scope<'a> {
             facts: Vec::new(),
             frozen: FxHashSet::default(),
             symbols: 0,
+            effort: Effort::default(),
+            is_opset_given: false,
+            keys: Rc::default(),
         }
     }
 }
 
 /// A block as an e-graph, with what is needed to turn it back.
-pub struct Lowered {
+pub struct Lowered<'b> {
     pub egraph: EGraph,
     /// The block's nodes, those of inlined branches among them, each with its e-node.
-    pub nodes: Vec<(Node, Id)>,
+    pub nodes: Vec<(&'b Node, Id)>,
     /// The class of each value that the block reads or defines.
     pub classes: IndexMap<ValueId, Id, FxBuildHasher>,
     /// The classes that must be computed.
     pub roots: Vec<Id>,
-    /// The branches that were inlined, each as its `If` without the subgraphs.
-    pub inlined: Vec<Node>,
+    /// The `If`s that gave way to one of their branches.
+    pub inlined: Vec<&'b Node>,
 }
 
-impl Lowered {
+impl Lowered<'_> {
+    /// The block's node that an e-node is, or that rules have led to it from.
+    pub fn source_of(&self, node: Id) -> Option<&Node> {
+        let view = View(&self.egraph);
+        let oldest =
+            |node: Id| view.ancestor(view.producers(node).next().map_or(node, |own| own.0));
+        let origin =
+            (view.notes(view.ancestor(node)).origin).or_else(|| view.notes(oldest(node)).origin);
+        Some(self.nodes[origin? as usize].0)
+    }
+
     /// Tells each class the care that its values need.
     pub fn take_care(&mut self, care: impl Fn(ValueId) -> Care) {
         for (&value, &class) in &self.classes {
-            self.egraph[class].data.care |= care(value);
+            self.egraph.class_mut(class).care |= care(value);
         }
     }
 
@@ -74,23 +95,31 @@ impl Lowered {
     }
 }
 
-pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Lowered {
+pub fn lower<'b>(graph: &Graph, block: &'b Block, opset: i64, scope: &mut Scope) -> Lowered<'b> {
     let egraph = EGraph::new(Analysis {
         opset,
         folds: scope.folds,
+        effort: scope.effort,
+        is_opset_given: scope.is_opset_given,
+        keys: scope.keys.clone(),
         ..Analysis::default()
     });
-    let lowered = Lowered {
+    let mut lowered = Lowered {
         egraph,
         nodes: Vec::new(),
         classes: IndexMap::default(),
         roots: Vec::new(),
         inlined: Vec::new(),
     };
+    let analysis = &mut lowered.egraph.analysis;
+    analysis.classes.reserve(2 * block.nodes.len());
+    analysis.notes.reserve(2 * block.nodes.len());
+    lowered.nodes.reserve(block.nodes.len());
+    lowered.classes.reserve(block.nodes.len());
     let mut lowering = Lowering {
         graph,
         scope,
-        reads: FxHashMap::default(),
+        reads: FxHashMap::with_capacity_and_hasher(block.nodes.len(), FxBuildHasher),
         lowered,
     };
     for &input in &block.inputs {
@@ -112,28 +141,28 @@ pub fn lower(graph: &Graph, block: &Block, opset: i64, scope: &mut Scope) -> Low
     }
     let mut lowered = lowering.lowered;
     for (value, &class) in &lowered.classes {
-        lowered.egraph[class].data.is_shared |= lowering.reads.get(value) > Some(&1);
+        lowered.egraph.class_mut(class).is_shared |= lowering.reads.get(value) > Some(&1);
     }
     if scope.folds {
-        shapes::offer_shortcuts(&mut lowered.egraph);
+        shortcuts::offer_shortcuts(&mut lowered.egraph);
     }
     lowered
 }
 
-struct Lowering<'a, 'r> {
+struct Lowering<'a, 'r, 'b> {
     graph: &'a Graph,
     scope: &'a mut Scope<'r>,
     /// How often each value is read, if at all.
     reads: FxHashMap<ValueId, usize>,
-    lowered: Lowered,
+    lowered: Lowered<'b>,
 }
 
-impl Lowering<'_, '_> {
+impl<'b> Lowering<'_, '_, 'b> {
     fn view(&self) -> View<'_> {
         View(&self.lowered.egraph)
     }
 
-    fn block(&mut self, block: &Block) {
+    fn block(&mut self, block: &'b Block) {
         let operands = block.nodes.iter().flat_map(Node::reads);
         for value in operands.chain(block.kept()) {
             *self.reads.entry(value).or_default() += 1;
@@ -149,20 +178,18 @@ impl Lowering<'_, '_> {
                         .classes
                         .extend(result.map(|result| (result, class)));
                 }
-                self.lowered.inlined.push(Node {
-                    attributes: IndexMap::new(),
-                    ..node.clone()
-                });
+                self.lowered.inlined.push(node);
                 continue;
             }
             let id = match self.stage(node).filter(|_| is_free) {
-                Some((staged, facts))
-                    if !ops::is_random(&facts) && self.can_replace(node, &staged, &kept) =>
+                Some((staged, inferred))
+                    if !ops::is_random(&inferred.facts)
+                        && self.can_replace(node, &staged, &kept) =>
                 {
-                    self.call(node, staged, &facts)
+                    self.call(node, staged, &inferred)
                 }
-                Some((staged, _)) => self.opaque(node, staged.results),
-                None => self.opaque(node, Vec::new()),
+                Some((staged, _)) => self.opaque(node, &staged.results),
+                None => self.opaque(node, &[]),
             };
             let position = self.lowered.nodes.len() as u32;
             self.lowered
@@ -171,7 +198,7 @@ impl Lowering<'_, '_> {
                 .notes_mut(id)
                 .origin
                 .get_or_insert(position);
-            self.lowered.nodes.push((node.clone(), id));
+            self.lowered.nodes.push((node, id));
         }
     }
 
@@ -213,7 +240,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The node as a call, unless it is unknown, ill-formed, or has subgraphs.
-    fn stage(&mut self, node: &Node) -> Option<(Staged, Call<Fact>)> {
+    fn stage(&mut self, node: &Node) -> Option<(Staged, Rc<Inferred>)> {
         let opset = self.view().opset();
         let is_plain = node.subgraphs().next().is_none() && self.graph.function(&node.op).is_none();
         let op = self
@@ -240,9 +267,10 @@ impl Lowering<'_, '_> {
         Staged::new(self.view(), call).ok()
     }
 
-    fn call(&mut self, node: &Node, mut staged: Staged, facts: &Call<Fact>) -> Id {
+    fn call(&mut self, node: &Node, mut staged: Staged, inferred: &Inferred) -> Id {
+        let facts = &inferred.facts;
         if self.scope.folds {
-            let planned = fold::plan(self.view(), &staged.call, facts, &staged.results);
+            let planned = inferred.folding(self.view(), &staged.call);
             staged.folding = planned.unwrap_or(Folding::None);
         }
         for (position, fact) in staged.results.iter_mut().enumerate() {
@@ -302,7 +330,7 @@ impl Lowering<'_, '_> {
         id
     }
 
-    fn opaque(&mut self, node: &Node, inferred: Vec<Fact>) -> Id {
+    fn opaque(&mut self, node: &Node, inferred: &[Fact]) -> Id {
         let reads: Vec<_> = node.reads().map(|value| self.class(value)).collect();
         let head = Head::Opaque(self.lowered.nodes.len() as u32);
         let id = self

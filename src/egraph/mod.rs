@@ -5,25 +5,32 @@
 
 mod analysis;
 pub mod fold;
+mod inferred;
 mod insert;
+mod keys;
 mod language;
 mod lineage;
 mod lower;
+mod merging;
 mod notes;
 mod raise;
 mod range;
+mod reuse;
 mod selection;
 mod shapes;
+mod shortcuts;
+mod staging;
+pub mod storage;
 mod term;
 mod view;
-pub mod weights;
 
-pub use analysis::{Analysis, EGraph, MOST_MEMBERS};
+pub use analysis::{Analysis, EGraph};
 pub use insert::Insert;
+pub use keys::{CallKey, Dependence};
 pub use language::{ENode, Head};
 pub use lower::{Lowered, Scope, lower};
 pub use notes::Application;
-pub use raise::raise;
+pub use raise::{Raised, keep_unchanged, raise};
 pub use selection::Selection;
 pub use term::{Staged, Term};
 pub use view::View;

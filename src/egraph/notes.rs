@@ -39,6 +39,8 @@ pub struct Application {
     pub matched: SmallVec<[Id; 4]>,
     /// The first node that it added, and the one after its last.
     pub added: Range<usize>,
+    /// The block's node from which rules have led to the first root.
+    pub ancestor: Id,
     /// How many rules in a row have led here from the block's nodes, this one included.
     pub generation: usize,
     /// Whether it showed that two classes which both existed are equal.

@@ -4,7 +4,7 @@
 //! still computes it.
 
 use egg::Id;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{Head, Lowered, Scope, Selection, View, lineage};
 use crate::error::{Error, Result};
@@ -12,14 +12,70 @@ use crate::formats::onnx;
 use crate::ir::{Block, Graph, Node, OpName, Tensor, Type, ValueId};
 use crate::ops::{self, Arg, Fact, SlotKind};
 
-/// Replaces the block's nodes. Gives the e-node behind each; the `Identity` of an output has none.
+/// The new contents of a block.
+pub struct Raised {
+    pub nodes: Vec<Node>,
+    /// The e-node behind each of the first nodes. The rest are the `Identity`s of outputs.
+    pub order: Vec<Id>,
+    /// The positions of the lowered nodes that are gone.
+    pub removed: Vec<usize>,
+    /// Whether a node has come or gone.
+    pub is_changed: bool,
+}
+
+/// Does all that [`raise`] would, if it has raised the block before and the block has no subgraphs,
+/// provided that the selection is the block as it stands. Says whether it is.
+pub fn keep_unchanged(
+    graph: &mut Graph,
+    block: &Block,
+    lowered: &Lowered,
+    selection: &Selection,
+) -> bool {
+    let view = View(&lowered.egraph);
+    let is_operator =
+        |&&node: &&Id| matches!(view.node(node).head, Head::Call { .. } | Head::Opaque(_));
+    let is_unchanged = lowered.inlined.is_empty()
+        && selection.nodes.iter().filter(is_operator).count() == lowered.nodes.len()
+        && (0..lowered.nodes.len()).all(|position| is_kept(lowered, selection, position));
+    if is_unchanged {
+        let outputs: FxHashSet<_> = block.kept().collect();
+        for &(node, id) in &lowered.nodes {
+            for value in node.results.iter().flatten() {
+                if let Some(&class) = lowered.classes.get(value) {
+                    retype(
+                        &mut graph[*value].ty,
+                        view,
+                        id,
+                        class,
+                        outputs.contains(value),
+                    );
+                }
+            }
+        }
+    }
+    is_unchanged
+}
+
+fn is_kept(lowered: &Lowered, selection: &Selection, position: usize) -> bool {
+    let (view, id) = (View(&lowered.egraph), lowered.nodes[position].1);
+    view.notes(id).origin == Some(position as u32) && selection.chosen(view, id) == Some(id)
+}
+
+/// Gives a node's result its inferred type, unless the model's own word on it counts.
+fn retype(ty: &mut Type, view: View, node: Id, class: Id, is_output: bool) {
+    let is_declared = is_output || !view.op(node).is_some_and(|(op, _)| op.can_infer());
+    if !is_declared || *ty == Type::Unknown {
+        *ty = view.fact(class).ty.without_fresh_symbols();
+    }
+}
+
 pub fn raise(
     graph: &mut Graph,
-    block: &mut Block,
+    block: &Block,
     lowered: &Lowered,
     selection: &Selection,
     scope: &mut Scope,
-) -> Result<Vec<Id>> {
+) -> Result<Raised> {
     let view = View(&lowered.egraph);
     let kept: Vec<_> = block.kept().collect();
     let mut raising = Raising {
@@ -29,30 +85,52 @@ pub fn raise(
         view,
         scope,
         outputs: kept.iter().copied().collect(),
-        names: FxHashMap::default(),
-        producers: FxHashMap::default(),
-        values: FxHashMap::default(),
+        has_notes: lowered
+            .nodes
+            .iter()
+            .any(|(node, _)| !node.notes.encoded.is_empty()),
+        names: FxHashMap::with_capacity_and_hasher(lowered.classes.len(), FxBuildHasher),
+        producers: FxHashMap::with_capacity_and_hasher(lowered.nodes.len(), FxBuildHasher),
+        values: FxHashMap::with_capacity_and_hasher(selection.nodes.len(), FxBuildHasher),
     };
     raising.choose_names(&kept);
     let order = raising.order();
-    block.nodes = order
+    let mut nodes: Vec<_> = order
         .iter()
         .map(|&node| raising.node(node))
         .collect::<Result<_>>()?;
-    name_after_readers(&mut block.nodes);
+    name_after_readers(&mut nodes);
     for &output in &kept {
-        block.nodes.extend(raising.output(output)?);
+        nodes.extend(raising.output(output)?);
     }
-    Ok(order)
+    let copies: FxHashSet<_> = nodes[order.len()..]
+        .iter()
+        .map(|node| &node.results)
+        .collect();
+    let is_gone = |&position: &usize| {
+        let node = lowered.nodes[position].0;
+        !is_kept(lowered, selection, position)
+            && !(node.op.is("Identity") && copies.contains(&node.results))
+    };
+    let removed: Vec<_> = (0..lowered.nodes.len()).filter(is_gone).collect();
+    let has_new = order.iter().any(|&node| view.notes(node).origin.is_none());
+    Ok(Raised {
+        is_changed: has_new || !removed.is_empty() || !lowered.inlined.is_empty(),
+        nodes,
+        order,
+        removed,
+    })
 }
 
 struct Raising<'a, 'r> {
     graph: &'a mut Graph,
-    lowered: &'a Lowered,
+    lowered: &'a Lowered<'a>,
     selection: &'a Selection,
     view: View<'a>,
     scope: &'a mut Scope<'r>,
     outputs: FxHashSet<ValueId>,
+    /// Whether any node has something for those that replace it to inherit.
+    has_notes: bool,
     /// The value of the block that lends each class its name.
     names: FxHashMap<Id, ValueId>,
     /// The node that made each value of the block.
@@ -60,13 +138,13 @@ struct Raising<'a, 'r> {
     values: FxHashMap<Id, ValueId>,
 }
 
-impl Raising<'_, '_> {
+impl<'a> Raising<'a, '_> {
     fn choose_names(&mut self, outputs: &[ValueId]) {
         let Lowered { nodes, classes, .. } = self.lowered;
-        let results = |(node, _): &(Node, Id)| node.results.clone().into_iter().flatten();
+        let results = |&(node, _): &(&'a Node, Id)| node.results.iter().flatten().copied();
         for made in nodes {
             self.producers
-                .extend(results(made).map(|value| (value, &made.0)));
+                .extend(results(made).map(|value| (value, made.0)));
         }
         let survivors = self
             .selection
@@ -95,7 +173,7 @@ impl Raising<'_, '_> {
 
     /// The chosen operators in the block's order, each new one just before its first reader.
     fn order(&self) -> Vec<Id> {
-        let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
+        let (mut order, mut seen) = (Vec::new(), vec![false; self.view.0.nodes().len()]);
         let mut pending: Vec<_> = self
             .selection
             .nodes
@@ -106,7 +184,7 @@ impl Raising<'_, '_> {
         while let Some((node, is_ready)) = pending.pop() {
             if is_ready {
                 order.push(node);
-            } else if seen.insert(node) {
+            } else if !std::mem::replace(&mut seen[usize::from(node)], true) {
                 if matches!(
                     self.view.node(node).head,
                     Head::Call { .. } | Head::Opaque(_)
@@ -130,7 +208,7 @@ impl Raising<'_, '_> {
             .view
             .notes(id)
             .origin
-            .map(|position| &self.lowered.nodes[position as usize].0);
+            .map(|position| self.lowered.nodes[position as usize].0);
         let count = self
             .view
             .op(id)
@@ -148,14 +226,17 @@ impl Raising<'_, '_> {
                         .iter()
                         .flatten()
                         .find_map(|value| self.producers.get(value).copied());
-                    let mut sources = lineage::sources(self.lowered, id);
-                    sources.extend(replaced);
+                    let mut sources = lineage::sources(self.lowered, id)
+                        .chain(replaced)
+                        .peekable();
                     let mut node = self.written(id)?;
                     node.name = match origin.or(replaced) {
                         Some(heir) => heir.name.clone(),
-                        None => name_after(sources.first().copied(), &node),
+                        None => name_after(sources.peek().copied(), &node),
                     };
-                    node.notes = onnx::inherited_notes(sources);
+                    if self.has_notes {
+                        node.notes = onnx::inherited_notes(sources);
+                    }
                     node
                 }
             };
@@ -196,10 +277,15 @@ impl Raising<'_, '_> {
     fn reconnected(&mut self, node: &Node) -> Result<Node> {
         let mut renames = FxHashMap::default();
         for value in node.reads() {
-            renames.insert(value, self.operand(value)?);
+            let new = self.operand(value)?;
+            if new != value {
+                renames.insert(value, new);
+            }
         }
         let mut node = node.clone();
-        node.rename_reads(&|value| renames.get(&value).copied().unwrap_or(value));
+        if !renames.is_empty() {
+            node.rename_reads(&|value| renames.get(&value).copied().unwrap_or(value));
+        }
         Ok(node)
     }
 
@@ -285,11 +371,13 @@ impl Raising<'_, '_> {
         let value = named
             .filter(|&value| self.graph[value].constant.is_none())
             .unwrap_or_else(|| self.graph.add_value("", Type::Unknown));
-        let is_declared =
-            self.outputs.contains(&value) || !view.op(node).is_some_and(|(op, _)| op.can_infer());
-        if !is_declared || self.graph[value].ty == Type::Unknown {
-            self.graph[value].ty = view.fact(class).ty.without_fresh_symbols();
-        }
+        retype(
+            &mut self.graph[value].ty,
+            view,
+            node,
+            class,
+            self.outputs.contains(&value),
+        );
         self.remember(class, value);
         Some(value)
     }

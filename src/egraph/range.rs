@@ -3,7 +3,7 @@
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::{Head, Term, View, fold};
+use super::{Dependence, Head, Term, View, fold};
 use crate::ops;
 
 /// The most elements of a constant that are looked at.
@@ -14,18 +14,38 @@ const HUGE: f64 = 6e4;
 impl View<'_> {
     /// The least and the greatest absolute value in a constant that has no NaN.
     pub fn magnitudes(self, term: &Term) -> Option<(f64, f64)> {
+        if term.fact(self).tensor().is_none() && term.stored_bytes(self).is_some() {
+            self.depend_on(Dependence::Graph);
+        }
+        self.depend_on_elements(term.fact(self));
+        match term {
+            Term::Class(class) if self.is_constant(*class) => *self
+                .class(*class)
+                .magnitudes
+                .get_or_init(|| self.measure(term)),
+            _ => self.measure(term),
+        }
+    }
+
+    fn measure(self, term: &Term) -> Option<(f64, f64)> {
         let size = term.fact(self).ty.size().as_usize();
         size.filter(|&size| size <= LARGEST_READ)?;
-        let mut numbers = fold::value(self, term)?.to_f64s().ok()?.into_iter();
-        numbers.try_fold((f64::INFINITY, 0f64), |(least, greatest), number| {
-            (!number.is_nan()).then(|| (least.min(number.abs()), greatest.max(number.abs())))
-        })
+        // The bits of absolute values are in the order of the values, and those of NaN come last.
+        let numbers = fold::value(self, term)?.to_f64s().ok()?;
+        let bits = numbers.iter().map(|number| number.abs().to_bits());
+        let (least, greatest) = bits
+            .fold((f64::INFINITY.to_bits(), 0), |(least, greatest), own| {
+                (own.min(least), own.max(greatest))
+            });
+        let [least, greatest] = [least, greatest].map(f64::from_bits);
+        (!greatest.is_nan()).then_some((least, greatest))
     }
 
     /// Whether no infinity that the model holds or makes can reach the class. The caller's inputs
     /// are taken to be finite.
     pub fn is_finite(self, class: Id) -> bool {
-        let known = |class: Id| self.0[class].data.is_finite.get().copied();
+        self.depend_on(Dependence::Graph);
+        let known = |class: Id| self.class(class).is_finite.get().copied();
         let mut pending = vec![(class, false)];
         while let Some((class, is_ready)) = pending.pop() {
             if known(class).is_some() {
@@ -34,8 +54,7 @@ impl View<'_> {
             let sources = self.sources_of_infinity(class);
             if is_ready {
                 let holds = |all: SmallVec<_>| all.into_iter().all(|own| known(own) == Some(true));
-                self.0[class]
-                    .data
+                self.class(class)
                     .is_finite
                     .get_or_init(|| sources.is_some_and(holds));
             } else {

@@ -7,12 +7,12 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use egg::Id;
+use smallvec::SmallVec;
 
 use super::View;
-use super::fold::{self, Folding};
-use crate::error::{Error, Kind, Result, ensure};
+use super::inferred::Folding;
 use crate::ir::Tensor;
-use crate::ops::{self, Arg, Call, Fact};
+use crate::ops::{Call, Fact};
 
 #[derive(Clone, Debug)]
 pub enum Term {
@@ -26,12 +26,12 @@ pub enum Term {
 #[derive(Debug)]
 pub struct Staged {
     pub call: Call<Term>,
-    pub results: Vec<Fact>,
+    pub results: SmallVec<[Fact; 1]>,
     pub(super) folding: Folding,
     /// Whether the call may itself appear in the result, rather than only its folded value.
     pub is_written: bool,
     /// Once it is in the e-graph: the class of each result, and the call's node if it is written.
-    pub inserted: OnceCell<Vec<Id>>,
+    pub inserted: OnceCell<SmallVec<[Id; 2]>>,
     pub node: Cell<Option<Id>>,
     /// The values of a deferred call, if a condition has asked for them.
     pub(super) computed: OnceCell<Option<Vec<Tensor>>>,
@@ -55,7 +55,7 @@ impl Term {
     /// For a constant, the bytes of the stored constants that it comes from.
     pub fn stored_bytes(&self, view: View) -> Option<usize> {
         match self {
-            Self::Class(class) => view.0[*class].data.stored_bytes,
+            Self::Class(class) => view.class(*class).stored_bytes,
             Self::Constant(fact) => fact.tensor().map(|tensor| tensor.bytes().len()),
             Self::Result(staged, _) => match staged.folding {
                 Folding::Deferred { stored_bytes } => Some(stored_bytes),
@@ -79,58 +79,37 @@ impl Term {
         calls
     }
 
-    /// The results of a call that a rule writes, folded if its operands are constants.
-    pub fn call(view: View, call: Call<Self>) -> Result<Vec<Self>> {
-        let (mut staged, facts) = Staged::new(view, call)?;
-        if !ops::is_portable(&facts) {
-            let message = format!("{} means something else in opset {}", facts.op, facts.opset);
-            return Err(Error::new(message).of_kind(Kind::Opset));
+    /// The same terms over other classes, which must have the same keys. None is in the e-graph yet.
+    pub fn moved(terms: &[Self], class: &dyn Fn(Id) -> Id) -> SmallVec<[Self; 1]> {
+        type Copies = SmallVec<[(*const Staged, Rc<Staged>); 8]>;
+        fn copy(term: &Term, class: &dyn Fn(Id) -> Id, copies: &mut Copies) -> Term {
+            match term {
+                Term::Class(old) => Term::Class(class(*old)),
+                Term::Constant(_) => term.clone(),
+                Term::Result(old, result) => {
+                    let known = copies.iter().find(|own| own.0 == Rc::as_ptr(old));
+                    let new = known.map(|own| own.1.clone()).unwrap_or_else(|| {
+                        let call = old.call.map(|operand| copy(operand, class, copies));
+                        let new = Rc::new(Staged {
+                            folding: old.folding.clone(),
+                            is_written: old.is_written,
+                            ..Staged::of(call, old.results.clone())
+                        });
+                        copies.push((Rc::as_ptr(old), new.clone()));
+                        new
+                    });
+                    Term::Result(new, *result)
+                }
+            }
         }
-        ensure!(
-            !ops::is_random(&facts),
-            "{} is random, so it equals nothing else",
-            facts.op
-        );
-        staged.folding = fold::plan(view, &staged.call, &facts, &staged.results)?;
-        staged.is_written = match &staged.folding {
-            Folding::Done(values) => return Ok(values.iter().cloned().map(Self::from).collect()),
-            Folding::Deferred { stored_bytes } => !staged
-                .results
-                .iter()
-                .all(|fact| fold::is_worth_storing(fact, *stored_bytes)),
-            Folding::None => true,
-        };
-        if staged.is_written {
-            ops::writable(&facts).map_err(|error| error.of_kind(Kind::Opset))?;
-        }
-        let staged = Rc::new(staged);
-        Ok((0..staged.results.len())
-            .map(|result| Self::Result(staged.clone(), result))
-            .collect())
+        let mut copies = Copies::new();
+        (terms.iter().map(|term| copy(term, class, &mut copies))).collect()
     }
 }
 
 impl Staged {
-    /// Normalizes and infers a call. Also gives the facts of its slots.
-    pub(super) fn new(view: View, mut call: Call<Term>) -> Result<(Self, Call<Fact>)> {
-        let mut facts = call.map(|term| term.fact(view).clone());
-        ops::normalize(&mut facts);
-        for (arg, normal) in call.args.iter_mut().zip(&facts.args) {
-            match (&*arg, normal) {
-                (_, Arg::Absent) => *arg = Arg::Absent,
-                (Arg::One(term), Arg::One(fact)) if term.fact(view).value == fact.value => {}
-                (_, Arg::One(fact)) => *arg = Arg::One(Term::Constant(fact.clone())),
-                (_, Arg::Many(_)) => {}
-            }
-        }
-        let results = ops::infer(&facts)?;
-        ensure!(
-            results.len() == call.results,
-            "{} cannot have {} results",
-            call.op,
-            call.results
-        );
-        let staged = Self {
+    pub(super) fn of(call: Call<Term>, results: SmallVec<[Fact; 1]>) -> Self {
+        Self {
             call,
             results,
             folding: Folding::None,
@@ -138,7 +117,6 @@ impl Staged {
             inserted: OnceCell::new(),
             node: Cell::new(None),
             computed: OnceCell::new(),
-        };
-        Ok((staged, facts))
+        }
     }
 }

@@ -4,42 +4,53 @@ use egg::Id;
 
 use super::analysis::Class;
 use super::notes::{Application, Notes};
-use super::{EGraph, ENode, Head, fold};
-use crate::ops::{self, Arg, Arity, Call, Fact, Op, OpSet};
+use super::{EGraph, ENode, Head, storage};
+use crate::limits::Limit;
+use crate::ops::{Arg, Arity, Call, Fact, Op, OpSet};
 
 /// An e-graph in the middle of saturation. Any id of a class will do, canonical or not.
 #[derive(Clone, Copy)]
 pub struct View<'g>(pub &'g EGraph);
 
 impl<'g> View<'g> {
+    #[inline]
     pub fn opset(self) -> i64 {
         self.0.analysis.opset
     }
 
+    #[inline]
     pub fn find(self, class: Id) -> Id {
         self.0.find(class)
     }
 
+    #[inline]
+    pub fn class(self, class: Id) -> &'g Class {
+        &self.0.analysis.classes[usize::from(self.find(class))]
+    }
+
+    #[inline]
     pub fn fact(self, class: Id) -> &'g Fact {
-        &self.0[class].data.fact
+        &self.class(class).fact
     }
 
     /// Whether the class is a constant, be its value computed yet or not.
+    #[inline]
     pub fn is_constant(self, class: Id) -> bool {
-        self.0[class].data.stored_bytes.is_some()
+        self.class(class).stored_bytes.is_some()
     }
 
     /// Whether the class is a constant that may be written to the file.
     pub fn is_storable(self, class: Id) -> bool {
         let Class {
             fact, stored_bytes, ..
-        } = &self.0[class].data;
+        } = self.class(class);
         stored_bytes
-            .is_some_and(|bytes| fact.tensor().is_some() || fold::is_worth_storing(fact, bytes))
+            .is_some_and(|bytes| fact.tensor().is_some() || storage::is_worth_storing(fact, bytes))
     }
 
+    #[inline]
     pub fn members(self, class: Id) -> &'g [Id] {
-        &self.0[class].data.members
+        &self.class(class).members
     }
 
     /// The nodes that read the class.
@@ -47,20 +58,24 @@ impl<'g> View<'g> {
         self.0[class].parents()
     }
 
+    #[inline]
     pub fn node(self, node: Id) -> &'g ENode {
         self.0.id_to_node(node)
     }
 
+    #[inline]
     pub fn notes(self, node: Id) -> &'g Notes {
         &self.0.analysis.notes[usize::from(node)]
     }
 
     /// Whether the current search has not seen the node where it now stands.
+    #[inline]
     pub fn is_news(self, node: Id) -> bool {
         self.notes(node).touched.get() >= self.0.analysis.since
     }
 
     /// The operator of a call, and the number of its results.
+    #[inline]
     pub fn op(self, node: Id) -> Option<(&'g Op, usize)> {
         match &self.node(node).head {
             Head::Call { op, results, .. } => Some((op, *results as usize)),
@@ -69,6 +84,7 @@ impl<'g> View<'g> {
     }
 
     /// The calls that compute the class, each with the position of that result.
+    #[inline]
     pub fn producers(self, class: Id) -> impl Iterator<Item = (Id, usize)> + 'g {
         self.members(class)
             .iter()
@@ -120,11 +136,13 @@ impl<'g> View<'g> {
         }
     }
 
+    #[inline]
     pub fn is_absent(self, class: Id) -> bool {
         self.node(class).head == Head::Absent
     }
 
     /// The members of a variadic slot.
+    #[inline]
     pub fn list(self, class: Id) -> &'g [Id] {
         &self.node(class).children
     }
@@ -171,10 +189,8 @@ impl<'g> View<'g> {
         if asked & bit != 0 {
             return answers & bit != 0;
         }
-        let is_default = op.signature().slots[slot].arity == Arity::Optional
-            && self
-                .call(node)
-                .is_some_and(|call| ops::is_default(&self.facts(&call), slot));
+        let is_default =
+            op.signature().slots[slot].arity == Arity::Optional && self.is_implied(node, slot);
         cache.set((
             asked | bit,
             if is_default { answers | bit } else { answers },
@@ -203,6 +219,7 @@ impl<'g> View<'g> {
         })
     }
 
+    #[inline]
     pub fn application(self, node: Id) -> Option<&'g Application> {
         let number = self.notes(node).made_by?;
         Some(&self.0.analysis.applications[number as usize])
@@ -223,6 +240,24 @@ impl<'g> View<'g> {
         (children.iter().copied()).filter(move |&child| !self.is_absent(child))
     }
 
+    #[inline]
+    pub fn allows(self, limit: Limit) -> usize {
+        self.0.analysis.effort.allows(limit)
+    }
+
+    /// Notes that a limit has cut the search short at a node.
+    pub fn note_limit(self, limit: Limit, node: Id) {
+        let mut reached = self.0.analysis.reached.borrow_mut();
+        if reached.last() != Some(&(limit, node)) {
+            reached.push((limit, node));
+        }
+    }
+
+    /// The block's node from which rules have led to this one.
+    pub fn ancestor(self, node: Id) -> Id {
+        self.application(node).map_or(node, |own| own.ancestor)
+    }
+
     /// The nodes that a rule added for a match, if it was applied there.
     pub fn added_by(self, rule: u32, root: Id) -> Option<impl Iterator<Item = Id>> {
         let mut applications = self.0.analysis.applications.iter();
@@ -233,10 +268,13 @@ impl<'g> View<'g> {
 
     pub fn are_congruent(self, a: Id, b: Id) -> bool {
         let (a, b) = (self.node(a), self.node(b));
+        let is_same =
+            |a: &[Id], b: &[Id]| a.iter().zip(b).all(|(&a, &b)| self.find(a) == self.find(b));
+        let (own, other) = (&a.children[..], &b.children[..]);
         egg::Language::matches(a, b)
-            && a.children
-                .iter()
-                .zip(&b.children)
-                .all(|(&a, &b)| self.find(a) == self.find(b))
+            && (is_same(own, other)
+                || a.commutes()
+                    && is_same(&[own[1], own[0]], other)
+                    && is_same(&own[2..], &other[2..]))
     }
 }

@@ -6,7 +6,7 @@ use egg::Id;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::egraph::{Head, Lowered, View, fold, weights};
+use crate::egraph::{Head, Lowered, View, storage};
 use crate::ir::{DType, Dim, Type};
 use crate::ops::{self, Fact, Op};
 
@@ -75,8 +75,8 @@ impl Costs for Plain {
 }
 
 /// What the nodes of one e-graph cost on a target, as far as that has been asked.
-pub struct PriceList<'t> {
-    pub target: &'t dyn Costs,
+#[derive(Default)]
+pub struct PriceList {
     costs: ByNode<u64>,
     works: ByNode<f64>,
 }
@@ -98,29 +98,21 @@ impl<T: Copy> ByNode<T> {
     }
 }
 
-impl<'t> PriceList<'t> {
-    pub fn new(target: &'t dyn Costs) -> Self {
-        Self {
-            target,
-            costs: ByNode::default(),
-            works: ByNode::default(),
-        }
-    }
-
-    pub fn on<'a>(&'a self, view: View<'a>) -> Prices<'a> {
+impl PriceList {
+    pub fn on<'a>(&'a self, view: View<'a>, target: &'a dyn Costs) -> Prices<'a> {
         Prices {
             view,
-            target: self.target,
+            target,
             list: self,
         }
     }
 }
 
-/// A [`PriceList`] with its e-graph, as that stands between two changes.
+/// A [`PriceList`] with its target, and its e-graph as that stands between two changes.
 pub struct Prices<'a> {
     pub view: View<'a>,
     pub target: &'a dyn Costs,
-    list: &'a PriceList<'a>,
+    list: &'a PriceList,
 }
 
 impl Prices<'_> {
@@ -170,12 +162,12 @@ impl Prices<'_> {
 
     fn of_storing(&self, node: Id) -> f64 {
         let fact = self.view.fact(node);
-        let bytes = fold::bytes(fact)
+        let bytes = storage::bytes(fact)
             .filter(|&bytes| bytes > FREE_BYTES)
             .unwrap_or(0) as f64;
         let is_changed =
             self.view.notes(node).made_by.is_some() && fact.ty.dtype().is_some_and(DType::is_float);
-        match weights::is_weight(fact) {
+        match storage::is_weight(fact) {
             true => bytes * PER_STORED_BYTE + f64::from(is_changed) * CHANGED_WEIGHT,
             false => bytes * PER_VECTOR_BYTE,
         }

@@ -1,9 +1,9 @@
-//! Local search on the true cost of a DAG.
+//! Local search on the true cost of a DAG, for what is too wide to be solved exactly.
 //!
-//! The search starts from the input and keeps a count of each class's readers, so the effect of
-//! switching one class to another candidate is exact. A switch that does not pay by itself is kept
-//! on trial while its neighbours adapt, which finds the gains that need several classes to move
-//! together. Only a strict gain survives, so the result is never dearer than the input.
+//! The search keeps a count of each class's readers, so the effect of switching one class to another
+//! candidate is exact. A switch that does not pay by itself is kept on trial while its neighbours
+//! adapt, which finds the gains that need a few classes to move together. Only a strict gain
+//! survives.
 
 use std::collections::VecDeque;
 
@@ -11,21 +11,23 @@ use smallvec::SmallVec;
 
 use super::failures::Failures;
 use super::ledger::Ledger;
-use super::problem::{Cost, Problem};
+use super::problem::{Cost, Problem, Readers};
+use crate::limits::{Effort, Limit};
 
-/// The steps that any trial may take. Longer ones draw on a pool in proportion to the problem.
-const STEPS_PER_TRIAL: usize = 400;
-const POOLED_STEPS_PER_CLASS: usize = 40;
+/// A trial that is longer than any may be draws on a pool: this share of its steps for each class.
+const POOLED_SHARE: usize = 10;
 /// The readers of a class are not followed up when there are more than this.
 const MOST_READERS: usize = 256;
+/// Trials start at most this many readers away from a pinned class.
+const NEAR: usize = 2;
 const MOST_PASSES: usize = 6;
 /// A class is evicted only if it has at most this many readers, and they as few, this deep.
 const MOST_SHARERS: u32 = 4;
 const DEEPEST_EVICTION: usize = 4;
 
-/// The chosen candidate of each class that the roots need.
-pub fn solve(problem: &Problem) -> Vec<Option<usize>> {
-    let mut search = LocalSearch::new(problem);
+/// Improves on `choice` in and around the `pinned` classes. Says whether a trial ran out of `steps`.
+pub fn improve(problem: &Problem, choice: &mut Vec<usize>, pinned: &[usize], steps: usize) -> bool {
+    let mut search = LocalSearch::new(problem, std::mem::take(choice), pinned, steps);
     search.pass(LocalSearch::switch_if_cheaper);
     search.failures = Failures::new(problem);
     for _ in 0..MOST_PASSES {
@@ -35,8 +37,33 @@ pub fn solve(problem: &Problem) -> Vec<Option<usize>> {
     }
     search.failures = Failures::new(problem);
     search.pass(LocalSearch::restore_input_on_tie);
-    let chosen = |class| search.is_used(class).then(|| search.choice[class]);
-    (0..problem.classes.len()).map(chosen).collect()
+    *choice = search.choice;
+    search.has_run_out
+}
+
+/// Takes only the switches that pay by themselves.
+pub fn descend(problem: &Problem, choice: &mut Vec<usize>) {
+    let steps = Effort::default().allows(Limit::Trials);
+    let mut search = LocalSearch::new(problem, std::mem::take(choice), &[], steps);
+    search.focus = (0..problem.classes.len()).rev().collect();
+    search.pass(LocalSearch::switch_if_cheaper);
+    *choice = search.choice;
+}
+
+/// The pinned classes, and those that read them, directly or through a few others.
+fn around(problem: &Problem, readers: &Readers, pinned: &[usize]) -> Vec<usize> {
+    let (mut is_near, mut level) = (vec![false; problem.classes.len()], pinned.to_vec());
+    for _ in 0..=NEAR {
+        level.retain(|&class| !std::mem::replace(&mut is_near[class], true));
+        let candidates = level.iter().flat_map(|&class| readers.of(class));
+        level = candidates
+            .map(|&reader| problem.candidates[reader].class)
+            .collect();
+    }
+    (0..is_near.len())
+        .rev()
+        .filter(|&class| is_near[class])
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +94,12 @@ struct Mark {
 
 struct LocalSearch<'p> {
     problem: &'p Problem,
-    readers: Vec<SmallVec<[usize; 2]>>,
+    readers: Readers,
+    /// The classes at which trials start, outputs first.
+    focus: Vec<usize>,
+    /// The steps that any trial may take.
+    steps: usize,
+    has_run_out: bool,
     component: Vec<usize>,
     /// Has no cycle at any time, counting the classes that are not in use.
     choice: Vec<usize>,
@@ -88,17 +120,16 @@ struct LocalSearch<'p> {
 }
 
 impl<'p> LocalSearch<'p> {
-    fn new(problem: &'p Problem) -> Self {
+    fn new(problem: &'p Problem, choice: Vec<usize>, pinned: &[usize], steps: usize) -> Self {
         let (readers, count) = (problem.readers(), problem.classes.len());
         let mut search = Self {
             problem,
             component: problem.components(&readers),
+            focus: around(problem, &readers, pinned),
+            steps,
+            has_run_out: false,
             readers,
-            choice: problem
-                .classes
-                .iter()
-                .map(|candidates| candidates[0])
-                .collect(),
+            choice,
             uses: vec![0; count],
             ledger: Ledger::new(problem),
             journal: Vec::new(),
@@ -118,7 +149,7 @@ impl<'p> LocalSearch<'p> {
         self.uses[class] > 0
     }
 
-    /// Offers each candidate of each class in use to `attempt`, outputs first.
+    /// Offers each candidate of each class in use and in focus to `attempt`, outputs first.
     fn pass(&mut self, attempt: fn(&mut Self, usize) -> bool) -> bool {
         let (problem, before) = (self.problem, self.choice.clone());
         problem.choose_unused(
@@ -128,10 +159,10 @@ impl<'p> LocalSearch<'p> {
         );
         let moved = (0..before.len()).filter(|&class| before[class] != self.choice[class]);
         self.failures.note_change(moved);
-        let mut pool = POOLED_STEPS_PER_CLASS * (problem.classes.len() + 500);
+        let mut pool = (self.steps / POOLED_SHARE).saturating_mul(problem.classes.len() + 500);
         let mut improved = false;
-        for (class, candidates) in problem.classes.iter().enumerate().rev() {
-            for &candidate in candidates {
+        for class in self.focus.clone() {
+            for &candidate in &problem.classes[class] {
                 if !self.is_used(class)
                     || self.choice[class] == candidate
                     || self.failures.would_repeat(candidate)
@@ -140,7 +171,7 @@ impl<'p> LocalSearch<'p> {
                 }
                 self.failures.begin(class);
                 self.journal.clear();
-                self.fuel = pool + STEPS_PER_TRIAL;
+                self.fuel = pool + self.steps;
                 let start = self.mark();
                 if attempt(self, candidate) {
                     self.keep();
@@ -149,6 +180,7 @@ impl<'p> LocalSearch<'p> {
                     self.undo(start);
                     self.failures.note_failure(candidate);
                     pool = pool.min(self.fuel);
+                    self.has_run_out |= self.fuel == 0;
                 }
             }
         }
@@ -204,14 +236,14 @@ impl<'p> LocalSearch<'p> {
     /// Tries to do without each class that a few others share, which pays only once all have left.
     fn evictions(&mut self) -> bool {
         let mut improved = false;
-        for class in (0..self.uses.len()).rev() {
+        for class in self.focus.clone() {
             if (2..=MOST_SHARERS).contains(&self.uses[class])
                 && !self.problem.candidates[self.choice[class]]
                     .children
                     .is_empty()
             {
                 self.journal.clear();
-                self.fuel = 4 * STEPS_PER_TRIAL;
+                self.fuel = 4 * self.steps;
                 let start = self.mark();
                 self.failures.begin(class);
                 if self.evict(&mut vec![class]) && self.ledger.total < start.total {
@@ -300,7 +332,7 @@ impl<'p> LocalSearch<'p> {
 
     /// The candidates that read `class`, each with its own class.
     fn few_readers(&self, class: usize) -> impl Iterator<Item = (usize, usize)> {
-        let readers = Some(&self.readers[class]).filter(|readers| readers.len() <= MOST_READERS);
+        let readers = Some(self.readers.of(class)).filter(|readers| readers.len() <= MOST_READERS);
         readers
             .into_iter()
             .flatten()
@@ -435,132 +467,5 @@ impl<'p> LocalSearch<'p> {
                 Step::Removed(candidate) => self.ledger.add(candidate),
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::problem::Candidate;
-    use super::*;
-
-    /// The cost of computing the roots by these choices; `None` if they form a cycle.
-    fn cost(problem: &Problem, choice: &dyn Fn(usize) -> usize) -> Option<Cost> {
-        fn visit(
-            problem: &Problem,
-            choice: &dyn Fn(usize) -> usize,
-            class: usize,
-            done: &mut [Option<bool>],
-        ) -> Option<Cost> {
-            if let Some(finished) = done[class] {
-                return finished.then_some(0);
-            }
-            done[class] = Some(false);
-            let chosen = &problem.candidates[choice(class)];
-            let below: Option<Cost> = chosen
-                .children
-                .iter()
-                .map(|&child| visit(problem, choice, child, done))
-                .sum();
-            done[class] = Some(true);
-            Some(below? + chosen.cost)
-        }
-        let mut done = vec![None; problem.classes.len()];
-        problem
-            .roots
-            .iter()
-            .map(|&root| visit(problem, choice, root, &mut done))
-            .sum()
-    }
-
-    fn brute_force(problem: &Problem) -> Cost {
-        let ways = |classes: &[SmallVec<[usize; 2]>]| {
-            classes.iter().map(|own| own.len()).product::<usize>()
-        };
-        let nth = |number: usize, class: usize| {
-            let own = &problem.classes[class];
-            own[number / ways(&problem.classes[..class]) % own.len()]
-        };
-        (0..ways(&problem.classes))
-            .filter_map(|number| cost(problem, &|class| nth(number, class)))
-            .min()
-            .unwrap()
-    }
-
-    fn random_problem(seed: u64) -> Problem {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let count = random.usize(3..9);
-        let mut problem = Problem {
-            classes: vec![SmallVec::new(); count],
-            ..Problem::default()
-        };
-        for class in 0..count {
-            for index in 0..random.usize(1..4) {
-                let reach = if index == 0 { class } else { count };
-                let fan_in = random.usize(1..3);
-                let children = random.choose_multiple(0..reach, fan_in).into();
-                problem.add(Candidate {
-                    class,
-                    cost: random.i128(0..20),
-                    children,
-                });
-            }
-        }
-        problem.roots = vec![count - 1, random.usize(0..count)];
-        problem
-    }
-
-    #[test]
-    fn nearly_always_matches_brute_force_and_never_loses_to_the_input() {
-        let (mut optimal, mut found_sum, mut best_sum) = (0, 0, 0);
-        for seed in 0..1000 {
-            let problem = random_problem(seed);
-            let solution = solve(&problem);
-            let found =
-                cost(&problem, &|class| solution[class].unwrap()).expect("the result has no cycle");
-            assert!(
-                found <= cost(&problem, &|class| problem.classes[class][0]).unwrap(),
-                "seed {seed}"
-            );
-            let best = brute_force(&problem);
-            optimal += usize::from(found == best);
-            (found_sum, best_sum) = (found_sum + found, best_sum + best);
-        }
-        assert!(optimal >= 970, "only {optimal} of 1000 results are optimal");
-        assert!(
-            found_sum * 100 <= best_sum * 101,
-            "{found_sum} against {best_sum}"
-        );
-    }
-
-    #[test]
-    fn a_withdrawn_candidate_is_not_offered_as_a_reader() {
-        let mut problem = random_problem(1);
-        let last = problem.classes.len() - 1;
-        problem.add(Candidate {
-            class: last,
-            cost: 0,
-            children: vec![0].into(),
-        });
-        let added = problem.candidates.len() - 1;
-        assert!(problem.readers()[0].contains(&added));
-        problem.withdraw(vec![added], 1 << 100);
-        assert!(!problem.readers()[0].contains(&added));
-    }
-
-    #[test]
-    fn the_input_stays_on_a_tie() {
-        let mut problem = Problem {
-            classes: vec![SmallVec::new(); 2],
-            roots: vec![1],
-            ..Problem::default()
-        };
-        for (class, cost, children) in [(0, 3, vec![]), (1, 4, vec![0]), (1, 7, vec![])] {
-            problem.add(Candidate {
-                class,
-                cost,
-                children: children.into(),
-            });
-        }
-        assert_eq!(solve(&problem), [Some(0), Some(1)]);
     }
 }

@@ -3,11 +3,17 @@
 //! Egg's `Extractor` sums the costs of trees, so each residual block doubles the total and sharing
 //! is invisible. This one counts each node once.
 
+mod copies;
 mod costs;
+mod cycles;
 mod failures;
+mod frontier;
 mod ledger;
 mod local_search;
 mod problem;
+mod schedule;
+#[cfg(test)]
+mod tests;
 mod unwanted;
 
 use egg::Id;
@@ -15,11 +21,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use self::costs::{Costs, Group, Plain, PriceList, Prices};
+use self::frontier::Answer;
 use self::ledger::Ledger;
 use self::problem::{Candidate, Cost, Discount, Problem};
-use crate::egraph::{Head, Selection, View, fold, weights};
+use crate::egraph::{Head, Selection, fold, storage};
 use crate::formats::disk::Scratch;
-use crate::ops::Op;
+use crate::limits::{Effort, Limit};
+use crate::ops::{Known, Op};
 
 /// Outweighs any real cost: for a second copy of a weight, or new work on constants.
 const WASTEFUL: Cost = 1 << 70;
@@ -33,9 +41,12 @@ pub struct Extraction {
     pub selection: Selection,
     /// The cost of each node that could have been chosen: in the result, or else in the input.
     costs: Vec<u64>,
-    total: Cost,
     /// The calls that the target's `avoids` lines kept out.
     pub avoided: FxHashSet<Id>,
+    /// If there were any: the problem before they were ruled out, its nodes, and the answer.
+    unrestricted: Option<(Problem, Vec<Id>, Vec<usize>)>,
+    /// The limits that may have kept a cheaper graph from being found.
+    pub limits: Vec<Limit>,
 }
 
 impl Extraction {
@@ -49,15 +60,14 @@ pub fn extract(prices: &Prices, roots: &[Id], scratch: &mut Scratch) -> Extracti
     let mut costs = vec![0; view.0.nodes().len()];
     let (mut problem, nodes) = pose(prices, roots, &mut costs);
     let avoided = unwanted::avoided(view, prices.target);
+    let unrestricted = (!avoided.is_empty()).then(|| (problem.clone(), nodes.clone()));
     rule_out(&mut problem, &nodes, &avoided);
     let mut computed = FxHashMap::default();
-    let picks = loop {
-        let picks: Vec<_> = local_search::solve(&problem)
-            .into_iter()
-            .flatten()
-            .collect();
+    let (choice, picks, limits) = loop {
+        let (choice, limits) = solve(&problem, view.0.analysis.effort);
+        let picks = problem.picks(&choice);
         let chosen: Vec<_> = picks.iter().map(|&pick| nodes[pick]).collect();
-        let copies = weights::copies(view, &chosen, &nodes);
+        let copies = copies::copies(view, &chosen, &nodes);
         let copies = (0..nodes.len()).filter(|&index| copies.contains(&nodes[index]));
         if problem.raise_costs(copies, WASTEFUL) {
             continue;
@@ -71,7 +81,7 @@ pub fn extract(prices: &Prices, roots: &[Id], scratch: &mut Scratch) -> Extracti
                     .is_err()
         };
         if !problem.raise_costs(picks.iter().copied().filter(fails), IMPOSSIBLE) {
-            break picks;
+            break (choice, picks, limits);
         }
     };
     let is_input = |&candidate: &usize| view.notes(nodes[candidate]).origin.is_some();
@@ -85,44 +95,65 @@ pub fn extract(prices: &Prices, roots: &[Id], scratch: &mut Scratch) -> Extracti
             costs[node] = plain[node] - saving;
         }
     }
-    let total = ledger_of(&problem, &picks).total;
     let nodes: Vec<_> = picks.into_iter().map(|pick| nodes[pick]).collect();
     Extraction {
         selection: Selection::new(view, nodes, computed),
         costs,
-        total,
         avoided,
+        unrestricted: unrestricted.map(|(problem, nodes)| (problem, nodes, choice)),
+        limits,
     }
 }
 
 /// The operators of the calls that would beat `extraction`, if only what `freer` avoids were avoided.
-pub fn missed_calls(
-    prices: &Prices,
-    roots: &[Id],
-    extraction: &Extraction,
-    freer: &dyn Costs,
-) -> Vec<Op> {
+pub fn missed_calls(prices: &Prices, extraction: &Extraction, freer: &dyn Costs) -> Vec<Op> {
     let (view, own) = (prices.view, &extraction.avoided);
-    let theirs = if own.is_empty() {
-        FxHashSet::default()
-    } else {
-        unwanted::avoided(view, freer)
+    let Some((problem, nodes, choice)) = &extraction.unrestricted else {
+        return Vec::new();
     };
-    if own.is_subset(&theirs) {
+    let theirs = unwanted::avoided_among(view, freer, own);
+    let is_freed =
+        |&candidate: &usize| own.contains(&nodes[candidate]) && !theirs.contains(&nodes[candidate]);
+    if !(0..nodes.len()).any(|candidate| is_freed(&candidate)) {
         return Vec::new();
     }
-    let (mut problem, nodes) = pose(prices, roots, &mut vec![0; view.0.nodes().len()]);
-    rule_out(&mut problem, &nodes, &theirs);
-    let picks: Vec<_> = local_search::solve(&problem)
-        .into_iter()
-        .flatten()
-        .collect();
-    let is_better = ledger_of(&problem, &picks).total < extraction.total;
-    let gained = picks.iter().map(|&pick| nodes[pick]);
-    let gained = gained.filter(|node| is_better && own.contains(node));
+    let (mut problem, mut choice) = (problem.clone(), choice.clone());
+    rule_out(&mut problem, nodes, &theirs);
+    local_search::descend(&problem, &mut choice);
+    let gained = problem.picks(&choice).into_iter().filter(is_freed);
     gained
-        .filter_map(|node| Some(view.op(node)?.0.clone()))
+        .filter_map(|pick| Some(view.op(nodes[pick])?.0.clone()))
         .collect()
+}
+
+/// A candidate for each class, and the limits that were reached.
+fn solve(problem: &Problem, effort: Effort) -> (Vec<usize>, Vec<Limit>) {
+    let input = problem.input();
+    if problem.classes.iter().all(|own| own.len() == 1) {
+        return (input, Vec::new());
+    }
+    let width = effort.allows(Limit::Width);
+    let narrowed = cycles::narrow(problem, width);
+    let Answer {
+        mut choice,
+        mut pinned,
+    } = frontier::solve(
+        &narrowed.problem,
+        &narrowed.readers,
+        &narrowed.component,
+        width,
+    );
+    pinned.extend(narrowed.pinned);
+    let mut limits = Vec::from_iter((!pinned.is_empty()).then_some(Limit::Width));
+    pinned.extend(narrowed.hastened);
+    if !pinned.is_empty() {
+        let has_run_out =
+            local_search::improve(problem, &mut choice, &pinned, effort.allows(Limit::Trials));
+        limits.extend((has_run_out && !limits.is_empty()).then_some(Limit::Trials));
+    }
+    let total = |choice: &[usize]| ledger_of(problem, &problem.picks(choice)).total;
+    let is_gain = choice != input && total(&choice) < total(&input);
+    (if is_gain { choice } else { input }, limits)
 }
 
 fn rule_out(problem: &mut Problem, nodes: &[Id], unwanted: &FxHashSet<Id>) {
@@ -145,7 +176,7 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
     let mut pending = roots.to_vec();
     while let Some(class) = pending.pop() {
         if !std::mem::replace(&mut needed[usize::from(view.members(class)[0])], true) {
-            pending.extend(candidates(view, class).flat_map(|node| view.reads(node)));
+            pending.extend(candidates(prices, class).flat_map(|node| view.reads(node)));
         }
     }
     let classes: Vec<Id> = (0..needed.len())
@@ -162,11 +193,18 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
     let mut problem = Problem {
         classes: vec![SmallVec::new(); classes.len()],
         roots,
+        is_extent: classes
+            .iter()
+            .map(|&class| {
+                matches!(view.fact(class).value, Known::Symbolic(_))
+                    || view.node(class).head == Head::List
+            })
+            .collect(),
         ..Problem::default()
     };
     let (mut nodes, unfolded) = (Vec::new(), unwanted::work_on_constants(view));
     for (position, &class) in classes.iter().enumerate() {
-        for node in candidates(view, class) {
+        for node in candidates(prices, class) {
             let mut children: SmallVec<_> = view.reads(node).map(index).collect();
             children.sort_unstable();
             children.dedup();
@@ -220,19 +258,29 @@ fn discounts(prices: &Prices, nodes: &[Id], costs: &[u64]) -> Vec<Discount> {
 }
 
 /// The nodes that could compute a class, the input's first.
-fn candidates(view: View<'_>, class: Id) -> impl Iterator<Item = Id> {
-    let members = view.members(class);
-    members
-        .iter()
-        .copied()
+fn candidates<'p>(prices: &Prices<'p>, class: Id) -> impl Iterator<Item = Id> + use<'p> {
+    let (view, mut members) = (prices.view, prices.view.members(class));
+    // Nothing beats a constant that costs nothing.
+    if members.len() > 1 && view.is_constant(class) && prices.of(members[0]) > 0 {
+        let is_free =
+            |&node: &Id| matches!(view.node(node).head, Head::Constant(_)) && prices.of(node) == 0;
+        members = members
+            .iter()
+            .find(|node| is_free(node))
+            .map_or(members, std::slice::from_ref);
+    } else if matches!(view.node(members[0]).head, Head::Constant(_)) && prices.of(members[0]) == 0
+    {
+        members = &members[..1];
+    }
+    (members.iter().copied())
         .filter(move |&node| node == members[0] || !view.notes(node).is_redundant)
 }
 
 fn penalty(prices: &Prices, node: Id) -> Cost {
     let view = prices.view;
-    let stored_bytes = view.0[node].data.stored_bytes.unwrap_or(0);
+    let stored_bytes = view.class(node).stored_bytes.unwrap_or(0);
     match &view.node(node).head {
-        Head::Deferred { .. } if !fold::is_worth_storing(view.fact(node), stored_bytes) => {
+        Head::Deferred { .. } if !storage::is_worth_storing(view.fact(node), stored_bytes) => {
             IMPOSSIBLE
         }
         Head::Call { op, .. }

@@ -12,7 +12,7 @@ pub type Cost = i128;
 pub struct Candidate {
     pub class: usize,
     pub cost: Cost,
-    /// The classes that it reads, each once.
+    /// The classes that it reads, each once and in order.
     pub children: SmallVec<[usize; 2]>,
 }
 
@@ -26,13 +26,29 @@ pub struct Discount {
 
 /// Asks for one candidate a class such that the roots are computed without a cycle, and the sum
 /// of the costs, each class counted once however often it is read, is least.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Problem {
     pub candidates: Vec<Candidate>,
     /// The candidates of each class. The first is the input's, and reads only earlier classes.
     pub classes: Vec<SmallVec<[usize; 2]>>,
     pub roots: Vec<usize>,
+    /// Whether each class holds dynamic extents, which any tensor that has them can give, or is
+    /// only a list of operands.
+    pub is_extent: Vec<bool>,
     pub discounts: Vec<Discount>,
+}
+
+/// For each class, the offered candidates that read it.
+#[derive(Default)]
+pub struct Readers {
+    ends: Vec<usize>,
+    candidates: Vec<usize>,
+}
+
+impl Readers {
+    pub fn of(&self, class: usize) -> &[usize] {
+        &self.candidates[self.ends[class]..self.ends[class + 1]]
+    }
 }
 
 impl Problem {
@@ -57,7 +73,7 @@ impl Problem {
     /// spares the search trying any of them.
     pub fn withdraw(&mut self, mut pending: Vec<usize>, prohibitive: Cost) {
         let readers = if pending.is_empty() {
-            Vec::new()
+            Readers::default()
         } else {
             self.readers()
         };
@@ -69,7 +85,7 @@ impl Problem {
                     .iter()
                     .all(|&own| self.candidates[own].cost >= prohibitive)
                 {
-                    pending.extend(&readers[class]);
+                    pending.extend(readers.of(class));
                 }
                 if own[0] != candidate {
                     own.retain(|own| *own != candidate);
@@ -83,21 +99,55 @@ impl Problem {
         self.classes.iter().flatten().copied()
     }
 
-    /// For each class, the offered candidates that read it.
-    pub fn readers(&self) -> Vec<SmallVec<[usize; 2]>> {
-        let mut readers = vec![SmallVec::new(); self.classes.len()];
-        let mut offered: Vec<_> = self.offered().collect();
-        offered.sort_unstable();
-        for index in offered {
-            for &child in &self.candidates[index].children {
-                readers[child].push(index);
+    pub fn readers(&self) -> Readers {
+        let mut ends = vec![0; self.classes.len() + 1];
+        let reads = || {
+            self.offered().flat_map(|own| {
+                self.candidates[own]
+                    .children
+                    .iter()
+                    .map(move |&child| (own, child))
+            })
+        };
+        reads().for_each(|(_, child)| ends[child + 1] += 1);
+        let mut total = 0;
+        for end in &mut ends {
+            (*end, total) = (total, total + *end);
+        }
+        let mut candidates = vec![0; total];
+        for (reader, child) in reads() {
+            candidates[ends[child + 1]] = reader;
+            ends[child + 1] += 1;
+        }
+        Readers { ends, candidates }
+    }
+
+    /// The first candidate of each class.
+    pub fn input(&self) -> Vec<usize> {
+        self.classes.iter().map(|own| own[0]).collect()
+    }
+
+    /// Says of each class whether these choices compute it on the way to the roots.
+    pub fn needed_by(&self, choice: &[usize]) -> Vec<bool> {
+        let (mut is_needed, mut pending) = (vec![false; self.classes.len()], self.roots.clone());
+        while let Some(class) = pending.pop() {
+            if !std::mem::replace(&mut is_needed[class], true) {
+                pending.extend(&self.candidates[choice[class]].children);
             }
         }
-        readers
+        is_needed
+    }
+
+    /// The choices of the classes that the roots need.
+    pub fn picks(&self, choice: &[usize]) -> Vec<usize> {
+        let needed = choice.iter().zip(self.needed_by(choice));
+        needed
+            .filter_map(|(&pick, is_needed)| is_needed.then_some(pick))
+            .collect()
     }
 
     /// Numbers the strongly connected components. A cycle never leaves one.
-    pub fn components(&self, readers: &[SmallVec<[usize; 2]>]) -> Vec<usize> {
+    pub fn components(&self, readers: &Readers) -> Vec<usize> {
         // Kosaraju: finish order along the edges to children, then floods along those to readers.
         let mut finished = Vec::with_capacity(self.classes.len());
         let mut seen = vec![false; self.classes.len()];
@@ -127,7 +177,8 @@ impl Problem {
                 if component[class] == usize::MAX {
                     component[class] = leader;
                     flood.extend(
-                        readers[class]
+                        readers
+                            .of(class)
                             .iter()
                             .map(|&reader| self.candidates[reader].class),
                     );
@@ -139,13 +190,15 @@ impl Problem {
 
     /// Gives each class that is not in use the candidate that would add least to those that are.
     ///
-    /// This is Knuth's generalization of Dijkstra's algorithm, so the choices form no cycle.
+    /// This is Knuth's generalization of Dijkstra's algorithm, so the choices form no cycle. Gives
+    /// what each would add if it shared nothing but those in use.
     pub fn choose_unused(
         &self,
-        readers: &[SmallVec<[usize; 2]>],
+        readers: &Readers,
         is_used: impl Fn(usize) -> bool,
         choice: &mut [usize],
-    ) {
+    ) -> Vec<Cost> {
+        let mut bounds = vec![0; self.classes.len()];
         let mut settled: Vec<_> = (0..self.classes.len()).map(is_used).collect();
         let mut totals: Vec<_> = self
             .candidates
@@ -170,14 +223,15 @@ impl Problem {
             if std::mem::replace(&mut settled[class], true) {
                 continue;
             }
-            choice[class] = index;
-            for &reader in &readers[class] {
+            (choice[class], bounds[class]) = (index, total);
+            for &reader in readers.of(class) {
                 totals[reader] = totals[reader].saturating_add(total);
                 waiting[reader] -= 1;
-                if waiting[reader] == 0 {
+                if waiting[reader] == 0 && !settled[self.candidates[reader].class] {
                     ready.push(Reverse((totals[reader], reader)));
                 }
             }
         }
+        bounds
     }
 }

@@ -10,12 +10,25 @@ use crate::egraph::View;
 
 /// The calls that would give the result a match of an `avoids` line which the input did not have.
 pub(super) fn avoided(view: View, target: &dyn Costs) -> FxHashSet<Id> {
+    if calls(view).all(|call| view.notes(call).origin.is_some()) {
+        return FxHashSet::default();
+    }
     introduced(
         view,
         calls(view)
             .flat_map(|call| target.avoided(view, call))
             .collect(),
     )
+}
+
+/// Those of these new calls that are the root of a match of an `avoids` line.
+pub(super) fn avoided_among(
+    view: View,
+    target: &dyn Costs,
+    calls: &FxHashSet<Id>,
+) -> FxHashSet<Id> {
+    let is_avoided = |&call: &Id| !target.avoided(view, call).is_empty();
+    calls.iter().copied().filter(is_avoided).collect()
 }
 
 /// The new calls over constants that cannot be folded, and would be left to the runtime.

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::io::{Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use half::{bf16, f16};
 use num_traits::AsPrimitive;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::{DType, MappedFile};
@@ -71,6 +72,7 @@ struct Contents {
     dtype: DType,
     shape: SmallVec<[usize; 4]>,
     data: Data,
+    hash: OnceLock<u64>,
 }
 
 #[derive(Clone)]
@@ -180,6 +182,7 @@ impl Tensor {
             dtype,
             shape: shape.into(),
             data,
+            hash: OnceLock::new(),
         }))
     }
 
@@ -430,6 +433,9 @@ impl PartialEq for Tensor {
             other.release_part(theirs);
             is_same
         };
+        if Arc::ptr_eq(&self.0, &other.0) {
+            return true;
+        }
         self.dtype() == other.dtype()
             && self.shape() == other.shape()
             && (std::ptr::eq(self.bytes(), other.bytes()) || self.all_pieces(is_same))
@@ -442,12 +448,14 @@ impl Eq for Tensor {}
 impl Hash for Tensor {
     /// Reads only the first bytes, so that a mapped weight stays on disk.
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let start = match self.bytes() {
-            small if small.len() <= 256 => small.into(),
-            medium if medium.len() <= 4096 => self.first_bytes(4096),
-            _ => self.first_bytes(256),
-        };
-        (self.dtype(), self.shape(), start, self.strings().first()).hash(state);
+        state.write_u64(*self.0.hash.get_or_init(|| {
+            let start = match self.bytes() {
+                small if small.len() <= 256 => small.into(),
+                medium if medium.len() <= 4096 => self.first_bytes(4096),
+                _ => self.first_bytes(256),
+            };
+            FxBuildHasher.hash_one((self.dtype(), self.shape(), start, self.strings().first()))
+        }));
     }
 }
 

@@ -226,9 +226,11 @@ impl<'a> Walker<'a> {
             self.subgraphs -= 1;
             return Ok(results);
         }
-        for (position, operand) in node.operands.iter().enumerate() {
-            if (op.definition().is_brittle)(&call, position) {
-                self.brittle.extend(operand);
+        let mut operands = &node.operands[..];
+        for slot in 0..op.signature().operand_count() {
+            let own = operands.split_off(..call.all(slot).len().max(1));
+            if (op.definition().is_brittle)(&call, slot) {
+                self.brittle.extend(own.into_iter().flatten().flatten());
             }
         }
         let inferred = infer(&call);

@@ -135,17 +135,26 @@ impl Op {
         }))
     }
 
+    #[inline]
     pub fn name(&self) -> &OpName {
         &self.0.signature.name
     }
 
+    #[inline]
     pub fn signature(&self) -> &Signature {
         &self.0.signature
     }
 
     /// The meaning of a declared operator; `None` for a standard one.
+    #[inline]
     pub fn meaning(&self) -> Option<&Arc<dyn Meaning>> {
         self.0.meaning.as_ref()
+    }
+
+    /// A hash of the name. Operators with different keys differ.
+    #[inline]
+    pub fn key(&self) -> u64 {
+        self.0.key
     }
 
     /// Whether it is declared, or `opset` is understood and has it.
@@ -155,11 +164,13 @@ impl Op {
     }
 
     /// Whether its first two operands may be swapped.
+    #[inline]
     pub fn is_commutative(&self) -> bool {
         self.0.definition.is_commutative
     }
 
     /// Whether it only relabels its first operand.
+    #[inline]
     pub fn is_view(&self) -> bool {
         self.0.definition.is_view
     }
@@ -204,6 +215,7 @@ impl Op {
 }
 
 impl PartialEq for Op {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.0.key == other.0.key && self.name() == other.name()
     }

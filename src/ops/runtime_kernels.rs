@@ -1,7 +1,7 @@
 //! The element types for which ONNX Runtime has kernels, from the table that
 //! `scripts/runtime_kernels.py` generates.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -15,12 +15,15 @@ struct Version {
     kernels: Vec<Vec<Parameter>>,
 }
 
+/// A line of the table, and what it says once that has been asked.
+type Line = (&'static str, OnceLock<Option<Version>>);
+
 /// Each operator's lines without its name, oldest first.
-static TABLE: LazyLock<FxHashMap<&str, Vec<&str>>> = LazyLock::new(|| {
+static TABLE: LazyLock<FxHashMap<&str, Vec<Line>>> = LazyLock::new(|| {
     let lines = include_str!("runtime_kernels.tsv").lines();
     let mut table = FxHashMap::<_, Vec<_>>::default();
     for (name, rest) in lines.filter_map(|line| line.split_once('\t')) {
-        table.entry(name).or_default().push(rest);
+        table.entry(name).or_default().push((rest, OnceLock::new()));
     }
     table
 });
@@ -63,7 +66,9 @@ pub fn has_runtime_kernel(call: &Call<Fact>, results: &[Fact]) -> bool {
         })
     };
     let lines = TABLE.get(&*call.op.name().name).into_iter().flatten();
-    let mut versions = lines.rev().filter_map(|line| Version::read(line));
+    let mut versions = lines
+        .rev()
+        .filter_map(|(line, read)| read.get_or_init(|| Version::read(line)).as_ref());
     let version = versions.find(|version| version.since <= call.opset);
     version.is_some_and(|version| version.kernels.iter().any(fits))
 }

@@ -225,6 +225,19 @@ impl Signature {
         self.place(slot, opset).is_some_and(Place::is_attribute)
     }
 
+    /// Whether the slot is an operand of its first result's element type in every opset: one whose
+    /// elements are computed with, and that says nothing of shapes unless it is a scalar.
+    pub fn holds_data(&self, slot: usize) -> bool {
+        let is_tied = |newest: &Version| {
+            newest
+                .parameter(slot)
+                .is_some_and(|own| newest.result_types.first() == Some(&own))
+        };
+        self.slots[slot].kind == SlotKind::Operand
+            && !self.has_moved(slot)
+            && self.newest().is_some_and(is_tied)
+    }
+
     /// Whether the slot is an operand that the oldest opset stores as an attribute.
     pub(super) fn has_moved(&self, slot: usize) -> bool {
         let oldest = self.versions.first().and_then(|v| v.places[slot].as_ref());

@@ -4,7 +4,7 @@ use egg::Id;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::egraph::{Head, Lowered, View};
+use crate::egraph::{Head, Lowered, Raised, View};
 use crate::extract::{Extraction, Prices};
 use crate::ir::{Node, OpName, ValueId};
 
@@ -49,32 +49,20 @@ impl From<&Node> for Step {
     }
 }
 
-/// The differences between the lowered block and the `raised` nodes, which stand for `order`.
+/// The differences between the lowered block and the raised one.
 pub fn changes(
     lowered: &Lowered,
     extraction: &Extraction,
     prices: &Prices,
-    raised: &[Node],
-    order: &[Id],
+    raised: &Raised,
 ) -> Vec<Change> {
     let (view, selection) = (prices.view, &extraction.selection);
-    let is_kept = |position: usize, id: Id| {
-        view.notes(id).origin == Some(position as u32) && selection.chosen(view, id) == Some(id)
-    };
-    let copies: FxHashSet<_> = raised[order.len()..]
+    let removed: Vec<_> = raised
+        .removed
         .iter()
-        .map(|node| &node.results)
+        .map(|&position| lowered.nodes[position])
         .collect();
-    let is_still_copy = |node: &Node| node.op.is("Identity") && copies.contains(&node.results);
-    let removed = lowered
-        .nodes
-        .iter()
-        .enumerate()
-        .filter(|(position, (node, id))| !is_kept(*position, *id) && !is_still_copy(node));
-    let removed: Vec<_> = removed.map(|(_, (node, id))| (node, *id)).collect();
-    let added: Vec<_> = raised
-        .iter()
-        .zip(order.iter().copied())
+    let added: Vec<_> = (raised.nodes.iter().zip(raised.order.iter().copied()))
         .filter(|(_, id)| view.notes(*id).origin.is_none())
         .collect();
 
@@ -130,7 +118,7 @@ pub fn changes(
         // Two forms of a node also become one when a rule shows their operands to be equal.
         for &operand in view.list(id) {
             for root in history.merged_into(operand) {
-                if pieces.leader(history.ancestor(root)) == piece {
+                if pieces.leader(view.ancestor(root)) == piece {
                     history.trace(root, &mut change.causes);
                 }
             }
@@ -146,7 +134,7 @@ pub fn changes(
             Cause::Fold
         });
     }
-    let inlined = |node: &Node| Change {
+    let inlined = |&node: &&Node| Change {
         causes: [Cause::Fold].into(),
         removed: vec![node.into()],
         ..Change::default()
@@ -245,14 +233,6 @@ impl<'g> History<'g> {
         let applications = &self.view.0.analysis.applications;
         let root = |&number: &u32| applications[number as usize].matched[0];
         merges.into_iter().flatten().map(root).collect()
-    }
-
-    /// The node of the input from which rules led to this one.
-    fn ancestor(&self, node: Id) -> Id {
-        let source = |&made: &Id| Some(self.view.application(made)?.matched[0]);
-        std::iter::successors(Some(node), source)
-            .last()
-            .unwrap_or(node)
     }
 
     fn trace(&mut self, node: Id, causes: &mut IndexSet<Cause>) {

@@ -6,179 +6,58 @@ mod cited;
 mod doomed;
 mod frozen;
 mod opset;
+mod reached;
 mod record;
 mod round;
+mod settings;
 mod sizes;
 mod trust;
 
-use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread;
+
+use rustc_hash::FxHashSet;
 
 use self::record::Record;
 use self::round::Rounds;
+pub use self::settings::{FOLD, Optimizer};
 use crate::error::{Error, Result, ensure};
-use crate::extract::Costs;
 use crate::ir::Graph;
+use crate::limits::Limit;
 use crate::ops;
 use crate::report::Report;
-use crate::rules::{CostModel, Rule, RuleSet, Target};
-use crate::saturate::{IndexedRewrite, Reach};
+use crate::rules::{Rule, Target};
+use crate::saturate::Unloaded;
 
-/// The name under which constant and shape folding can be skipped.
-pub const FOLD: &str = "fold";
-const MOST_ROUNDS: usize = 6;
 const MOST_EFFORT: usize = 1000;
 
-/// Finds the cheapest graph that its rules show to be equal to the one given.
-///
-/// Its settings are those of the `rewrite` command. One optimizer can serve many graphs and threads.
-///
-/// ```
-/// use tensor_rewrite::{Graph, Optimizer, RuleSet};
-///
-/// let rules = RuleSet::standard()?;
-/// let text = "graph g(x: f32[n, 4]) -> (y) { y = Expand(x, [2, 4]); }";
-/// let optimizer = Optimizer::new(&rules).target("cpu").exact(true).dim("n", 2);
-/// let (graph, _) = optimizer.optimize(Graph::from_text("g.graph", text, &rules)?)?;
-/// assert_eq!(graph.main().nodes()[0].op(), "Identity");
-/// # Ok::<(), tensor_rewrite::Error>(())
-/// ```
-#[derive(Clone)]
-#[must_use]
-pub struct Optimizer {
-    rules: RuleSet,
-    target: Option<String>,
-    skipped: Vec<String>,
-    is_exact: bool,
-    opset: Option<i64>,
-    dims: Vec<(String, usize)>,
-    input_shapes: Vec<(String, Vec<usize>)>,
-    effort: usize,
-    explained: Option<String>,
-    cost_model: Option<CostModel>,
-    progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
-    /// Has extraction prefer other forms than the cheapest, for two rounds only.
-    #[cfg(test)]
-    pub(crate) distortion: Option<crate::rules::Distortion>,
-}
-
 impl Optimizer {
-    /// An optimizer for the target that a graph names, or else for `onnx`.
-    pub fn new(rules: &RuleSet) -> Self {
-        Self {
-            rules: rules.clone(),
-            target: None,
-            skipped: Vec::new(),
-            is_exact: false,
-            opset: None,
-            dims: Vec::new(),
-            input_shapes: Vec::new(),
-            effort: 1,
-            explained: None,
-            cost_model: None,
-            progress: None,
-            #[cfg(test)]
-            distortion: None,
-        }
-    }
-
-    /// Chooses the target, which decides the operators available and their costs.
-    pub fn target(mut self, name: &str) -> Self {
-        self.target = Some(name.to_owned());
-        self
-    }
-
-    /// Leaves out a rule, a built-in file such as `std.pooling`, or `fold`.
-    pub fn skip(mut self, name: &str) -> Self {
-        self.skipped.push(name.to_owned());
-        self
-    }
-
-    /// Leaves out the `approx` rules, which may round differently.
-    pub fn exact(mut self, is_exact: bool) -> Self {
-        self.is_exact = is_exact;
-        self
-    }
-
-    /// Raises the graph's opset first, and lets rules bring in that opset's newer operators.
-    pub fn opset(mut self, opset: i64) -> Self {
-        self.opset = Some(opset);
-        self
-    }
-
-    /// Fixes a named dimension.
-    pub fn dim(mut self, name: &str, extent: usize) -> Self {
-        self.dims.push((name.to_owned(), extent));
-        self
-    }
-
-    /// Fixes the shape of an input.
-    pub fn input_shape(mut self, name: &str, shape: &[usize]) -> Self {
-        self.input_shapes.push((name.to_owned(), shape.to_vec()));
-        self
-    }
-
-    /// Multiplies the limits on saturation. The default is 1, and the most is 1,000.
-    pub fn effort(mut self, effort: usize) -> Self {
-        self.effort = effort;
-        self
-    }
-
-    /// Asks the report to say what became of one rule at the nodes closest to matching it.
-    pub fn explain(mut self, rule: &str) -> Self {
-        self.explained = Some(rule.to_owned());
-        self
-    }
-
-    pub(crate) fn with_cost_model(mut self, cost_model: CostModel) -> Self {
-        self.cost_model = Some(cost_model);
-        self
-    }
-
-    /// Is told the steps done, and the most that there can be.
-    pub(crate) fn progress(mut self, tell: Arc<dyn Fn(usize, usize) + Send + Sync>) -> Self {
-        self.progress = Some(tell);
-        self
-    }
-
     /// Gives the optimized graph, and an account of what changed.
-    pub(crate) fn run(&self, mut graph: Graph) -> Result<(Graph, Report)> {
+    pub(crate) fn run(&self, graph: Graph) -> Result<(Graph, Report)> {
         ensure!(
-            (1..=MOST_EFFORT).contains(&self.effort),
+            (1..=MOST_EFFORT).contains(&self.effort.0),
             "the effort must be from 1 to {MOST_EFFORT}, not {}",
-            self.effort
+            self.effort.0
         );
+        self.check_names()?;
+        let nodes = graph.bodies().flat_map(|(body, _)| body.all_nodes());
+        let ops = FxHashSet::from_iter(nodes.map(|node| &node.op.name));
+        let ops = ops.into_iter().cloned().collect();
+        thread::scope(|scope| {
+            // Without a second thread, each rule is compiled when the search gets to it.
+            let _ = thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops));
+            self.transform(graph)
+        })
+    }
+
+    fn transform(&self, mut graph: Graph) -> Result<(Graph, Report)> {
         let target = &self.target_for(&graph)?;
-        let rules = self.active_rules(target)?;
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
         let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
 
-        let mut rounds = Rounds::new(self, target, &mut record);
-        // Siblings are merged only once each has its best form, and are left alone until then.
-        let (siblings, single): (Vec<_>, Vec<_>) =
-            rules.iter().partition(|rule| rule.reach == Reach::Siblings);
-        let (all, most_rounds) = (
-            [&single[..], &siblings].concat(),
-            MOST_ROUNDS.saturating_mul(self.effort),
-        );
-        for round in 0..=most_rounds {
-            self.progress
-                .iter()
-                .for_each(|tell| tell(round, most_rounds + 1));
-            let has_changed = match round {
-                0 => rounds.run(&mut graph, &single)? || !siblings.is_empty(),
-                _ if round < most_rounds => rounds.run(&mut graph, &all)?,
-                _ => rounds.measure(&mut graph)?,
-            };
-            #[cfg(test)]
-            let has_changed = has_changed && (self.distortion.is_none() || round == 0);
-            if !has_changed {
-                break;
-            }
-        }
-        rounds.check_nothing_forbidden_remains(&graph)?;
+        self.search(&mut graph, target, &mut record)?;
 
         withheld.restore(&mut graph);
         doomed::hide(&mut graph, self.rules.registry());
@@ -193,12 +72,46 @@ impl Optimizer {
         Ok((graph, report))
     }
 
-    pub(crate) fn rules(&self) -> &RuleSet {
-        &self.rules
+    /// Runs rounds until one changes nothing.
+    fn search<'a>(
+        &'a self,
+        graph: &mut Graph,
+        target: &'a Target,
+        record: &mut Record<'a>,
+    ) -> Result<()> {
+        let mut rounds = Rounds::new(self, target, record);
+        let most_rounds = self.effort.allows(Limit::Rounds) + 1;
+        for round in 0..most_rounds {
+            self.progress
+                .iter()
+                .for_each(|tell| tell(round, most_rounds));
+            let goes_on = rounds.run(graph)?;
+            #[cfg(test)]
+            let goes_on = goes_on && (self.distortion.is_none() || round == 0);
+            if !goes_on {
+                break;
+            }
+        }
+        rounds.check_nothing_forbidden_remains(graph)
     }
 
-    pub(crate) fn is_exact(&self) -> bool {
-        self.is_exact
+    /// Compiles the rules that these operators could match, last first, as the search starts with the first.
+    fn compile_rules_for(&self, ops: &FxHashSet<Arc<str>>) {
+        for rule in self
+            .rules
+            .rules()
+            .iter()
+            .rev()
+            .filter(|rule| !self.is_left_out(rule))
+        {
+            if rule
+                .needs
+                .iter()
+                .all(|names| names.iter().any(|name| ops.contains(name)))
+            {
+                LazyLock::force(&rule.directions);
+            }
+        }
     }
 
     pub(crate) fn fix_sizes(&self, graph: &mut Graph) -> Result<()> {
@@ -226,11 +139,8 @@ impl Optimizer {
         })
     }
 
-    fn is_left_out(&self, rule: &Rule) -> bool {
-        self.is_exact && rule.is_approx || self.skipped.iter().any(|name| rule.answers_to(name))
-    }
-
-    fn active_rules(&self, target: &Target) -> Result<Vec<IndexedRewrite>> {
+    /// Refuses a name in `--skip` or `--explain` that means nothing.
+    fn check_names(&self) -> Result<()> {
         let rules = self.rules.rules();
         if self.explained.as_deref() == Some(FOLD) {
             let error = Error::new("`fold` is not a rule, and has no pattern to explain");
@@ -251,20 +161,18 @@ impl Optimizer {
                 .with_help("`rewrite rules` lists them")
                 .suggesting(name, known));
         }
-        let mut active = Vec::new();
-        for (rule, id) in rules.iter().zip(0..) {
-            if !self.is_left_out(rule) && rule.defines.as_ref().is_none_or(|op| target.lacks(op)) {
-                active.extend(rule.rewrites(id, rule.is_always)?);
-            }
-        }
-        Ok(active)
+        Ok(())
     }
-}
 
-impl fmt::Debug for Optimizer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Optimizer")
-            .field("target", &self.target)
-            .finish_non_exhaustive()
+    fn active_rules(&self, target: &Target) -> Vec<Unloaded<'_>> {
+        let is_active = |(rule, _): &(&Rule, u32)| {
+            !self.is_left_out(rule) && rule.defines.as_ref().is_none_or(|op| target.lacks(op))
+        };
+        let active = self.rules.rules().iter().zip(0..).filter(is_active);
+        let unloaded = active.map(|(rule, id)| Unloaded {
+            needs: &rule.needs,
+            load: Box::new(move || rule.rewrites(id)),
+        });
+        unloaded.collect()
     }
 }

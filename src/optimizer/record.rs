@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::changes::{self, Cause};
-use super::{FOLD, Optimizer};
+use super::reached::Reached;
+use super::settings::{FOLD, Optimizer};
 use crate::egraph::Lowered;
 use crate::extract::{self, Extraction, Prices};
 use crate::formats::text;
 use crate::ir::{Graph, Node, ValueId};
 use crate::ops::Op;
 use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
-use crate::rules::{Rule, Target};
+use crate::rules::{Rule, Target, TargetCosts};
 use crate::saturate::Tally;
 
 /// How many nodes `--explain RULE` shows.
@@ -28,7 +29,10 @@ pub struct Record<'a> {
     before: Totals,
     /// The cost of the graph at the start of each round.
     costs: Vec<u64>,
-    tallies: Vec<Tally>,
+    pub tallies: Vec<Tally>,
+    pub limits: Reached,
+    /// For the default target, the one that avoids less.
+    freer: Option<TargetCosts<'a>>,
     changes: Vec<changes::Change>,
     /// The operators of calls that the default target avoided, and that would have paid.
     missed: Vec<Op>,
@@ -44,24 +48,19 @@ impl<'a> Record<'a> {
             before: Totals::of(graph),
             costs: Vec::new(),
             tallies: vec![Tally::default(); optimizer.rules.rules().len()],
+            limits: Reached::default(),
+            freer: (optimizer.rules.target(Target::FREER).ok())
+                .filter(|_| target.name == Target::DEFAULT)
+                .map(TargetCosts::new),
             changes: Vec::new(),
             missed: Vec::new(),
             candidates: IndexMap::new(),
         }
     }
 
-    /// Gives the number of changes so far.
-    pub fn begin_round(&mut self) -> usize {
+    pub fn begin_round(&mut self) {
         self.costs.push(0);
-        self.changes()
-    }
-
-    pub fn changes(&self) -> usize {
-        self.changes.len()
-    }
-
-    pub fn tallies(&mut self) -> &mut [Tally] {
-        &mut self.tallies
+        self.limits.begin_round();
     }
 
     pub fn add_cost(&mut self, cost: u64) {
@@ -71,22 +70,20 @@ impl<'a> Record<'a> {
             .for_each(|total| *total = total.saturating_add(cost));
     }
 
-    /// One block in which ONNX Runtime's own target would do more is enough to say so.
-    pub fn look_for_missed_gains(
-        &mut self,
-        prices: &Prices,
-        roots: &[egg::Id],
-        extraction: &Extraction,
-    ) {
-        if self.missed.is_empty()
-            && self.target.name == Target::DEFAULT
-            && let Ok(freer) = self.optimizer.rules.target(Target::FREER)
-        {
-            self.missed = extract::missed_calls(prices, roots, extraction, freer);
+    /// Notes how the search of a block has gone.
+    pub fn add_block(&mut self, lowered: &Lowered, prices: &Prices, extraction: &Extraction) {
+        self.limits.add(lowered);
+        extraction
+            .limits
+            .iter()
+            .for_each(|&limit| self.limits.note(limit));
+        // One block in which ONNX Runtime's own target would do more is enough to say so.
+        if let (Some(freer), true) = (&self.freer, self.missed.is_empty()) {
+            self.missed = extract::missed_calls(prices, extraction, freer);
         }
     }
 
-    pub fn add_block(
+    pub fn add_changes(
         &mut self,
         graph: &Graph,
         lowered: &Lowered,
@@ -145,7 +142,7 @@ impl<'a> Record<'a> {
             .filter(move |(rule, _)| is_named(rule) && !optimizer.is_left_out(rule))
     }
 
-    pub fn finish(self, graph: &Graph) -> Report {
+    pub fn finish(mut self, graph: &Graph) -> Report {
         let mut uses = IndexMap::<Cause, usize>::new();
         self.changes
             .iter()
@@ -161,10 +158,11 @@ impl<'a> Record<'a> {
             .map(|(cause, changes)| self.rule_use(cause, changes))
             .collect();
         rules.sort_by_key(|rule| (Reverse(rule.changes), rule.name.clone()));
-        let was_stopped = self.tallies.iter().any(|tally| tally.was_stopped);
+        let limits = std::mem::take(&mut self.limits).finish();
+        let was_stopped = limits.iter().any(|limit| limit.bounds_growth());
         let grew_most = (0..self.tallies.len())
             .max_by_key(|&id| self.tallies[id].nodes)
-            .filter(|_| was_stopped);
+            .filter(|&id| was_stopped && self.tallies[id].nodes > 0);
         Report {
             target: self.target.name.clone(),
             before: Totals {
@@ -177,6 +175,7 @@ impl<'a> Record<'a> {
             },
             rules,
             notes: self.notes(),
+            limits: limits.iter().map(|limit| limit.name().to_owned()).collect(),
             limited_by: grew_most.map(|id| self.name(Cause::Rule(id as u32))),
             changes: self
                 .changes
@@ -296,7 +295,7 @@ impl<'a> Record<'a> {
         candidates.sort_by_key(|(progress, found)| (found.is_applied(), Reverse(*progress)));
         let roots = self
             .explained()
-            .flat_map(|(rule, _)| &rule.directions)
+            .flat_map(|(rule, _)| rule.directions.iter())
             .flat_map(|program| program.left.patterns()[0].top_ops());
         let roots: indexmap::IndexSet<_> = roots.map(|op| op.to_string()).collect();
         let summary = match (roots.is_empty(), total) {

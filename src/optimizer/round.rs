@@ -7,36 +7,36 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes::changes;
 use super::record::Record;
-use super::{FOLD, Optimizer, branches, frozen};
+use super::settings::{FOLD, Optimizer};
+use super::{branches, frozen};
 use crate::egraph::{self, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
-use crate::extract::{Costs, PriceList, extract};
+use crate::extract::{PriceList, extract};
 use crate::formats::disk::Scratch;
-use crate::ir::{Block, Graph, OpName, Type, ValueId};
+use crate::ir::{Block, Graph, Node, OpName, Type, ValueId};
+use crate::limits::Limit;
 use crate::ops::{self, Care, Fact};
-use crate::rules::Target;
-use crate::saturate::{IndexedRewrite, Limits, Searched, saturate};
-
-const LIMITS: Limits = Limits {
-    sweeps: 8,
-    generations: 10,
-    growth: 4,
-};
+use crate::rules::{Target, TargetCosts};
+use crate::saturate::{self, RuleIndex, Searched, saturate};
 
 pub struct Rounds<'a, 'r> {
     optimizer: &'a Optimizer,
     target: &'a Target,
+    costs: TargetCosts<'a>,
     record: &'r mut Record<'a>,
     scope: Scope<'a>,
-    limits: Limits,
+    /// The rules, for each opset that a block has.
+    rules: FxHashMap<i64, RuleIndex<'a>>,
     searched: Searched,
     scratch: Scratch,
     /// For each value that the round started with, the care that it needs.
     cares: Vec<Care>,
     /// The constants that several blocks read.
     shared: FxHashSet<ValueId>,
-    /// Whether a round has removed the nodes whose results nothing reads.
-    is_live: bool,
+    /// How many rounds have ended.
+    done: usize,
+    /// Whether the current round has changed a block, or has left siblings for the next to join.
+    goes_on: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
     remaining: Option<Error>,
 }
@@ -44,54 +44,67 @@ pub struct Rounds<'a, 'r> {
 impl<'a, 'r> Rounds<'a, 'r> {
     pub fn new(optimizer: &'a Optimizer, target: &'a Target, record: &'r mut Record<'a>) -> Self {
         let folds = !optimizer.skipped.iter().any(|name| name == FOLD);
-        let scope = Scope::new(optimizer.rules.registry(), folds);
+        let scope = Scope {
+            effort: optimizer.effort,
+            is_opset_given: optimizer.opset.is_some(),
+            ..Scope::new(optimizer.rules.registry(), folds)
+        };
         Self {
             optimizer,
             target,
+            costs: TargetCosts::new(target),
             record,
             scope,
-            limits: LIMITS.times(optimizer.effort),
+            rules: FxHashMap::default(),
             searched: Searched::default(),
             scratch: Scratch::default(),
             cares: Vec::new(),
             shared: FxHashSet::default(),
-            is_live: false,
+            done: 0,
+            goes_on: false,
             remaining: None,
         }
     }
 
-    /// Says whether anything changed.
-    pub fn run(&mut self, graph: &mut Graph, rules: &[&IndexedRewrite]) -> Result<bool> {
-        self.remaining = None;
-        let changes = self.record.begin_round();
-        if !rules.is_empty() {
-            // What a limit kept from an earlier round is found in this one.
-            for tally in self.record.tallies() {
-                tally.was_stopped = false;
-            }
-        }
+    /// Runs the next round, and says whether another could find more.
+    pub fn run(&mut self, graph: &mut Graph) -> Result<bool> {
+        // The round after the last has no rules, and only finds the cost of the result.
+        let remaining = self.remaining.take().filter(|_| !self.has_rules());
+        self.goes_on = false;
+        self.record.begin_round();
         self.survey(graph);
 
         let mut main = std::mem::take(&mut graph.main);
-        self.block(graph, &mut main, graph.opset(), false, rules)?;
+        self.block(graph, &mut main, graph.opset(), false)?;
         graph.main = main;
         let calls = calls_of_functions(graph);
         for index in (0..graph.functions.len()).rev() {
             if self.learn_inputs(graph, index, &calls[&graph.functions[index].op]) {
                 let opset = graph.functions[index].opset(graph.opset());
                 let mut body = std::mem::take(&mut graph.functions[index].body);
-                self.block(graph, &mut body, opset, true, rules)?;
+                self.block(graph, &mut body, opset, true)?;
                 graph.functions[index].body = body;
             }
         }
-        Ok(self.record.changes() > changes)
+        if !self.has_rules() {
+            self.remaining = remaining;
+            self.record.limits.note(Limit::Rounds);
+            return Ok(false);
+        }
+        self.done += 1;
+        // Branches are settled from the second round on.
+        Ok(self.goes_on || self.done == 1 && !graph.is_flat())
+    }
+
+    fn has_rules(&self) -> bool {
+        self.done < self.optimizer.effort.allows(Limit::Rounds)
     }
 
     /// Finds out what no single block's e-graph can see.
     fn survey(&mut self, graph: &mut Graph) {
         let (registry, is_flat) = (self.scope.registry, graph.is_flat());
         // An earlier round has left the types of the main block's values in the graph.
-        let mut facts = match is_flat && self.is_live {
+        let mut facts = match is_flat && self.done > 0 {
             true => ops::declared_facts(graph),
             false => {
                 let mut inference = ops::infer_values(graph, registry);
@@ -100,10 +113,10 @@ impl<'a, 'r> Rounds<'a, 'r> {
                 inference.proven()
             }
         };
-        if self.scope.folds && self.is_live && !is_flat {
+        // The first round removes the nodes whose results nothing reads.
+        if self.scope.folds && self.done > 0 && !is_flat {
             branches::settle(graph, &mut facts, registry);
         }
-        self.is_live = true;
         self.cares = ops::cares(graph, &facts, registry);
         for &value in &self.scope.frozen {
             facts[value.index()] = Fact::of(graph[value].ty.clone());
@@ -116,61 +129,58 @@ impl<'a, 'r> Rounds<'a, 'r> {
         self.scope.facts = if is_flat { Vec::new() } else { facts };
     }
 
-    /// A last round without rules, which finds the cost of the result.
-    pub fn measure(&mut self, graph: &mut Graph) -> Result<bool> {
-        let remaining = self.remaining.take();
-        self.run(graph, &[])?;
-        self.remaining = remaining;
-        Ok(false)
-    }
-
     fn block(
         &mut self,
         graph: &mut Graph,
         block: &mut Block,
         opset: i64,
         is_nested: bool,
-        rules: &[&IndexedRewrite],
     ) -> Result<()> {
+        let price_list = PriceList::default();
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         lowered.egraph.analysis.is_nested = is_nested;
-        lowered.egraph.analysis.is_opset_given = self.optimizer.opset.is_some();
-        let price_list = PriceList::new(self.target);
-        self.record
-            .add_cost(price_list.on(View(&lowered.egraph)).of_block(&lowered));
-        lowered.take_care(|value| self.cares.get(value.index()).copied().unwrap_or_default());
-        lowered.make_room(graph, |value| self.shared.contains(&value));
-        let view = View(&lowered.egraph);
-        for call in lowered
-            .nodes
-            .iter()
-            .flat_map(|(_, call)| self.target.kept(view, *call))
-        {
-            view.notes(call).is_kept.set(true);
+        self.annotate(graph, &mut lowered, &price_list);
+        if self.has_rules() {
+            let (optimizer, target) = (self.optimizer, self.target);
+            let index = || RuleIndex::new(opset, optimizer.active_rules(target));
+            let rules = self.rules.entry(opset).or_insert_with(index);
+            rules.offers_siblings = self.done > 0;
+            saturate(
+                &mut lowered.egraph,
+                rules,
+                (&price_list, &self.costs),
+                &mut self.record.tallies,
+            );
         }
-        self.searched.skip_known(&mut lowered);
-        saturate(
-            &mut lowered.egraph,
-            rules,
-            &price_list,
-            self.limits,
-            self.record.tallies(),
-        );
-        let prices = price_list.on(View(&lowered.egraph));
+        let prices = price_list.on(View(&lowered.egraph), &self.costs);
         let extraction = extract(&prices, &lowered.roots, &mut self.scratch);
-        self.record
-            .look_for_missed_gains(&prices, &lowered.roots, &extraction);
+        self.record.add_block(&lowered, &prices, &extraction);
         let selection = &extraction.selection;
-        let order = egraph::raise(graph, block, &lowered, selection, &mut self.scope)?;
+        self.remaining =
+            (self.remaining.take()).or_else(|| self.forbidden(graph, &lowered, selection));
 
-        let changes = changes(&lowered, &extraction, &prices, &block.nodes, &order);
+        // Subgraphs and functions learn from raising what is known of the values around them.
+        let is_leaf = graph.functions.is_empty()
+            && block
+                .nodes
+                .iter()
+                .all(|node| node.subgraphs().next().is_none());
+        if self.done > 0 && is_leaf && egraph::keep_unchanged(graph, block, &lowered, selection) {
+            self.record
+                .add_changes(graph, &lowered, &prices, &extraction, Vec::new());
+            return Ok(());
+        }
+        let raised = egraph::raise(graph, block, &lowered, selection, &mut self.scope)?;
+        let changes = changes(&lowered, &extraction, &prices, &raised);
         self.record
-            .add_block(graph, &lowered, &prices, &extraction, changes);
-        self.remaining = self
-            .remaining
-            .take()
-            .or_else(|| self.forbidden(graph, block, &lowered, selection, &order));
+            .add_changes(graph, &lowered, &prices, &extraction, changes);
+        self.goes_on |= raised.is_changed;
+        if let (0, false, Some(rules)) = (self.done, self.goes_on, self.rules.get_mut(&opset)) {
+            self.goes_on = saturate::has_siblings(&mut lowered.egraph, rules);
+            self.record.limits.add(&lowered);
+        }
         drop(lowered);
+        block.nodes = raised.nodes;
 
         // What an operator that we do not know passes to its subgraphs is unknown too.
         let registry = self.scope.registry;
@@ -180,9 +190,27 @@ impl<'a, 'r> Rounds<'a, 'r> {
             .filter(|node| registry.get(&node.op, opset).is_some())
         {
             node.subgraphs_mut()
-                .try_for_each(|inner| self.block(graph, inner, opset, true, rules))?;
+                .try_for_each(|inner| self.block(graph, inner, opset, true))?;
         }
         Ok(())
+    }
+
+    /// Tells a new e-graph what the survey, the target and earlier rounds know of its block.
+    fn annotate(&mut self, graph: &Graph, lowered: &mut Lowered, prices: &PriceList) {
+        lowered.take_care(|value| self.cares.get(value.index()).copied().unwrap_or_default());
+        lowered.make_room(graph, |value| self.shared.contains(&value));
+        let view = View(&lowered.egraph);
+        self.record
+            .add_cost(prices.on(view, &self.costs).of_block(lowered));
+        for call in lowered
+            .nodes
+            .iter()
+            .flat_map(|(_, call)| self.costs.kept(view, *call))
+        {
+            view.notes(call).is_kept.set(true);
+        }
+        self.searched.skip_known(lowered);
+        self.record.limits.confirm(lowered);
     }
 
     /// Gives a function's inputs the types on which all its calls agree. Says whether the body
@@ -209,21 +237,18 @@ impl<'a, 'r> Rounds<'a, 'r> {
         !calls.is_empty()
     }
 
-    fn forbidden(
-        &self,
-        graph: &Graph,
-        block: &Block,
-        lowered: &Lowered,
-        selection: &Selection,
-        order: &[egg::Id],
-    ) -> Option<Error> {
+    /// The error for the first chosen node that an `always` rule has matched.
+    fn forbidden(&self, graph: &Graph, lowered: &Lowered, selection: &Selection) -> Option<Error> {
         let (view, rules) = (View(&lowered.egraph), self.optimizer.rules.rules());
         let forbidder = |node: egg::Id| Some(&rules[view.notes(node).forbidden_by? as usize]);
-        let (node, id, rule) = block
+        let (id, rule) = selection
             .nodes
             .iter()
-            .zip(order)
-            .find_map(|(node, &id)| Some((node, id, forbidder(id)?)))?;
+            .find_map(|&id| Some((id, forbidder(id)?)))?;
+        let node = Node {
+            op: view.op(id)?.0.name().clone(),
+            ..lowered.source_of(id).cloned().unwrap_or_default()
+        };
         let rivals = view
             .members(id)
             .iter()
@@ -235,7 +260,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         };
         let message = format!(
             "{} remains, although the `always` rule `{}` matches it",
-            graph.describe(node),
+            graph.describe(&node),
             rule.name
         );
         Some(rule.source.error(&rule.span, message).with_help(help))

@@ -36,6 +36,8 @@ pub struct Report {
     pub after: Totals,
     /// The rules behind the changes, most used first, then the user's own that made none.
     pub rules: Vec<RuleUse>,
+    /// The names of the limits that cut the search short. A higher effort raises them all.
+    pub limits: Vec<String>,
     /// If a limit stopped saturation, the rule that had added most.
     pub limited_by: Option<String>,
     /// What else the summary says: which rules were kept from a step or let through, and whether

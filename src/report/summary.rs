@@ -53,10 +53,21 @@ impl Report {
 
     /// The notes, and one on any limit that was reached.
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
-        let limit = self.limited_by.iter().map(|rule| {
-            format!("a limit stopped saturation, and `{rule}` grew most; `--effort 2` doubles the limits")
+        let limit = self.limits.split_last().map(|(last, others)| {
+            let names = match others {
+                [] => format!("limit on {last}"),
+                _ => format!("limits on {} and {last}", others.join(", ")),
+            };
+            let grower = self
+                .limited_by
+                .iter()
+                .map(|rule| format!(", and `{rule}` grew most"));
+            format!(
+                "the search reached its {names}{}; `--effort 2` doubles the limits",
+                String::from_iter(grower)
+            )
         });
-        limit.chain(self.notes.iter().cloned())
+        limit.into_iter().chain(self.notes.iter().cloned())
     }
 
     fn write_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

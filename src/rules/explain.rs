@@ -47,16 +47,16 @@ impl Rule {
     pub fn explain<'l>(
         &self,
         id: u32,
-        lowered: &'l Lowered,
+        lowered: &Lowered<'l>,
         prices: &Prices,
         extraction: &Extraction,
         was_replaced: &dyn Fn(&Node) -> bool,
     ) -> Vec<Candidate<'l>> {
         let (view, mut candidates) = (prices.view, Vec::new());
-        for program in &self.directions {
+        for program in self.directions.iter() {
             let (root, right) = (&program.left.patterns()[0], &program.right[0].expr().span);
             let ops = root.top_ops();
-            for (node, lowered_as) in lowered
+            for &(node, lowered_as) in lowered
                 .nodes
                 .iter()
                 .filter(|(node, _)| ops.iter().any(|op| *op.name() == node.op))
@@ -102,7 +102,7 @@ impl Rule {
                         let (verdict, reason) = why_not_chosen(&proposal, prices, extraction);
                         outcome(verdict, reason, right, (usize::MAX, 0, 0))
                     }
-                    _ if view.op(*lowered_as).is_none() || view.notes(*lowered_as).is_hidden => {
+                    _ if view.op(lowered_as).is_none() || view.notes(lowered_as).is_hidden => {
                         let reason = format!(
                             "the node is ill-formed, random, or not the newest opset's {}",
                             node.op

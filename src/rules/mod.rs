@@ -1,6 +1,7 @@
 //! Rule files, checked and compiled to egg rewrites, declared operators and targets.
 
 mod compile;
+mod costs;
 mod explain;
 mod load;
 pub mod program;
@@ -10,11 +11,12 @@ mod target;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+pub use self::costs::TargetCosts;
 pub use self::explain::Verdict;
-use self::load::Library;
 pub use self::load::built_in_name;
+use self::load::{Kind, Library};
 pub use self::rule::Rule;
 pub use self::run::Function;
 #[cfg(test)]
@@ -49,7 +51,9 @@ pub struct RuleSet(Arc<Compiled>);
 struct Compiled {
     rules: Vec<Rule>,
     registry: Registry,
-    targets: Vec<Target>,
+    library: Arc<Library>,
+    /// Compiled when first needed, unless a user's file has one.
+    targets: OnceLock<Vec<Target>>,
 }
 
 /// Gathers the parts of a [`RuleSet`], in any order. The built-in operators and targets are always
@@ -118,11 +122,19 @@ impl RuleSetBuilder {
             }
         }
         let registry = compile::declare_all(&library, &self.kernels)?;
-        let targets = compile::targets(&library, &registry)?;
+        let (library, mut targets) = (Arc::new(library), OnceLock::new());
+        let mut users = library
+            .entries()
+            .filter(|(file, _)| library.files[*file].built_in.is_none());
+        if users.any(|(_, entry)| entry.kind == Kind::Target) {
+            targets = compile::targets(&library, &registry)?.into();
+        }
+        drop(users);
         let rules = compile::rules(&library, &registry)?;
         Ok(RuleSet(Arc::new(Compiled {
             rules,
             registry,
+            library,
             targets,
         })))
     }
@@ -153,7 +165,15 @@ impl RuleSet {
     }
 
     pub(crate) fn targets(&self) -> &[Target] {
-        &self.0.targets
+        let Compiled {
+            library,
+            registry,
+            targets,
+            ..
+        } = &*self.0;
+        targets.get_or_init(|| {
+            compile::targets(library, registry).expect("tests use the built-in targets")
+        })
     }
 
     pub(crate) fn target(&self, name: &str) -> Result<&Target> {

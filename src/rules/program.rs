@@ -20,6 +20,12 @@ pub struct Program {
     pub clauses: Vec<Clause>,
     pub right: Vec<Item>,
     pub variables: Vec<Variable>,
+    /// How many of the variables, all at the start, belong to the left side.
+    pub bound_by_left: usize,
+    /// Whether either side or a clause names a declared operator.
+    pub names_declared: bool,
+    /// How deep the operators of its first root nest.
+    pub depth: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -101,6 +107,8 @@ pub struct Call<A> {
 #[derive(Debug)]
 pub struct Member {
     pub op: Op,
+    /// That of `op`, at hand for a search through a large family.
+    pub key: u64,
     /// The slots that are mentioned, as written, each with its arguments.
     pub slots: Vec<(usize, Range<usize>)>,
 }
@@ -201,6 +209,35 @@ impl Program {
             Form::Call(call) if call.family.is_none() => Some(&call.members.first()?.op),
             _ => None,
         }
+    }
+
+    /// The operators that its right side spells out, its functions and clauses aside.
+    pub fn spelled(&self) -> Vec<Op> {
+        let (mut pending, mut ops) = (Vec::from_iter(&self.right), Vec::new());
+        while let Some(item) = pending.pop() {
+            if let Form::Call(call) = &item.expr().form {
+                ops.extend(call.members.iter().map(|member| member.op.clone()));
+                pending.extend(&call.arguments);
+            }
+        }
+        ops
+    }
+
+    /// Whether the top of its right side is an operator that its left side cannot hold, and that
+    /// does more than give elements another shape.
+    pub fn introduces_operator(&self) -> bool {
+        let mut parts = self.left.patterns().iter().flat_map(Pattern::all_parts);
+        self.made().is_some_and(|made| {
+            let holds = |part: &Pattern| matches!(&part.shape, Shape::Call(call) if call.member(made).is_some());
+            !made.is_view() && !parts.any(holds)
+        })
+    }
+}
+
+impl<A> Call<A> {
+    pub fn member(&self, op: &Op) -> Option<&Member> {
+        let key = op.key();
+        (self.members.iter()).find(|member| member.key == key && member.op == *op)
     }
 }
 

@@ -1,16 +1,19 @@
 //! A rule, and the egg rewrites that it becomes.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use egg::{Id, Rewrite, SearchMatches, Searcher};
 
+use super::load::Needs;
 use super::program::{Left, Program};
-use super::run::{MatchFilter, Run};
+use super::run::{MatchFilter, Run, Skeleton};
 use crate::egraph::{Analysis, EGraph, ENode, View};
-use crate::error::{Error, Result, Source, Span};
+use crate::error::{Source, Span};
 use crate::ops::Op;
-use crate::saturate::{AddProposal, IndexedRewrite, Proposal, Reach};
+use crate::saturate::{AddProposal, IndexedRewrite, Proposal, Pruning, Reach};
 use crate::syntax::rules as ast;
+
+pub type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 
 pub struct Rule {
     pub name: String,
@@ -25,8 +28,10 @@ pub struct Rule {
     /// For the rule that a declared operator's body implies, that operator. It applies only on
     /// targets that lack the operator.
     pub defines: Option<Op>,
+    /// It cannot match without an operator from each of these lists of names.
+    pub needs: Lazy<Needs>,
     /// Left to right, then right to left if the rule goes both ways.
-    pub directions: Vec<Arc<Program>>,
+    pub directions: Lazy<Vec<Arc<Program>>>,
 }
 
 impl Rule {
@@ -51,43 +56,56 @@ impl Rule {
                 .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.') == Some(&self.name))
     }
 
-    /// The egg rewrite for each direction. With `is_forced`, what they match may not remain.
-    pub fn rewrites(&self, id: u32, is_forced: bool) -> Result<Vec<IndexedRewrite>> {
-        let rewrite = |program: &Arc<Program>| {
+    /// The egg rewrite for each direction.
+    pub fn rewrites(&self, id: u32) -> Vec<IndexedRewrite> {
+        let rewrite = |(program, is_reverse): (&Arc<Program>, bool)| {
             let patterns = program.left.patterns();
             let reach = match &program.left {
                 Left::Siblings(..) => Reach::Siblings,
                 _ if patterns.len() > 1 => Reach::Roots,
-                _ => Reach::Depth(patterns[0].depth()),
-            };
-            let filter = MatchFilter {
-                rule: Some(id),
-                is_built_in: self.is_built_in,
-                is_definition: self.defines.is_some(),
-                skips_old_matches: true,
-                pruned_at: match reach {
-                    Reach::Depth(depth) if self.is_built_in => Some(depth),
-                    _ => None,
-                },
+                _ => Reach::Depth(program.depth),
             };
             let searcher = RuleSearcher {
                 program: program.clone(),
-                filter,
-                is_forced,
+                filter: MatchFilter {
+                    rule: id,
+                    is_reverse,
+                    is_built_in: self.is_built_in,
+                    is_definition: self.defines.is_some(),
+                    pruning: self.pruning(program, reach),
+                },
+                has_one_root: matches!(reach, Reach::Depth(_)),
+                is_forced: self.is_always,
                 may_round: self.is_approx,
                 is_requested: !self.is_built_in || self.defines.is_some(),
             };
-            Ok(IndexedRewrite {
+            IndexedRewrite {
                 rewrite: Rewrite::new(self.name.as_str(), searcher, AddProposal)
-                    .map_err(Error::new)?,
+                    .expect("both sides have the one variable"),
                 id,
+                is_reverse,
                 roots: patterns[0].top_ops(),
                 below: patterns[0].ops_below().into_iter().flatten().collect(),
                 reach,
                 made: program.made().cloned(),
-            })
+            }
         };
-        self.directions.iter().map(rewrite).collect()
+        self.directions
+            .iter()
+            .zip([false, true])
+            .map(rewrite)
+            .collect()
+    }
+
+    /// Pruning keeps the forms that are cheapest as they stand. A rule that must apply, or that is
+    /// about a back end's own operators, may need any of the others.
+    fn pruning(&self, program: &Program, reach: Reach) -> Option<Pruning> {
+        (!self.is_always && !program.names_declared).then(|| Pruning {
+            depth: matches!(reach, Reach::Depth(_)).then_some(program.depth),
+            made: program.made().cloned(),
+            spelled: program.spelled(),
+            spares_input: program.introduces_operator(),
+        })
     }
 }
 
@@ -95,6 +113,7 @@ impl Rule {
 struct RuleSearcher {
     program: Arc<Program>,
     filter: MatchFilter,
+    has_one_root: bool,
     is_forced: bool,
     may_round: bool,
     is_requested: bool,
@@ -107,8 +126,12 @@ impl Searcher<ENode, Analysis> for RuleSearcher {
         class: Id,
         limit: usize,
     ) -> Option<SearchMatches<'_, ENode>> {
-        let mut run = Run::new(View(egraph), &self.program);
-        run.filter = self.filter;
+        let (view, root) = (View(egraph), &self.program.left.patterns()[0]);
+        if !Skeleton::new(view, Some(&self.filter)).fits(root, class, self.has_one_root) {
+            return None;
+        }
+        let mut run = Run::new(view, &self.program);
+        run.filter = Some(&self.filter);
         let mut proposals = run.proposals(class, limit);
         for proposal in &mut proposals {
             proposal.is_forced = self.is_forced;

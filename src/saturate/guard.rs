@@ -12,10 +12,7 @@ use crate::ops::{Care, Demands, Op};
 impl Proposal {
     /// The care that it would fail to take of a value which it replaces.
     pub fn neglects(&self, view: View) -> Care {
-        let cares = self
-            .replacements
-            .iter()
-            .map(|root| view.0[root.0].data.care);
+        let cares = self.replacements.iter().map(|root| view.class(root.0).care);
         let needed = cares.fold(Care::NONE, |all, care| all | care);
         match needed {
             _ if self.may_round && needed.meets(Care::ROUNDING) => needed,
@@ -43,7 +40,7 @@ impl Proposal {
 /// Gives the calls that a proposal has just added the care that their readers need.
 pub(super) fn protect(egraph: &mut EGraph, proposal: &Proposal) {
     let view = View(egraph);
-    let care = |class: Id| view.0[class].data.care;
+    let care = |class: Id| view.class(class).care;
     let is_cared_for = |&call: &Id| {
         let operands = view.call(call);
         operands.is_some_and(|call| call.operands().any(|&own| care(own) != Care::NONE))
@@ -70,9 +67,8 @@ pub(super) fn protect(egraph: &mut EGraph, proposal: &Proposal) {
             .is_none_or(|own| own.is_float());
         let care = if is_float { care } else { Care::NONE };
         if let Some(&class) = staged.inserted.get().and_then(|all| all.get(*result)) {
-            let mut data = std::mem::take(&mut egraph[class].data);
-            egraph.analysis.demand(&mut data, care, Some(class));
-            egraph[class].data = data;
+            let canonical = egraph.find(class);
+            egraph.analysis.demand(canonical, care, Some(class));
         }
         let demands = Demands::of(&staged.call.map(|term| term.fact(View(egraph)).clone()));
         for slot in 0..staged.call.op.signature().operand_count() {

@@ -1,11 +1,14 @@
 //! What saturation remembers while it runs, for itself alone.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use egg::Id;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::proposal::Proposal;
-use crate::egraph::{EGraph, View};
+use crate::egraph::{EGraph, Term, View};
 
 /// Lives in the e-graph's analysis from the first sweep to the last.
 #[derive(Default)]
@@ -13,6 +16,14 @@ pub struct State {
     marks: Vec<Marks>,
     /// The proposals of the latest search, on their way from its searcher to its applier.
     pub(super) parked: RefCell<Vec<Option<Proposal>>>,
+    /// What came of the first match with each key: of a rule, and the facts of its variables.
+    pub instances: RefCell<FxHashMap<Box<[u32]>, Rc<Instance>>>,
+}
+
+/// One match, and the right sides that it led to. There are none if a condition failed.
+pub struct Instance {
+    pub classes: SmallVec<[Id; 8]>,
+    pub right_sides: Vec<SmallVec<[Term; 1]>>,
 }
 
 /// Why a pattern may pass over a node.
@@ -22,6 +33,10 @@ pub(super) struct Marks {
     pub shortened_by: Option<u32>,
     /// One call that is no dearer does its work and that of its operand.
     pub is_absorbed: bool,
+    /// It is a new call that the target avoids.
+    pub is_avoided: bool,
+    /// It cannot be computed without such a call, or is more work than the calls that it merges.
+    pub is_dead_end: bool,
 }
 
 impl State {
@@ -49,9 +64,5 @@ impl State {
             self.marks.resize(index + 1, Marks::default());
         }
         &mut self.marks[index]
-    }
-
-    pub fn shortened_by(&self, node: Id) -> Option<u32> {
-        self.marks(node).shortened_by
     }
 }

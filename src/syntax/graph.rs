@@ -14,7 +14,7 @@ lalrpop_util::lalrpop_mod!(
 );
 
 pub fn parse(source: &Source) -> Result<Vec<Item<'_>>> {
-    let parsed = grammar::FileParser::new().parse(source, tokens(source));
+    let parsed = grammar::FileParser::new().parse(source, tokens(source, 0..source.text().len()));
     parsed.map_err(|error| syntax_error(source, error))
 }
 

@@ -3,7 +3,7 @@
 use lalrpop_util::ParseError;
 use logos::Logos;
 
-use crate::error::{Error, Source};
+use crate::error::{Error, Source, Span};
 use crate::ir::DType;
 
 /// How deep brackets may nest. Parsed trees are walked recursively.
@@ -37,45 +37,46 @@ fn inside_quotes<'s>(lexer: &logos::Lexer<'s, Token<'s>>) -> &'s str {
     &lexer.slice()[1..lexer.slice().len() - 1]
 }
 
-/// The tokens of `source`, in the form that lalrpop takes.
-pub fn tokens(source: &Source) -> impl Iterator<Item = Result<(usize, Token<'_>, usize), Error>> {
+/// The tokens in one part of `source`, in the form that lalrpop takes.
+pub fn tokens(
+    source: &Source,
+    part: Span,
+) -> impl Iterator<Item = Result<(usize, Token<'_>, usize), Error>> {
     let mut depth = 0usize;
-    Token::lexer(source.text())
-        .spanned()
-        .map(move |(token, span)| {
-            let token = match token {
-                Ok(Token::Word(word)) if word.starts_with(char::is_uppercase) => {
-                    Token::Capital(word)
-                }
-                Ok(Token::Word(word)) => {
-                    DType::from_name(word).map_or(Token::Word(word), Token::ElementType)
-                }
-                Ok(token) => token,
-                Err(()) => {
-                    let start = source.text()[span.start..]
-                        .chars()
-                        .next()
-                        .unwrap_or_default();
-                    let message = match start {
-                        '"' | '`' => format!("this {start} is never closed"),
-                        other => format!("unexpected character {other:?}"),
-                    };
-                    return Err(source.error(&(span.start..span.start + start.len_utf8()), message));
-                }
-            };
-            match token {
-                Token::Symbol("(" | "[" | "{") => depth += 1,
-                Token::Symbol(")" | "]" | "}") => depth = depth.saturating_sub(1),
-                _ => {}
+    let mut lexer = Token::lexer(&source.text()[..part.end]);
+    lexer.bump(part.start);
+    lexer.spanned().map(move |(token, span)| {
+        let token = match token {
+            Ok(Token::Word(word)) if word.starts_with(char::is_uppercase) => Token::Capital(word),
+            Ok(Token::Word(word)) => {
+                DType::from_name(word).map_or(Token::Word(word), Token::ElementType)
             }
-            if depth > DEEPEST_NESTING {
-                return Err(source.error(
-                    &span,
-                    format!("brackets nest more than {DEEPEST_NESTING} deep"),
-                ));
+            Ok(token) => token,
+            Err(()) => {
+                let start = source.text()[span.start..]
+                    .chars()
+                    .next()
+                    .unwrap_or_default();
+                let message = match start {
+                    '"' | '`' => format!("this {start} is never closed"),
+                    other => format!("unexpected character {other:?}"),
+                };
+                return Err(source.error(&(span.start..span.start + start.len_utf8()), message));
             }
-            Ok((span.start, token, span.end))
-        })
+        };
+        match token {
+            Token::Symbol("(" | "[" | "{") => depth += 1,
+            Token::Symbol(")" | "]" | "}") => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > DEEPEST_NESTING {
+            return Err(source.error(
+                &span,
+                format!("brackets nest more than {DEEPEST_NESTING} deep"),
+            ));
+        }
+        Ok((span.start, token, span.end))
+    })
 }
 
 /// The bytes of a string or quoted name. `\n`, `\r`, `\t` and `\xHH` are escapes; a backslash

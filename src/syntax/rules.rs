@@ -15,9 +15,10 @@ lalrpop_mod!(
     "/rules.rs"
 );
 
-pub fn parse(source: &Source) -> Result<Vec<Item>> {
+/// The items in one part of a file.
+pub fn parse(source: &Source, part: Span) -> Result<Vec<Item>> {
     grammar::FileParser::new()
-        .parse(source, lexer::tokens(source))
+        .parse(source, lexer::tokens(source, part))
         .map_err(|error| lexer::syntax_error(source, error))
 }
 

@@ -28,7 +28,7 @@ fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
     let programs: Vec<_> = rules
         .rules()
         .iter()
-        .flat_map(|rule| &rule.directions)
+        .flat_map(|rule| rule.directions.iter())
         .collect();
     let (first, turn) = (random.choice(&programs)?, random.usize(..64));
     let start = CounterexampleSearch::new(first, rules.registry(), false, seed)

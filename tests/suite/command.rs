@@ -86,3 +86,9 @@ pub fn snapshot(name: &str, text: &str) {
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");
 }
+
+/// `text` for each number below `count`, with the number for `#` and the next one for `$`.
+pub fn numbered(text: &str, count: usize) -> String {
+    let line = |n: usize| (text.replace('#', &n.to_string())).replace('$', &(n + 1).to_string());
+    (0..count).map(line).collect()
+}

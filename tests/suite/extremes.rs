@@ -2,15 +2,9 @@
 
 use tensor_rewrite::{Graph, Optimizer, RuleSet};
 
-use crate::command::{Folder, assert_contains};
+use crate::command::{Folder, assert_contains, numbered};
 
 const NEGATION: &str = "graph g(x: f32[2]) -> (y) { y = Neg(x); }";
-
-/// `text` for each number below `count`, with the number for `#` and the next one for `$`.
-fn numbered(text: &str, count: usize) -> String {
-    let line = |n: usize| (text.replace('#', &n.to_string())).replace('$', &(n + 1).to_string());
-    (0..count).map(line).collect()
-}
 
 #[test]
 fn explosive_rules_are_named_and_starve_no_other() {

@@ -19,6 +19,7 @@ mod protobuf;
 mod readers;
 mod rewrites;
 mod saving;
+mod searching;
 mod usage;
 mod verifying;
 mod weights;

@@ -61,8 +61,31 @@ impl Dim {
     pub(crate) fn maximum(&self, other: &Self) -> Self {
         match self.ordered(other) {
             Some((_, larger)) => larger.clone(),
+            None if let Some(simpler) =
+                self.outbidding(other).or_else(|| other.outbidding(self)) =>
+            {
+                simpler
+            }
             None => Self::binary(Binary::Max, self.min(other), self.max(other)),
         }
+    }
+
+    /// `max(c, max(a, b) + k)` without the number `a`, where `c` is at least `a + k`. This keeps the
+    /// extent after many slices as short as that after one.
+    fn outbidding(&self, other: &Self) -> Option<Self> {
+        let Form::Sum(terms) = &other.0 else {
+            return None;
+        };
+        let (first, shift) = match &terms[..] {
+            [first] => (first, 0),
+            [first, last] if last.atoms.is_empty() => (first, last.factor),
+            _ => return None,
+        };
+        let ([Atom::Binary(Binary::Max, a, b)], 1) = (&first.atoms[..], first.factor) else {
+            return None;
+        };
+        (a.as_i64()?.checked_add(shift)? <= self.as_i64()?)
+            .then(|| self.maximum(&(b + &shift.into())))
     }
 
     fn ordered<'a>(&'a self, other: &'a Self) -> Option<(&'a Self, &'a Self)> {
@@ -117,6 +140,9 @@ impl Dim {
 impl Term {
     fn bounds(&self, largest: i128) -> (i128, i128) {
         let factor = i128::from(self.factor);
+        if let ([only], 1) = (&self.atoms[..], factor) {
+            return only.bounds(largest);
+        }
         self.atoms.iter().map(|atom| atom.bounds(largest)).fold(
             (factor, factor),
             |(a, b), (c, d)| {

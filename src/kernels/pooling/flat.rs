@@ -10,7 +10,7 @@ use pulp::{Simd, WithSimd};
 use super::lanes::{
     Blank, Reduce, WIDEST, load, mask, prefetch, reduce, store_available, with_margins,
 };
-use super::windowed::Planes;
+use super::windows::Planes;
 use super::windows::Windows;
 
 /// Larger planes, with their masks, would not stay in the nearest cache.

@@ -7,7 +7,7 @@ use pulp::{Simd, WithSimd};
 use super::lanes::{
     Blank, Reduce, alternate, mask, prefetch, reduce, shifted, store_available, with_margins,
 };
-use super::windowed::Planes;
+use super::windows::Planes;
 use crate::kernels::WindowAxis;
 
 /// How far ahead the input is fetched, in floats. Reading rows side by side hides the order from the processor.

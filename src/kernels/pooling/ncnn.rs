@@ -16,7 +16,7 @@
 use super::lanes::as_blank;
 use super::tuned::Processor;
 pub use super::tuned::Reduction;
-use super::{Windows, reference, windowed};
+use super::{Windows, reference, windows};
 use crate::error::{Result, ensure};
 use crate::kernels::WindowAxis;
 
@@ -253,7 +253,7 @@ impl Pooling {
             return Ok(());
         }
         let [rows, columns] = &self.windows(image)?;
-        let planes = windowed::Planes {
+        let planes = windows::Planes {
             rows,
             columns,
             pack: image.pack,

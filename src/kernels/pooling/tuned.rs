@@ -4,7 +4,7 @@
 
 pub use super::lanes::Processor;
 use super::lanes::{Blank, Max, Reduce, Sum};
-use super::{Windows, whole, windowed};
+use super::{Windows, whole, windows};
 
 /// How a window is reduced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ impl Processor {
     /// Pools planes whose axes have these windows, of which there is at least one on each axis.
     pub fn pool(self, reduction: Reduction, input: &[f32], axes: &[Windows]) -> Vec<f32> {
         let pass = |input: &[f32], rows: &Windows, columns: &Windows| {
-            let planes = windowed::Planes {
+            let planes = windows::Planes {
                 rows,
                 columns,
                 pack: 1,
@@ -116,7 +116,7 @@ impl Processor {
     pub(super) fn windows(
         self,
         reduction: Reduction,
-        planes: &windowed::Planes,
+        planes: &windows::Planes,
         input: &[f32],
         output: &mut Blank,
     ) {
@@ -126,7 +126,7 @@ impl Processor {
         }
     }
 
-    fn windows_by<R: Reduce>(self, planes: &windowed::Planes, input: &[f32], output: &mut Blank) {
+    fn windows_by<R: Reduce>(self, planes: &windows::Planes, input: &[f32], output: &mut Blank) {
         let share = self.share(output.len().div_ceil(planes.output_step), planes.input_step);
         let shares = output.chunks_mut(share * planes.output_step).enumerate();
         self.each(shares, |(index, output)| {

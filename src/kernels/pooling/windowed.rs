@@ -16,20 +16,10 @@ use super::lanes::{
     Blank, Processor, Reduce, WIDEST, alternate, as_blank, first_lanes, load, load_available,
     reduce, store,
 };
-use super::windows::{Taps, Windows};
+use super::windows::{Planes, Taps};
 
 /// The floats in the lines of one band.
 const BAND: usize = 2048;
-
-/// One pool, over planes of `[row][column][pack]`.
-pub struct Planes<'a> {
-    pub rows: &'a Windows,
-    pub columns: &'a Windows,
-    pub pack: usize,
-    /// The floats from one plane to the next.
-    pub input_step: usize,
-    pub output_step: usize,
-}
 
 impl Planes<'_> {
     /// Writes every float of each plane of `output`, and may write those between planes.

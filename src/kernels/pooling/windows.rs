@@ -104,3 +104,13 @@ impl Windows {
         self.each.len()
     }
 }
+
+/// One pool, over planes of `[row][column][pack]`.
+pub struct Planes<'a> {
+    pub rows: &'a Windows,
+    pub columns: &'a Windows,
+    pub pack: usize,
+    /// The floats from one plane to the next.
+    pub input_step: usize,
+    pub output_step: usize,
+}

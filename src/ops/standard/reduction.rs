@@ -94,7 +94,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .step()
         .noise(Noise::Kept)
         .refused_if(asks_too_many)
-        .brittle_if(|call, position| position == 1 && call.int("K").is_ok_and(|count| count == 0))
+        .brittle_if(|call, slot| slot == 1 && call.int("K").is_ok_and(|count| count == 0))
         .along_axis()
         .work(Work::PerOperand(8.0))
         .complete(list_k),

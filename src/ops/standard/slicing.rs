@@ -5,7 +5,7 @@ use super::prelude::*;
 pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Slice", slice_shape, slice)
         .normalize(normalize_slice)
-        .brittle_if(|call, position| position > 0 && runs_back_to_an_open_end(call))
+        .brittle_if(|call, slot| slot > 0 && runs_back_to_an_open_end(call))
         .exported(list_cut_axes),
     Definition::mover("Pad", pad_shape, pad)
         .normalize(normalize_pad)

@@ -199,7 +199,13 @@ impl<'a> Compiler<'a> {
                 error
             });
         }
-        Ok(Member { op, slots })
+        self.names_declared
+            .set(self.names_declared.get() || op.meaning().is_some());
+        Ok(Member {
+            key: op.key(),
+            op,
+            slots,
+        })
     }
 
     fn rest(&mut self, side: Side, arguments: &'a [ast::Argument]) -> Result<Rest> {

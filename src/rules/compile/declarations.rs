@@ -7,7 +7,7 @@ use crate::egraph::{EGraph, View};
 use crate::error::{Error, Result, Source};
 use crate::ir::OpName;
 use crate::ops::{Arity, Kernel, Registry, Signature, Slot, SlotKind};
-use crate::rules::load::Library;
+use crate::rules::load::{Kind, Library};
 use crate::rules::program::Sort;
 use crate::rules::run::{Declared, Parameter, Run};
 use crate::syntax::rules::{self as ast, Argument, Form, Item, ParameterKind};
@@ -26,7 +26,7 @@ const ATTRIBUTE_KINDS: [(&str, SlotKind); 7] = [
 pub fn declare_all(library: &Library, kernels: &[(OpName, Kernel)]) -> Result<Registry> {
     let mut registry = Registry::built_in();
     let mut waiting: Vec<(usize, &ast::Operator)> = Vec::new();
-    for (file, item) in library.items() {
+    for (file, item) in library.items(Kind::Operator) {
         let Item::Operator(operator) = item else {
             continue;
         };

@@ -14,6 +14,8 @@ pub use self::targets::targets;
 use super::program::{
     Clause, ClauseKind, Item, Left, Pattern, Pick, Program, Shape, Sort, Var, Variable,
 };
+use std::cell::Cell;
+
 use crate::error::{Error, Result, Source, Span};
 use crate::ops::Registry;
 use crate::rules::load::Library;
@@ -33,6 +35,8 @@ pub struct Compiler<'a> {
     /// The collected variables mentioned since the innermost `...` or clause began.
     mentioned: Option<Vec<Var>>,
     pub is_approx: bool,
+    names_declared: Cell<bool>,
+    bound_by_left: usize,
     parts: usize,
     depth: usize,
     deepest: usize,
@@ -63,6 +67,8 @@ impl<'a> Compiler<'a> {
             families: Vec::new(),
             mentioned: None,
             is_approx: false,
+            names_declared: Cell::new(false),
+            bound_by_left: 0,
             parts: 0,
             depth: 0,
             deepest: 0,
@@ -78,14 +84,10 @@ impl<'a> Compiler<'a> {
         is_reverse: bool,
     ) -> Result<Program> {
         let (left, roots) = self.left(left, right)?;
+        self.bound_by_left = self.variables.len();
         let clauses = self.clauses(clauses, is_reverse, matches!(left, Left::Siblings(..)))?;
         let right = self.right(right, roots)?;
-        Ok(Program {
-            left,
-            clauses,
-            right,
-            variables: self.variables,
-        })
+        Ok(self.finish(left, clauses, right))
     }
 
     pub fn cost(
@@ -100,12 +102,7 @@ impl<'a> Compiler<'a> {
         if sort == Sort::List {
             return Err(self.error(&cost.span, "a cost is a number, not a list"));
         }
-        Ok(Program {
-            left,
-            clauses,
-            right: vec![Item::One(expr)],
-            variables: self.variables,
-        })
+        Ok(self.finish(left, clauses, vec![Item::One(expr)]))
     }
 
     /// The calls that an `avoids`, `fuses` or `keeps` line is about. With `may_be_any`, its root may be `_`.
@@ -115,12 +112,8 @@ impl<'a> Compiler<'a> {
         if root.top_calls().is_none() && !(may_be_any && root.is_wildcard()) {
             return Err(self.not_an_operator(&calls.pattern));
         }
-        Ok(Program {
-            left: Left::Roots(vec![root]),
-            clauses: self.clauses(&calls.clauses, false, false)?,
-            right: Vec::new(),
-            variables: self.variables,
-        })
+        let clauses = self.clauses(&calls.clauses, false, false)?;
+        Ok(self.finish(Left::Roots(vec![root]), clauses, Vec::new()))
     }
 
     /// A declared operator's body, or any other expressions over its parameters.
@@ -134,12 +127,19 @@ impl<'a> Compiler<'a> {
             .into_iter()
             .map(|expr| Ok(Item::One(self.expression(expr)?.0)))
             .collect::<Result<_>>()?;
-        Ok(Program {
-            left: Left::Parameters,
+        Ok(self.finish(Left::Parameters, clauses, right))
+    }
+
+    fn finish(&mut self, left: Left, clauses: Vec<Clause>, right: Vec<Item>) -> Program {
+        Program {
+            depth: left.patterns().first().map_or(0, Pattern::depth),
+            left,
             clauses,
             right,
             variables: std::mem::take(&mut self.variables),
-        })
+            bound_by_left: self.bound_by_left,
+            names_declared: self.names_declared.get(),
+        }
     }
 
     /// The size of what has been compiled.

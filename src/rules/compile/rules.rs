@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use super::{Compiler, declarations};
 use crate::error::{Result, Span};
-use crate::ops::Registry;
-use crate::rules::load::Library;
+use crate::ops::{Registry, SlotKind};
+use crate::rules::load::{Kind, Library};
 use crate::rules::program::Program;
-use crate::rules::rule::Rule;
+use crate::rules::rule::{Lazy, Rule};
 use crate::syntax::rules::{self as ast, Item};
 
 /// The rules of every file, sorted so that the order in which they were written decides nothing.
-pub fn rules(library: &Library, registry: &Registry) -> Result<Vec<Rule>> {
-    let mut rules = Vec::new();
-    for (file, item) in library.items() {
-        let home = &library.files[file];
-        let plain = |name: String, span: &Span, directions| Rule {
-            name,
+///
+/// Those of a user's file are checked now. A built-in one is compiled when it is first needed.
+pub fn rules(library: &Arc<Library>, registry: &Registry) -> Result<Vec<Rule>> {
+    let (mut rules, shared_registry) = (Vec::new(), Arc::new(registry.clone()));
+    for (file, home) in library.files.iter().enumerate() {
+        let plain = |name: &str, span: &Span, directions| Rule {
+            name: name.to_owned(),
             source: home.source.clone(),
             span: span.clone(),
             is_approx: false,
@@ -24,43 +25,80 @@ pub fn rules(library: &Library, registry: &Registry) -> Result<Vec<Rule>> {
             is_built_in: home.built_in.is_some(),
             is_users: home.is_users,
             defines: None,
+            needs: Lazy::new(Box::new(Vec::new)),
             directions,
         };
-        match item {
-            Item::Rule(rule) => {
-                let directions = directions(rule, library, registry, file)?;
-                rules.push(Rule {
-                    is_approx: rule.approx,
-                    is_always: rule.always,
-                    ..plain(rule.name.text.clone(), &rule.span, directions)
-                });
-            }
-            Item::Operator(operator) => {
-                if let Some(rule) = declarations::as_rule(&home.source, operator)? {
-                    let directions = directions(&rule, library, registry, file)?;
+        let ready = |programs| Lazy::<Vec<_>>::new(Box::new(move || programs));
+        for (position, entry) in home.entries.iter().enumerate() {
+            match entry.kind {
+                Kind::Rule {
+                    is_approx,
+                    is_always,
+                } => {
+                    let (library, registry) = (library.clone(), shared_registry.clone());
+                    let for_needs = library.clone();
+                    let needs =
+                        move || for_needs.needs(file, &for_needs.files[file].entries[position]);
+                    let compile = move || match library.files[file].entries[position].item() {
+                        Item::Rule(rule) => directions(rule, &library, &registry, file),
+                        _ => Ok(Vec::new()),
+                    };
+                    let rule = match home.built_in {
+                        None => plain(&entry.name, &entry.span, ready(compile()?)),
+                        Some(_) => {
+                            let compile =
+                                move || compile().expect("a test compiles every built-in rule");
+                            Rule {
+                                needs: Lazy::new(Box::new(needs)),
+                                ..plain(&entry.name, &entry.span, Lazy::new(Box::new(compile)))
+                            }
+                        }
+                    };
                     rules.push(Rule {
-                        defines: registry.find(&operator.name.op),
-                        ..plain(rule.name.text, &rule.span, directions)
+                        is_approx,
+                        is_always,
+                        ..rule
                     });
                 }
+                Kind::Operator => {
+                    if let Item::Operator(operator) = entry.item()
+                        && let Some(rule) = declarations::as_rule(&home.source, operator)?
+                    {
+                        let directions = ready(directions(&rule, library, registry, file)?);
+                        rules.push(Rule {
+                            defines: registry.find(&operator.name.op),
+                            ..plain(&rule.name.text, &rule.span, directions)
+                        });
+                    }
+                }
+                _ if home.is_users => check_definition(entry.item(), library, registry, file)?,
+                _ => {}
             }
-            Item::Family(family) => drop(library.operators(registry, file, &family.name)?),
-            Item::Pattern(pattern) if home.is_users => {
-                Compiler::new(library, registry, file).check_pattern(pattern)?
-            }
-            Item::Function(function) if home.is_users => {
-                let mut compiler = Compiler::new(library, registry, file);
-                function
-                    .parameters
-                    .iter()
-                    .try_for_each(|name| compiler.parameter(name, crate::ops::SlotKind::Operand))?;
-                compiler.body([&function.body], &[])?;
-            }
-            _ => {}
         }
     }
     rules.sort_by(|a, b| (&a.name, a.source.name()).cmp(&(&b.name, b.source.name())));
     Ok(rules)
+}
+
+/// Finds the mistakes in a family, a named pattern or a function, whether or not a rule uses it.
+fn check_definition(
+    item: &Item,
+    library: &Library,
+    registry: &Registry,
+    file: usize,
+) -> Result<()> {
+    let mut compiler = Compiler::new(library, registry, file);
+    match item {
+        Item::Family(family) => library.operators(registry, file, &family.name).map(drop),
+        Item::Pattern(pattern) => compiler.check_pattern(pattern),
+        Item::Function(function) => {
+            for name in &function.parameters {
+                compiler.parameter(name, SlotKind::Operand)?;
+            }
+            compiler.body([&function.body], &[]).map(drop)
+        }
+        _ => Ok(()),
+    }
 }
 
 fn directions(

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{Compiler, layouts};
 use crate::error::Result;
 use crate::ops::Registry;
-use crate::rules::load::Library;
+use crate::rules::load::{Kind, Library};
 use crate::rules::target::Target;
 use crate::syntax::rules::{self as ast, Item, Stance, TargetLine, Topic};
 
@@ -16,7 +16,7 @@ pub fn targets(library: &Library, registry: &Registry) -> Result<Vec<Target>> {
     let mut waiting = IndexMap::<&str, (usize, &ast::Target)>::new();
     // A declared operator that some target names with `has` is missing from the others.
     let mut bare = Target::default();
-    for (file, item) in library.items() {
+    for (file, item) in library.items(Kind::Target) {
         let Item::Target(target) = item else { continue };
         // The built-in targets come first, and a user's own of the same name takes their place.
         let can_hide = |&(other, _): &(usize, _)| {

@@ -1,13 +1,19 @@
 //! Reading rule files, following `use`, and finding what a name means in a file.
 
 mod built_in;
+mod needs;
+mod outline;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use self::built_in::Parsed;
+pub use self::needs::Needs;
+use self::outline::Outline;
+pub use self::outline::{Entry, Kind};
 use super::run::Function;
 use crate::error::{Error, Result, Source, ensure};
 use crate::formats::disk;
@@ -20,11 +26,13 @@ const DEEPEST_USE: usize = 64;
 
 pub struct File {
     pub source: Source,
-    pub items: Arc<[Item]>,
+    pub entries: Arc<[Entry]>,
     /// For a built-in file, its name after `std.`.
     pub built_in: Option<&'static str>,
     /// Whether the user named it, rather than only `std`.
     pub is_users: bool,
+    /// The positions of its families, named patterns and functions, sorted by name.
+    definitions: Vec<usize>,
     path: Option<PathBuf>,
     /// The file itself, then those that it uses, directly or not.
     visible: IndexSet<usize>,
@@ -55,7 +63,6 @@ impl Library {
     }
 
     pub fn add_standard(&mut self) -> Result<Vec<usize>> {
-        built_in::parse_all();
         built_in::names()
             .map(|name| self.add_built_in(name))
             .collect()
@@ -90,7 +97,7 @@ impl Library {
     }
 
     pub fn add_text(&mut self, name: &str, text: &str) -> Result<usize> {
-        self.add(Parsed::new(name, text)?, None, None)
+        self.add(Outline::parsed(name, text)?, None, None)
     }
 
     fn add_file(&mut self, path: &Path) -> Result<usize> {
@@ -110,7 +117,7 @@ impl Library {
             return Ok(index);
         }
         self.add(
-            Parsed::new(&path.display().to_string(), &text)?,
+            Outline::parsed(&path.display().to_string(), &text)?,
             None,
             Some(canonical),
         )
@@ -124,8 +131,8 @@ impl Library {
         {
             return self.finished(known);
         }
-        let (name, parsed) = built_in::file(name)?;
-        self.add(parsed, Some(name), None)
+        let (name, outline) = built_in::file(name)?;
+        self.add(outline, Some(name), None)
     }
 
     fn finished(&self, file: usize) -> Result<usize> {
@@ -144,7 +151,7 @@ impl Library {
 
     fn add(
         &mut self,
-        Parsed { source, items }: Parsed,
+        Outline { source, entries }: Outline,
         built_in: Option<&'static str>,
         path: Option<PathBuf>,
     ) -> Result<usize> {
@@ -153,23 +160,34 @@ impl Library {
             "`use` nests more than {DEEPEST_USE} files deep"
         );
         let index = self.files.len();
-        check_names(&source, &items)?;
+        if built_in.is_none() {
+            check_names(&source, &entries)?;
+        }
         let folder = Path::new(source.name())
             .parent()
             .unwrap_or(Path::new(""))
             .to_owned();
         let is_users = built_in.is_none();
+        let is_definition = |&position: &usize| {
+            matches!(
+                entries[position].kind,
+                Kind::Family | Kind::Pattern | Kind::Function
+            )
+        };
+        let mut definitions = Vec::from_iter((0..entries.len()).filter(is_definition));
+        definitions.sort_by_key(|&position| &entries[position].name);
         self.files.push(File {
+            definitions,
             source: source.clone(),
-            items: items.clone(),
+            entries: entries.clone(),
             built_in,
             is_users,
             path,
             visible: [index].into(),
         });
         self.open.push(index);
-        for item in items.iter() {
-            let (used, name) = match item {
+        for entry in entries.iter().filter(|entry| entry.kind == Kind::Use) {
+            let (used, name) = match entry.item() {
                 Item::UseFile(name) if built_in.is_some() => (
                     self.add_built_in(name.text.trim_end_matches(".rules"))
                         .map(|one| vec![one]),
@@ -206,38 +224,74 @@ impl Library {
         }
     }
 
-    /// Every item of every file, with its file.
-    pub fn items(&self) -> impl Iterator<Item = (usize, &Item)> {
-        self.items_of(0..self.files.len())
+    /// Every entry of every file, with its file.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        self.entries_of(0..self.files.len())
     }
 
-    fn items_of(&self, files: impl Iterator<Item = usize>) -> impl Iterator<Item = (usize, &Item)> {
-        files.flat_map(|file| self.files[file].items.iter().map(move |item| (file, item)))
+    /// The items of one kind.
+    pub fn items(&self, kind: Kind) -> impl Iterator<Item = (usize, &Item)> {
+        let entries = self.entries().filter(move |(_, entry)| entry.kind == kind);
+        entries.map(|(file, entry)| (file, entry.item()))
     }
 
-    fn visible(&self, file: usize) -> impl Iterator<Item = (usize, &Item)> {
-        self.items_of(self.files[file].visible.iter().copied())
+    fn entries_of(
+        &self,
+        files: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = (usize, &Entry)> {
+        files.flat_map(|file| {
+            self.files[file]
+                .entries
+                .iter()
+                .map(move |entry| (file, entry))
+        })
+    }
+
+    fn visible(&self, file: usize, kind: Kind) -> impl Iterator<Item = (usize, &Entry)> {
+        let entries = self.entries_of(self.files[file].visible.iter().copied());
+        entries.filter(move |(_, entry)| entry.kind == kind)
+    }
+
+    fn named(&self, file: usize, kind: Kind, name: &str) -> impl Iterator<Item = (usize, &Entry)> {
+        self.files[file].visible.iter().flat_map(move |&file| {
+            let File {
+                entries,
+                definitions,
+                ..
+            } = &self.files[file];
+            let first = definitions.partition_point(|&position| *entries[position].name < *name);
+            let later = definitions[first..]
+                .iter()
+                .map(|&position| &entries[position]);
+            let named = later.take_while(move |entry| *entry.name == *name);
+            named
+                .filter(move |entry| entry.kind == kind)
+                .map(move |entry| (file, entry))
+        })
     }
 
     pub fn family(&self, file: usize, name: &OpName) -> Option<(usize, &ast::Family)> {
-        self.visible(file).find_map(|(file, item)| match item {
-            Item::Family(family) if family.name.op == *name => Some((file, family)),
-            _ => None,
-        })
+        self.named(file, Kind::Family, &name.name)
+            .find_map(|(file, entry)| match entry.item() {
+                Item::Family(family) if family.name.op == *name => Some((file, family)),
+                _ => None,
+            })
     }
 
     pub fn pattern(&self, file: usize, name: &OpName) -> Option<(usize, &ast::NamedPattern)> {
-        self.visible(file).find_map(|(file, item)| match item {
-            Item::Pattern(pattern) if pattern.name.op == *name => Some((file, pattern)),
-            _ => None,
-        })
+        self.named(file, Kind::Pattern, &name.name)
+            .find_map(|(file, entry)| match entry.item() {
+                Item::Pattern(pattern) if pattern.name.op == *name => Some((file, pattern)),
+                _ => None,
+            })
     }
 
     pub fn function(&self, file: usize, name: &str) -> Option<(usize, &ast::Function)> {
-        self.visible(file).find_map(|(file, item)| match item {
-            Item::Function(function) if function.name.text == name => Some((file, function)),
-            _ => None,
-        })
+        self.named(file, Kind::Function, name)
+            .find_map(|(file, entry)| match entry.item() {
+                Item::Function(function) => Some((file, function)),
+                _ => None,
+            })
     }
 
     /// The functions written in Rust. In a user's file, the user's own hide the built-in ones.
@@ -248,10 +302,8 @@ impl Library {
     }
 
     pub fn function_names(&self, file: usize) -> impl Iterator<Item = String> {
-        self.visible(file).filter_map(|(_, item)| match item {
-            Item::Function(function) => Some(function.name.text.clone()),
-            _ => None,
-        })
+        self.visible(file, Kind::Function)
+            .map(|(_, entry)| entry.name.to_string())
     }
 
     /// The operator that a name means in a file, or the members of the family.
@@ -284,7 +336,10 @@ impl Library {
     }
 
     fn unknown(&self, registry: &Registry, file: usize, path: &ast::Path) -> Error {
-        let named = self.visible(file).filter_map(|(_, item)| match item {
+        let entries = self
+            .visible(file, Kind::Family)
+            .chain(self.visible(file, Kind::Pattern));
+        let named = entries.filter_map(|(_, entry)| match entry.item() {
             Item::Family(ast::Family { name, .. })
             | Item::Pattern(ast::NamedPattern { name, .. }) => Some(name.op.to_string()),
             _ => None,
@@ -307,9 +362,9 @@ pub fn built_in_name(path: &Path) -> Option<&str> {
 }
 
 /// Refuses a name that a file gives to two things, or that hides a standard operator.
-fn check_names(source: &Source, items: &[Item]) -> Result<()> {
+fn check_names(source: &Source, entries: &[Entry]) -> Result<()> {
     let mut seen = rustc_hash::FxHashMap::default();
-    for item in items {
+    for item in entries.iter().map(Entry::item) {
         let (space, name, span) = match item {
             Item::UseBuiltIn(_) | Item::UseFile(_) => continue,
             Item::Rule(ast::RuleItem { name, .. }) => ("a rule", name.text.clone(), &name.span),

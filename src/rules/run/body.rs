@@ -30,7 +30,7 @@ pub struct Declared {
 struct Instance<'r> {
     graph: Graph,
     block: Block,
-    lowered: Lowered,
+    lowered: Lowered<'static>,
     scope: Scope<'r>,
 }
 
@@ -73,6 +73,13 @@ impl Declared {
             ..Scope::new(registry, knows_values)
         };
         let lowered = egraph::lower(&graph, &block, opset, &mut scope);
+        let lowered = Lowered {
+            nodes: Vec::new(),
+            inlined: Vec::new(),
+            egraph: lowered.egraph,
+            classes: lowered.classes,
+            roots: lowered.roots,
+        };
         Instance {
             graph,
             block,
@@ -225,11 +232,11 @@ impl Meaning for Declared {
             lowered.roots.push(class);
         }
         let extraction = extract(
-            &PriceList::new(&Plain).on(View(&lowered.egraph)),
+            &PriceList::default().on(View(&lowered.egraph), &Plain),
             &lowered.roots,
             &mut Scratch::default(),
         );
-        egraph::raise(graph, block, lowered, &extraction.selection, scope)?;
+        block.nodes = egraph::raise(graph, block, lowered, &extraction.selection, scope)?.nodes;
         Ok(Some(Graph {
             main: instance.block,
             ..instance.graph

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::value::Pending;
 use super::{ExprValue, Obstacle, Run};
 use crate::egraph::Term;
 use crate::error::{Error, Kind, Result, Span, bail, ensure};
@@ -12,15 +13,6 @@ use crate::rules::program::{Call, Item, Pick, Rest};
 
 /// The most results that a call on a right side may have.
 const MOST_RESULTS: usize = 1 << 16;
-
-/// A call whose slots hold values that may not be tensors yet.
-#[derive(Debug)]
-pub struct Pending {
-    call: ops::Call<ExprValue>,
-    pick: Pick,
-    /// What it has come to for each element type, since a call may be read many times over.
-    built: RefCell<Vec<(Option<DType>, Result<Term>)>>,
-}
 
 /// A slot's name, its contents, and a way to ask whether those are its default.
 type Captured<'v> = (&'v str, Arg<Term>, Box<dyn Fn() -> bool + 'v>);
@@ -64,7 +56,7 @@ impl Run<'_> {
     /// Fills the slots of a call. `None` if it is absent because an operand is.
     fn gather(&mut self, call: &Call<Item>) -> Result<Option<Pending>> {
         let member = match call.family.map(|family| &self.values[family.0]) {
-            Some(Some(ExprValue::Op(op))) => call.members.iter().find(|member| member.op == *op),
+            Some(Some(ExprValue::Op(op))) => call.member(op),
             _ => call.members.first(),
         };
         let member = member.ok_or_else(|| Error::new("the family has no such member"))?;

@@ -91,7 +91,11 @@ impl Run<'_> {
     /// The same value with each tensor in it replaced by its elements.
     pub(super) fn read(&self, value: &ExprValue) -> ExprValue {
         match value {
-            ExprValue::Tensor(term) => ExprValue::of_fact(term.fact(self.view)).into(),
+            ExprValue::Tensor(term) => {
+                let fact = term.fact(self.view);
+                self.view.depend_on_elements(fact);
+                ExprValue::of_fact(fact).into()
+            }
             ExprValue::Pending(_) => self
                 .term(value, None)
                 .ok()
@@ -134,6 +138,7 @@ impl Run<'_> {
                     .tensor()
                     .is_some_and(|tensor| tensor.size() > 16) =>
             {
+                self.view.depend_on_elements(term.fact(self.view));
                 // A weight is seldom filled with one number, and that shows without decoding it.
                 let filling = filling(term.fact(self.view).tensor()?)?;
                 self.read(&ExprValue::Tensor(filling.into())).equals(number)
@@ -230,6 +235,17 @@ impl Run<'_> {
                 self.equal(&a, &b)
                     .map(|equal| equal == (sign == Binary::Equal))
                     .into()
+            }
+            Binary::In
+                if let Form::List(items) = &b.form
+                    && items.iter().all(|item| matches!(item, Item::One(_))) =>
+            {
+                let wanted = self.evaluate(a);
+                any(items.iter().map(|item| {
+                    let item = self.evaluate(item.expr());
+                    self.equal(&wanted, &item)
+                }))
+                .into()
             }
             Binary::In => {
                 let (wanted, list) = (self.evaluate(a), self.list(b));

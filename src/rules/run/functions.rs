@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::value::{LONGEST_LIST, all, any};
 use super::{ExprValue, Run};
-use crate::egraph::{Term, View};
+use crate::egraph::{Dependence, Term, View};
 use crate::ir::{Dim, Tensor, Type};
 use crate::ops::{self, Fact};
 use crate::rules::program::Sort;
@@ -210,6 +210,10 @@ impl Function {
             Body::Users(body) => {
                 let fact = |value| Some(run.term(value, None).ok()?.fact(run.view).clone());
                 let facts: Option<Vec<_>> = arguments.iter().map(fact).collect();
+                facts
+                    .iter()
+                    .flatten()
+                    .for_each(|fact| run.view.depend_on_elements(fact));
                 let result = facts.and_then(|facts| body(&facts));
                 result.map(|tensor| ExprValue::Tensor(tensor.into())).into()
             }
@@ -365,6 +369,7 @@ fn has_kernel(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
 
 /// Whether the input has the matched call in a group that the target runs as one.
 fn is_fused(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
+    run.view.depend_on(Dependence::Graph);
     Some(
         run.view
             .notes(matched_call(run, operand)?)
@@ -388,6 +393,7 @@ fn matched_call(run: &Run, operand: &ExprValue) -> Option<Id> {
         return None;
     };
     let (view, class) = (run.view, run.view.find(*class));
+    view.depend_on(Dependence::Call);
     let computes = |&call: &Id| {
         let mut results = 0..view.op(call).map_or(0, |(_, count)| count);
         results.any(|result| view.result(call, result) == Some(class))

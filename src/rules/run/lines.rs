@@ -1,16 +1,20 @@
 //! The `avoids`, `fuses` or `keeps` lines of a target, with those that withdraw them.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use egg::Id;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::Run;
+use super::{Answers, Run, Skeleton};
 use crate::egraph::View;
 use crate::extract::Group;
 use crate::ops::Op;
 use crate::rules::program::Program;
 use crate::syntax::rules::Stance;
+
+pub type LineNumbers = SmallVec<[usize; 2]>;
 
 /// In the order written, inherited ones first.
 #[derive(Clone, Default)]
@@ -48,16 +52,43 @@ impl Lines {
         line < self.built_in
     }
 
-    /// The matches that end in a call, each with the number of its line.
-    pub fn matches(&self, view: View, call: Id) -> Vec<(usize, Group)> {
+    /// The matches that end in a call, each with the number of its line. `alike` remembers which of
+    /// the lines about one operator match.
+    pub fn matches(
+        &self,
+        view: View,
+        call: Id,
+        alike: &Answers<LineNumbers>,
+    ) -> Vec<(usize, Group)> {
         let mut found = Vec::<(usize, Group)>::new();
         let Some((op, _)) = view.op(call) else {
             return found;
         };
-        for &number in self.by_root.get(op).unwrap_or(&self.wildcards) {
-            let (stance, line) = &self.all[number];
-            let groups = || Run::new(view, line).groups_at(call);
-            match stance {
+        let numbers = self.by_root.get(op).unwrap_or(&self.wildcards);
+        let is_shallow = |number: usize| self.all[number].1.depth <= 1;
+        let groups = |number: usize| {
+            let line = &self.all[number].1;
+            match Skeleton::new(view, None).fits_at(&line.left.patterns()[0], call) {
+                true => Run::new(view, line).groups_at(call),
+                false => Vec::new(),
+            }
+        };
+        let shallow = LazyCell::new(|| {
+            let holds = |&number: &usize| is_shallow(number) && !groups(number).is_empty();
+            alike.at(view, call, || {
+                numbers.iter().copied().filter(holds).collect()
+            })
+        });
+        for &number in numbers {
+            let groups = || match is_shallow(number) {
+                true => Vec::from_iter(
+                    shallow
+                        .contains(&number)
+                        .then(|| Group::from_slice(&[call])),
+                ),
+                false => groups(number),
+            };
+            match self.all[number].0 {
                 Stance::States => found.extend(groups().into_iter().map(|group| (number, group))),
                 Stance::Withdraws if found.is_empty() => {}
                 Stance::Withdraws => {

@@ -5,12 +5,11 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use egg::Id;
 
 use super::value::Items;
-use super::{ExprValue, Obstacle, Run};
+use super::{ExprValue, MatchFilter, Obstacle, Run};
 use crate::egraph::{Head, Term};
 use crate::error::Span;
 use crate::ops::{Arg, Arity};
 use crate::rules::program::{Call, Element, Member, Pattern, Pick, Rest, Shape, Var};
-use crate::saturate::State;
 
 const NEARNESS: f64 = 1e-4;
 
@@ -108,7 +107,7 @@ impl<'a> Run<'a> {
                         self.call(call, node, span, then)?;
                     } else if view
                         .op(node)
-                        .is_some_and(|(op, _)| call.members.iter().any(|member| member.op == *op))
+                        .is_some_and(|(op, _)| call.member(op).is_some())
                     {
                         self.fail(span, |_| {
                             "it is another result, or the other results are in use".to_owned()
@@ -128,10 +127,8 @@ impl<'a> Run<'a> {
         then: Then<'_, 'a>,
     ) -> Flow {
         let view = self.view;
-        let member = view
-            .op(node)
-            .and_then(|(op, _)| call.members.iter().find(|member| member.op == *op));
-        let Some(member) = member.filter(|member| self.can_see(node, member)) else {
+        let member = view.op(node).and_then(|(op, _)| call.member(op));
+        let Some(member) = member.filter(|_| self.can_see(node)) else {
             return Continue(());
         };
         self.matched.push(node);
@@ -183,28 +180,11 @@ impl<'a> Run<'a> {
         flow
     }
 
-    fn can_see(&self, node: Id, member: &Member) -> bool {
-        let notes = self.view.notes(node);
-        let is_variadic = || {
-            member
-                .op
-                .signature()
-                .slots
-                .first()
-                .is_some_and(|slot| slot.arity == Arity::Variadic)
+    fn can_see(&self, node: Id) -> bool {
+        let hides = |(filter, state): (&MatchFilter, _)| {
+            filter.hides(self.view, state, node, self.matched.first().copied())
         };
-        let shortened_by = self.state.and_then(|state| state.shortened_by(node));
-        let is_shortened = shortened_by.is_some() && shortened_by == self.filter.rule;
-        let is_pruned = |depth| {
-            let made = self.program.made().filter(|_| self.matched.is_empty());
-            self.state
-                .is_some_and(|state| state.is_superseded(node, depth))
-                || made.is_some_and(|made| State::is_detour(self.view, node, made, depth))
-        };
-        !(notes.is_hidden
-            || self.filter.pruned_at.is_some_and(is_pruned)
-            || (notes.is_redundant || notes.is_kept.get()) && self.filter.is_built_in
-            || is_shortened && (!self.matched.is_empty() || is_variadic()))
+        !self.view.notes(node).is_hidden && !self.filter.zip(self.state).is_some_and(hides)
     }
 
     fn can_swap(&self, member: &Member, node: Id) -> bool {

@@ -1,29 +1,34 @@
 //! Running a program on an e-graph: matching its left side, then evaluating the rest.
 
+mod answers;
 mod body;
 mod build;
 mod evaluate;
+mod filter;
 mod functions;
 mod lines;
 mod matching;
+mod reuse;
 mod search;
+mod skeleton;
 mod value;
 
 use egg::Id;
 use smallvec::SmallVec;
 
+pub use self::answers::Answers;
 pub use self::body::{Declared, Parameter};
+pub use self::filter::MatchFilter;
 pub use self::functions::Function;
-pub use self::lines::Lines;
+pub use self::lines::{LineNumbers, Lines};
+pub use self::skeleton::Skeleton;
 pub use self::value::ExprValue;
 use super::program::{Program, Var};
 use crate::egraph::View;
 use crate::error::Span;
 use crate::extract::Prices;
+use crate::limits::Limit;
 use crate::saturate::State;
-
-/// The steps that one search of one class may take, beyond those that its operands' number needs.
-const STEPS_PER_SEARCH: usize = 50_000;
 
 /// The state of one search.
 pub struct Run<'a> {
@@ -38,8 +43,10 @@ pub struct Run<'a> {
     pub member: usize,
     /// How many roots the right side must replace.
     roots: usize,
+    /// The steps that it may still take, beyond those that the number of operands calls for.
     fuel: usize,
-    pub filter: MatchFilter,
+    /// Saturation's rules pass over some nodes and matches.
+    pub filter: Option<&'a MatchFilter>,
     /// In a cost line, where dynamic extents read as their stand-ins.
     pub prices: Option<&'a Prices<'a>>,
     /// Whether to keep the closest miss.
@@ -47,21 +54,6 @@ pub struct Run<'a> {
     pub miss: Option<Miss>,
     /// How far the current attempt has got beyond the pattern.
     stage: usize,
-}
-
-/// Which nodes a search passes over.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct MatchFilter {
-    /// The rule that searches, which skips the nodes that it has shortened.
-    pub rule: Option<u32>,
-    /// Built-in rules are written for the forms that remain once no-ops are gone, and leave alone
-    /// what the target keeps.
-    pub is_built_in: bool,
-    /// An operator is what its body says, so their types need no proof of being equal.
-    pub is_definition: bool,
-    pub skips_old_matches: bool,
-    /// The depth of a pattern that passes over superseded nodes and detours.
-    pub pruned_at: Option<usize>,
 }
 
 /// Why an attempt failed.
@@ -96,8 +88,8 @@ impl<'a> Run<'a> {
             matched: SmallVec::new(),
             member: 0,
             roots: 1,
-            fuel: STEPS_PER_SEARCH,
-            filter: MatchFilter::default(),
+            fuel: view.allows(Limit::Steps),
+            filter: None,
             prices: None,
             explains: false,
             miss: None,

@@ -3,22 +3,24 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use egg::Id;
+use smallvec::SmallVec;
 
 use super::matching::{Flow, Then};
 use super::{ExprValue, Obstacle, Run};
 use crate::egraph::{Head, Term};
 use crate::extract::Group;
+use crate::limits::Limit;
 use crate::ops::Arity;
 use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var};
 use crate::saturate::Proposal;
 
-/// A further root is not looked for among more nodes than this.
-const MOST_NEIGHBOURS: usize = 2048;
 /// The most groups that one line of a target finds at one call.
 const MOST_GROUPS: usize = 16;
 
 /// A root's class, if anything reads it, and the call that matched there.
-type Root = (Option<Id>, Id);
+pub(super) type Root = (Option<Id>, Id);
+/// The class and the call of each root that is read, and what replaces it.
+pub(super) type Replacements = SmallVec<[(Id, Id, Term); 1]>;
 /// What one sibling binds the collected variables to.
 type Row = Vec<Option<ExprValue>>;
 type WithRoots<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>, &[Root]) -> Flow;
@@ -28,28 +30,43 @@ impl<'a> Run<'a> {
     pub fn proposals(&mut self, class: Id, limit: usize) -> Vec<Proposal> {
         let mut proposals = Vec::new();
         let _ = self.left(class, &mut |run, roots| {
-            if run.filter.skips_old_matches
-                && !run.matched.iter().any(|&node| run.view.is_news(node))
-            {
+            if run.filter.is_some() && !run.matched.iter().any(|&node| run.view.is_news(node)) {
                 return Continue(());
             }
-            let flow = run.clauses(&run.program.clauses, roots, &mut |run, roots| {
-                let Some(proposal) = run.propose(roots) else {
-                    return Continue(());
-                };
+            for replacements in run.reusing(roots, |run| run.right_sides(roots, limit)) {
+                let proposal = run.proposal(replacements);
                 // The shorter form is searched in turn, which spares trying every subset of operands.
                 let is_enough = proposal.shortens && run.is_variadic(roots[0].1);
                 proposals.push(proposal);
                 if is_enough || proposals.len() >= limit {
-                    Break(())
-                } else {
-                    Continue(())
+                    return Break(());
                 }
-            });
-            run.stage = 0;
-            flow
+            }
+            if run.fuel == 0 {
+                Break(())
+            } else {
+                Continue(())
+            }
         });
+        if self.fuel == 0 && self.filter.is_some() {
+            self.view.note_limit(Limit::Steps, class);
+        }
         proposals
+    }
+
+    /// What the match gives for each way to satisfy the clauses, up to `limit` of them.
+    fn right_sides(&mut self, roots: &[Root], limit: usize) -> Vec<Replacements> {
+        let mut found = Vec::new();
+        let _ = self.clauses(&self.program.clauses, roots, &mut |run, roots| {
+            found.extend(run.replacements(roots));
+            if found.len() < limit {
+                Continue(())
+            } else {
+                Break(())
+            }
+        });
+        self.stage = 0;
+        found
     }
 
     /// The value of the right side at the first match of a call: the cost that a line states.
@@ -256,7 +273,8 @@ impl<'a> Run<'a> {
             .unwrap_or(0);
         let (mut pending, mut found) = (vec![(class, 0)], vec![view.members(class)[0]]);
         while let Some((class, distance)) = pending.pop() {
-            if found.len() + view.readers(class).len() > MOST_NEIGHBOURS {
+            if found.len() + view.readers(class).len() > view.allows(Limit::Neighbours) {
+                view.note_limit(Limit::Neighbours, class);
                 return Vec::new();
             }
             for reader in view.readers(class) {
@@ -388,7 +406,7 @@ impl<'a> Run<'a> {
         Continue(())
     }
 
-    fn propose(&mut self, roots: &[Root]) -> Option<Proposal> {
+    fn replacements(&mut self, roots: &[Root]) -> Option<Replacements> {
         let (view, right) = (self.view, &self.program.right);
         let span = &right[0].expr().span;
         self.roots = roots.len();
@@ -403,12 +421,13 @@ impl<'a> Run<'a> {
             });
             return None;
         };
-        let mut replacements = Vec::with_capacity(roots.len());
+        let mut replacements = Replacements::with_capacity(roots.len());
+        let is_definition = self.filter.is_some_and(|filter| filter.is_definition);
         for (&(class, node), value) in roots.iter().zip(&values) {
             let Some(class) = class else { continue };
             let wanted = &view.fact(class).ty;
             match self.term(value, wanted.dtype()) {
-                Ok(term) if self.filter.is_definition || term.fact(view).ty.is_provably(wanted) => {
+                Ok(term) if is_definition || term.fact(view).ty.is_provably(wanted) => {
                     replacements.push((class, node, term))
                 }
                 built => {
@@ -423,6 +442,11 @@ impl<'a> Run<'a> {
                 }
             }
         }
+        Some(replacements)
+    }
+
+    fn proposal(&self, replacements: Replacements) -> Proposal {
+        let view = self.view;
         let shortens = match &replacements[..] {
             [(_, node, Term::Result(staged, _))] if self.matched.len() > 1 => {
                 let is_old = |term: &Term| {
@@ -437,16 +461,15 @@ impl<'a> Run<'a> {
             }
             _ => false,
         };
-        let rule = self.filter.rule.unwrap_or(0);
-        Some(Proposal {
-            rule,
+        Proposal {
+            rule: self.filter.map_or(0, |filter| filter.rule),
             matched: self.matched.clone(),
             replacements,
             is_forced: false,
             may_round: false,
             is_requested: false,
             shortens,
-        })
+        }
     }
 
     fn is_variadic(&self, node: Id) -> bool {

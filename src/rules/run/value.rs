@@ -1,5 +1,6 @@
 //! The values of conditions, and arithmetic and comparison in which "not provable" is a value.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
@@ -7,11 +8,11 @@ use std::sync::Arc;
 
 use egg::Id;
 
-use super::build::Pending;
 use crate::egraph::Term;
+use crate::error::Result;
 use crate::ir::{DType, Dim, Tensor};
-use crate::ops::{Fact, Known, Op};
-use crate::rules::program::Literal;
+use crate::ops::{self, Fact, Known, Op};
+use crate::rules::program::{Literal, Pick};
 use crate::syntax::rules::Binary;
 
 /// A constant with more elements than this does not read as a list.
@@ -38,6 +39,15 @@ pub enum ExprValue {
     Slots(Rc<[(String, Term)]>),
     /// The member that a family stands for.
     Op(Op),
+}
+
+/// A call whose slots hold values that may not be tensors yet.
+#[derive(Debug)]
+pub struct Pending {
+    pub(super) call: ops::Call<ExprValue>,
+    pub(super) pick: Pick,
+    /// What it has come to for each element type, since a call may be read many times over.
+    pub(super) built: RefCell<Vec<(Option<DType>, Result<Term>)>>,
 }
 
 /// The elements of a list. Taking a part of it copies nothing, which keeps wide operators linear.

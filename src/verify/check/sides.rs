@@ -44,7 +44,7 @@ enum Step {
 }
 
 /// A graph as rules see it.
-pub fn lower(graph: &Graph, registry: &Registry) -> Lowered {
+pub fn lower<'g>(graph: &'g Graph, registry: &Registry) -> Lowered<'g> {
     let mut scope = Scope::new(registry, true);
     egraph::lower(graph, &graph.main, graph.opset(), &mut scope)
 }
@@ -245,7 +245,7 @@ fn write(graph: &mut Graph, call: &Call<ValueId>, facts: &Call<Fact>) -> Result<
 
 struct Cutter<'l> {
     view: View<'l>,
-    lowered: &'l Lowered,
+    lowered: &'l Lowered<'l>,
     /// The matched calls that are not yet being cut out. A class may hold a call that reads it.
     matched: Vec<Id>,
     classes: FxHashMap<Id, Place>,

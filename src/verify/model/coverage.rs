@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::original::Trace;
+use super::trace::{Trace, all_nodes, sources};
 use crate::eval::{self, Tensors};
 use crate::ir::{Block, Graph, Node, Tensor, ValueId};
 use crate::report::{Change, NodeOutline};
@@ -144,35 +144,4 @@ impl<'a> Coverage<'a> {
             .map(|line| format!("not compared: {line}"))
             .collect()
     }
-}
-
-pub fn all_nodes(graph: &Graph) -> impl Iterator<Item = &Node> {
-    let bodies = graph.functions.iter().map(|function| &function.body);
-    bodies.chain([&graph.main]).flat_map(Block::all_nodes)
-}
-
-/// These values, and those that they are computed from. `reads` says whether a node depends on the
-/// operand at a position, or with `None` on the outputs of its subgraphs or its function.
-pub fn sources(
-    graph: &Graph,
-    values: impl IntoIterator<Item = ValueId>,
-    reads: impl Fn(&Node, Option<usize>) -> bool,
-) -> FxHashSet<ValueId> {
-    let mut producers = FxHashMap::default();
-    for node in all_nodes(graph) {
-        producers.extend(node.results.iter().flatten().map(|&result| (result, node)));
-    }
-    let (mut found, mut pending) = (FxHashSet::default(), Vec::from_iter(values));
-    while let Some(value) = pending.pop() {
-        let Some(&node) = found.insert(value).then(|| producers.get(&value)).flatten() else {
-            continue;
-        };
-        let operands = node.operands.iter().enumerate();
-        let read = operands.filter(|(position, _)| reads(node, Some(*position)));
-        pending.extend(read.filter_map(|(_, operand)| *operand));
-        let body = graph.function(&node.op).map(|function| &function.body);
-        let blocks = node.subgraphs().chain(body).filter(|_| reads(node, None));
-        pending.extend(blocks.flat_map(|block| &block.outputs));
-    }
-    found
 }

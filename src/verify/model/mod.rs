@@ -7,6 +7,7 @@ mod extents;
 mod original;
 mod rounding;
 mod samples;
+mod trace;
 mod trial;
 
 use std::fmt;

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
-use super::coverage::all_nodes;
 use super::original::Original;
+use super::trace::all_nodes;
 use crate::error::Result;
 use crate::eval::{Datum, Evaluator, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};

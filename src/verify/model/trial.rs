@@ -2,8 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::original::{Original, Trace};
+use super::original::Original;
 use super::rounding::{self, Noise};
+use super::trace::Trace;
 use crate::error::Result;
 use crate::eval::Tensors;
 use crate::ir::{Graph, Tensor};

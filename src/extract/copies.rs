@@ -3,55 +3,8 @@
 use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Head, View, fold};
-use crate::ir::Tensor;
-use crate::ops::Fact;
-
-/// A longer vector is a weight, and not a bias or a scale.
-const LONGEST_VECTOR_BYTES: usize = 64 << 10;
-/// What may be stored beyond a weight's own size: a sixteenth of it, or else this.
-const SLACK_BYTES: usize = 4 << 10;
-
-/// Where a tensor's bytes are. A reshape keeps that.
-type Address = usize;
-
-/// For each weight of a block, the bytes that it and all that is made of it may take.
-#[derive(Default)]
-pub struct Room {
-    bytes: FxHashMap<Address, usize>,
-    /// The nodes of the weights that another block reads, and that are stored whatever this one does.
-    foreign: FxHashSet<Id>,
-    /// The nodes of the others.
-    own: FxHashSet<Id>,
-}
-
-pub fn is_weight(fact: &Fact) -> bool {
-    let extents = fact.ty.shape().unwrap_or_default().iter();
-    extents.filter(|extent| !extent.is(1)).count() > 1
-        || fold::bytes(fact).is_some_and(|bytes| bytes > LONGEST_VECTOR_BYTES)
-}
-
-fn address(tensor: &Tensor) -> Address {
-    tensor.bytes().as_ptr().addr()
-}
-
-impl Room {
-    /// Notes one constant of the input. Equal ones share a node, and each brings its own room.
-    pub(super) fn add(&mut self, node: Id, fact: &Fact, is_read_elsewhere: bool) {
-        let is_large = |tensor: &&Tensor| tensor.bytes().len() > SLACK_BYTES && is_weight(fact);
-        if let Some(tensor) = fact.tensor().filter(is_large) {
-            let size = tensor.bytes().len();
-            let slack = SLACK_BYTES.max(size / 16);
-            let room = self.bytes.entry(address(tensor)).or_insert(slack);
-            if is_read_elsewhere {
-                self.foreign.insert(node);
-            } else {
-                *room += size;
-                self.own.insert(node);
-            }
-        }
-    }
-}
+use crate::egraph::storage::{self, Address, address};
+use crate::egraph::{Head, View, fold};
 
 /// The nodes among `candidates` that must go, so that the `chosen` ones store no weight twice.
 /// Rules give way first; if that is not enough, so does folding.
@@ -60,7 +13,7 @@ pub fn copies(view: View, chosen: &[Id], candidates: &[Id]) -> FxHashSet<Id> {
     let mut sources = Sources::default();
     let mut spent = FxHashMap::<Address, (usize, bool)>::default();
     for &node in chosen.iter().filter(|node| !room.foreign.contains(node)) {
-        let size = fold::bytes(view.fact(node)).unwrap_or(0);
+        let size = storage::bytes(view.fact(node)).unwrap_or(0);
         let own = sources.of(view, node);
         let total: usize = own.iter().map(|source| source.1).sum();
         for &(source, bytes) in own {

@@ -1,0 +1,143 @@
+//! What a user asks of the optimizer.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::limits::Effort;
+use crate::rules::{CostModel, Rule, RuleSet};
+
+/// The name under which constant and shape folding can be skipped.
+pub const FOLD: &str = "fold";
+
+/// Finds the cheapest graph that its rules show to be equal to the one given.
+///
+/// Its settings are those of the `rewrite` command. One optimizer can serve many graphs and threads.
+///
+/// ```
+/// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+///
+/// let rules = RuleSet::standard()?;
+/// let text = "graph g(x: f32[n, 4]) -> (y) { y = Expand(x, [2, 4]); }";
+/// let optimizer = Optimizer::new(&rules).target("cpu").exact(true).dim("n", 2);
+/// let (graph, _) = optimizer.optimize(Graph::from_text("g.graph", text, &rules)?)?;
+/// assert_eq!(graph.main().nodes()[0].op(), "Identity");
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Optimizer {
+    pub(super) rules: RuleSet,
+    pub(super) target: Option<String>,
+    pub(super) skipped: Vec<String>,
+    pub(super) is_exact: bool,
+    pub(super) opset: Option<i64>,
+    pub(super) dims: Vec<(String, usize)>,
+    pub(super) input_shapes: Vec<(String, Vec<usize>)>,
+    pub(super) effort: Effort,
+    pub(super) explained: Option<String>,
+    pub(super) cost_model: Option<CostModel>,
+    pub(super) progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
+    /// Has extraction prefer other forms than the cheapest, for two rounds only.
+    #[cfg(test)]
+    pub(crate) distortion: Option<crate::rules::Distortion>,
+}
+
+impl Optimizer {
+    /// An optimizer for the target that a graph names, or else for `onnx`.
+    pub fn new(rules: &RuleSet) -> Self {
+        Self {
+            rules: rules.clone(),
+            target: None,
+            skipped: Vec::new(),
+            is_exact: false,
+            opset: None,
+            dims: Vec::new(),
+            input_shapes: Vec::new(),
+            effort: Effort::default(),
+            explained: None,
+            cost_model: None,
+            progress: None,
+            #[cfg(test)]
+            distortion: None,
+        }
+    }
+
+    /// Chooses the target, which decides the operators available and their costs.
+    pub fn target(mut self, name: &str) -> Self {
+        self.target = Some(name.to_owned());
+        self
+    }
+
+    /// Leaves out a rule, a built-in file such as `std.pooling`, or `fold`.
+    pub fn skip(mut self, name: &str) -> Self {
+        self.skipped.push(name.to_owned());
+        self
+    }
+
+    /// Leaves out the `approx` rules, which may round differently.
+    pub fn exact(mut self, is_exact: bool) -> Self {
+        self.is_exact = is_exact;
+        self
+    }
+
+    /// Raises the graph's opset first, and lets rules bring in that opset's newer operators.
+    pub fn opset(mut self, opset: i64) -> Self {
+        self.opset = Some(opset);
+        self
+    }
+
+    /// Fixes a named dimension.
+    pub fn dim(mut self, name: &str, extent: usize) -> Self {
+        self.dims.push((name.to_owned(), extent));
+        self
+    }
+
+    /// Fixes the shape of an input.
+    pub fn input_shape(mut self, name: &str, shape: &[usize]) -> Self {
+        self.input_shapes.push((name.to_owned(), shape.to_vec()));
+        self
+    }
+
+    /// Multiplies the limits of the search. The default is 1, and the most is 1,000.
+    pub fn effort(mut self, effort: usize) -> Self {
+        self.effort = Effort(effort);
+        self
+    }
+
+    /// Asks the report to say what became of one rule at the nodes closest to matching it.
+    pub fn explain(mut self, rule: &str) -> Self {
+        self.explained = Some(rule.to_owned());
+        self
+    }
+
+    pub(crate) fn with_cost_model(mut self, cost_model: CostModel) -> Self {
+        self.cost_model = Some(cost_model);
+        self
+    }
+
+    /// Is told the steps done, and the most that there can be.
+    pub(crate) fn progress(mut self, tell: Arc<dyn Fn(usize, usize) + Send + Sync>) -> Self {
+        self.progress = Some(tell);
+        self
+    }
+
+    pub(crate) fn rules(&self) -> &RuleSet {
+        &self.rules
+    }
+
+    pub(crate) fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
+    pub(super) fn is_left_out(&self, rule: &Rule) -> bool {
+        self.is_exact && rule.is_approx || self.skipped.iter().any(|name| rule.answers_to(name))
+    }
+}
+
+impl fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Optimizer")
+            .field("target", &self.target)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,33 @@
+//! The nodes that one rule passes over while the e-graph is saturated.
+
+use egg::Id;
+
+use crate::egraph::View;
+use crate::ops::Arity;
+use crate::saturate::{Pruning, State};
+
+#[derive(Clone, Debug)]
+pub struct MatchFilter {
+    pub rule: u32,
+    pub is_reverse: bool,
+    /// Built-in rules leave alone what the target keeps.
+    pub is_built_in: bool,
+    /// An operator is what its body says, so their types need no proof of being equal.
+    pub is_definition: bool,
+    pub pruning: Option<Pruning>,
+}
+
+impl MatchFilter {
+    /// `root` is the call below which the node would match, unless it would be the root itself.
+    pub(super) fn hides(&self, view: View, state: &State, node: Id, root: Option<Id>) -> bool {
+        let is_variadic = || {
+            let first = view
+                .op(node)
+                .and_then(|(op, _)| op.signature().slots.first());
+            first.is_some_and(|slot| slot.arity == Arity::Variadic)
+        };
+        self.is_built_in && view.notes(node).is_kept.get()
+            || state.is_shortened(node, self.rule) && (root.is_some() || is_variadic())
+            || (self.pruning.as_ref()).is_some_and(|own| state.is_pruned(view, own, node, root))
+    }
+}

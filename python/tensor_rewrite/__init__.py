@@ -110,7 +110,7 @@ def optimize(
         opset: Raises the model's opset first, so that newer operators can be used.
         dims: Fixes dynamic dimensions, by name.
         input_shapes: Fixes the shapes of inputs, by name.
-        effort: Multiplies the limits on saturation.
+        effort: Multiplies the limits of the search.
         explain: A rule, of which the report's `explanation` then says why it did or did not apply.
 
     Raises:

@@ -5,7 +5,7 @@
 //! follows it. `UPDATE_DOCS=1` writes what is printed instead.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::command::{Folder, repository};
 
@@ -134,6 +134,34 @@ fn links_lead_to_files_and_headings() {
                     "{name}: {link} has no heading"
                 );
             }
+        }
+    }
+}
+
+/// The source in a folder and below it, without the files that hold only tests.
+fn source_in(folder: &Path) -> String {
+    let paths = fs::read_dir(folder).unwrap().map(|own| own.unwrap().path());
+    let read = |path: PathBuf| match path.file_name().unwrap().to_str().unwrap() {
+        "tests" | "tests.rs" | "properties.rs" => String::new(),
+        _ if path.is_dir() => source_in(&path),
+        _ => fs::read_to_string(path).unwrap(),
+    };
+    paths.map(read).collect()
+}
+
+#[test]
+fn each_folder_imports_only_from_those_above_it() {
+    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let rows = page.lines().filter_map(|row| row.strip_prefix("| `"));
+    let folders = Vec::from_iter(rows.map(|row| row.split_once('`').unwrap().0));
+    let paths = fs::read_dir(repository("src")).unwrap();
+    let existing = paths.filter(|own| own.as_ref().unwrap().path().is_dir());
+    assert_eq!(folders.len(), existing.count());
+    for (position, folder) in folders.iter().enumerate() {
+        let source = source_in(Path::new(&repository(&format!("src/{folder}"))));
+        for later in &folders[position + 1..] {
+            let import = format!("crate::{later}");
+            assert!(!source.contains(&import), "{folder} imports {later}");
         }
     }
 }

@@ -109,8 +109,8 @@ pub fn raise(
         .collect();
     let is_gone = |&position: &usize| {
         let node = lowered.nodes[position].0;
-        !is_kept(lowered, selection, position)
-            && !(node.op.is("Identity") && copies.contains(&node.results))
+        let is_copy = node.op.is("Identity") && copies.contains(&node.results);
+        !(is_copy || is_kept(lowered, selection, position))
     };
     let removed: Vec<_> = (0..lowered.nodes.len()).filter(is_gone).collect();
     let has_new = order.iter().any(|&node| view.notes(node).origin.is_none());

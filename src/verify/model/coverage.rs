@@ -1,11 +1,11 @@
 //! Which outputs and changes the runs have put to the test.
 
 use indexmap::IndexSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::trace::{Trace, all_nodes, sources};
 use crate::eval::{self, Tensors};
-use crate::ir::{Block, Graph, Node, Tensor, ValueId};
+use crate::ir::{Graph, Node, Tensor, ValueId};
 use crate::report::{Change, NodeOutline};
 use crate::verify::compare;
 

@@ -1,19 +1,15 @@
-//! Runs of the model as it was given, and what happens in them.
+//! Runs of the model as it was given.
 
 use std::cell::Cell;
 
-use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
-
 use super::blame;
-use super::trace::{LAUNCH, Trace};
+use super::trace::Trace;
 use crate::error::{Result, ensure};
-use crate::eval::{self, Datum, Evaluator, Tensors};
-use crate::ir::{DType, Graph, Node, Tensor, ValueId};
+use crate::eval::{Datum, Evaluator, Tensors};
+use crate::ir::{Graph, Node, Tensor};
 use crate::ops::Call;
 use crate::optimizer::Optimizer;
 use crate::report::Report;
-use crate::verify::compare;
 
 pub struct Original<'a> {
     /// With the sizes that the optimizer was told to fix.
@@ -42,10 +38,7 @@ impl<'a> Original<'a> {
     /// Runs the original or a result. It gives up once the effort passes `limit`: an input that is made
     /// up may be a size or a count.
     pub fn trace(&self, graph: &Graph, inputs: Tensors, limit: u64) -> Result<(Tensors, Trace)> {
-        let mut trace = Trace {
-            effort: LAUNCH + inputs.values().map(Tensor::size).sum::<usize>() as u64,
-            ..Trace::default()
-        };
+        let mut trace = Trace::starting_from(&inputs);
         let mut probe = |node: &Node, call: Option<&Call<Tensor>>, results: &mut [Datum]| {
             trace.add(node, call, results);
             ensure!(trace.effort <= limit, "the run takes too long");

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::eval::{self, Datum};
+use crate::eval::{self, Datum, Tensors};
 use crate::ir::{Block, DType, Graph, Node, Tensor, ValueId};
 use crate::ops::Call;
 use crate::verify::compare;
 
 /// What starting a node adds to the [effort](Trace::effort).
-pub const LAUNCH: u64 = 500;
+const LAUNCH: u64 = 500;
 
 /// What one run did.
 #[derive(Default)]
@@ -27,6 +27,13 @@ pub struct Trace {
 }
 
 impl Trace {
+    pub fn starting_from(inputs: &Tensors) -> Self {
+        Self {
+            effort: LAUNCH + inputs.values().map(Tensor::size).sum::<usize>() as u64,
+            ..Self::default()
+        }
+    }
+
     /// The values that overflowed on the way to an output, or to a member of one.
     pub fn overflows_before(&self, graph: &Graph, name: &str) -> FxHashSet<ValueId> {
         if self.overflowed.is_empty() {

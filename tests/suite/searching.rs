@@ -231,7 +231,11 @@ fn each_limit_is_named_until_the_effort_is_enough() {
     let graph = |body: &str| format!("graph g(v0: f32[2, 2]) -> (y) {{ {body} }}");
     let one = graph("y = Elu(v0, alpha = 1.0);");
     let siblings = numbered("Elu(v0, alpha = #.5), ", 2100);
-    let skips = numbered("Sin(Transpose(Elu(v0, alpha = #.5))), ", 10);
+    // Every transpose is read with every other, so no choice can be settled before the rest.
+    let turned = |n: usize| format!("Transpose(Elu(v0, alpha = {n}.5))");
+    let pairs: String = (0..11)
+        .flat_map(|a| (0..a).map(move |b| format!("Add({}, {}), ", turned(a), turned(b))))
+        .collect();
     let raise = |most: usize| {
         format!("rule r: Elu(x, alpha = a) => Elu(x, alpha = a + 1) where a < {most};")
     };
@@ -269,8 +273,10 @@ fn each_limit_is_named_until_the_effort_is_enough() {
         ),
         (
             "extraction width",
-            "rule r: Sin(Transpose(x, perm = p)) => Transpose(Sin(x), perm = p);".into(),
-            graph(&format!("y = Sum({skips});")),
+            "rule r: Add(Transpose(x, perm = p), Transpose(y, perm = p))
+                => Transpose(Add(x, y), perm = p);"
+                .into(),
+            graph(&format!("y = Sum({pairs});")),
         ),
     ];
     for (limit, own, text) in cases {

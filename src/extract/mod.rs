@@ -203,8 +203,15 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
         ..Problem::default()
     };
     let (mut nodes, unfolded) = (Vec::new(), unwanted::work_on_constants(view));
+    let op = |node: Id| view.op(node).map(|(op, _)| op);
+    let of_input = (0..costs.len()).map(Id::from);
+    let of_input = of_input.filter(|&node| view.notes(node).origin.is_some());
+    let familiar: FxHashSet<_> = of_input.filter_map(op).collect();
     for (position, &class) in classes.iter().enumerate() {
-        for node in candidates(prices, class) {
+        // A tie goes to the earlier candidate, and no new operator should come in for nothing.
+        let mut own: SmallVec<[Id; 8]> = candidates(prices, class).collect();
+        own[1..].sort_by_key(|&node| op(node).is_some_and(|op| !familiar.contains(op)));
+        for node in own {
             let mut children: SmallVec<_> = view.reads(node).map(index).collect();
             children.sort_unstable();
             children.dedup();

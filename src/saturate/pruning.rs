@@ -40,8 +40,12 @@ pub(super) fn note_absorbed(
         let inner = || matches.iter().flat_map(|matched| &matched[1..]).copied();
         let source = |&made: &Id| Some(view.application(made)?.matched[0]);
         let is_covered = |&form: &Id| {
-            let comes_from_form =
-                |node| std::iter::successors(Some(node), source).any(|one| one == form);
+            // Another operator at the same price is a tie, which is for extraction to decide.
+            let is_tie =
+                |node| view.op(node) != view.op(form) && prices.of(node) == prices.of(form);
+            let comes_from_form = |node| {
+                std::iter::successors(Some(node), source).any(|one| one == form) && !is_tie(node)
+            };
             state.is_some_and(|state| state.marks(form).is_absorbed)
                 || absorbed.contains(&form)
                 || inner().any(comes_from_form)

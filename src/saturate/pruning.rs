@@ -40,15 +40,14 @@ pub(super) fn note_absorbed(
         let inner = || matches.iter().flat_map(|matched| &matched[1..]).copied();
         let source = |&made: &Id| Some(view.application(made)?.matched[0]);
         let is_covered = |&form: &Id| {
-            // Another operator at the same price is a tie, which is for extraction to decide.
-            let is_tie =
-                |node| view.op(node) != view.op(form) && prices.of(node) == prices.of(form);
-            let comes_from_form = |node| {
-                std::iter::successors(Some(node), source).any(|one| one == form) && !is_tie(node)
-            };
+            let comes_from_form =
+                |node| std::iter::successors(Some(node), source).any(|one| one == form);
+            // Between two operators on the same operands, extraction decides.
+            let reads = |node| view.reads(node).map(|read| view.find(read));
+            let is_rival = |node| view.op(node) != view.op(form) && reads(node).eq(reads(form));
             state.is_some_and(|state| state.marks(form).is_absorbed)
                 || absorbed.contains(&form)
-                || inner().any(comes_from_form)
+                || inner().any(comes_from_form) && !inner().any(is_rival)
         };
         if inner().all(|node| view.members(node).iter().all(is_covered)) {
             absorbed.push(matches[0][0]);

@@ -5,6 +5,7 @@
 //! and how much they hide from a rule follows from what it writes, whoever its author is.
 
 use egg::Id;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::state::State;
@@ -36,20 +37,31 @@ pub(super) fn note_absorbed(
         .iter()
         .filter(|application| pays(prices, application));
     let paying: SmallVec<[_; 8]> = paying.map(|application| &application.matched).collect();
+    let (mut inner, mut origins) = (FxHashSet::<Id>::default(), FxHashSet::default());
     for matches in paying.chunk_by(|a, b| a[0] == b[0]) {
-        let inner = || matches.iter().flat_map(|matched| &matched[1..]).copied();
-        let source = |&made: &Id| Some(view.application(made)?.matched[0]);
+        inner.clear();
+        inner.extend(matches.iter().flat_map(|matched| &matched[1..]));
+        // Those nodes, and the forms that they were made from.
+        origins.clear();
+        for &node in &inner {
+            let mut next = Some(node);
+            while let Some(form) = next.filter(|&form| origins.insert(form)) {
+                next = view.application(form).map(|made| made.matched[0]);
+            }
+        }
         let is_covered = |&form: &Id| {
-            let comes_from_form =
-                |node| std::iter::successors(Some(node), source).any(|one| one == form);
             // Between two operators on the same operands, extraction decides.
             let reads = |node| view.reads(node).map(|read| view.find(read));
-            let is_rival = |node| view.op(node) != view.op(form) && reads(node).eq(reads(form));
+            let is_rival = |&node: &Id| {
+                inner.contains(&node)
+                    && view.op(node) != view.op(form)
+                    && reads(node).eq(reads(form))
+            };
             state.is_some_and(|state| state.marks(form).is_absorbed)
                 || absorbed.contains(&form)
-                || inner().any(comes_from_form) && !inner().any(is_rival)
+                || origins.contains(&form) && !view.members(form).iter().any(is_rival)
         };
-        if inner().all(|node| view.members(node).iter().all(is_covered)) {
+        if (inner.iter()).all(|&node| view.members(node).iter().all(is_covered)) {
             absorbed.push(matches[0][0]);
         }
     }

@@ -91,12 +91,12 @@ pub(super) fn zip<A: Wide, B: Wide, R>(
 fn fold<T: Wide>(
     call: &Call<Fact>,
     out: &Expected,
-    combine: impl Fn(T, T) -> T,
+    combine: impl Fn(T, T) -> T + Copy,
 ) -> Attempt<Vec<T>> {
     let (mut total, mut shape) = (call.load::<T>(0)?, call.extents(0)?);
     for next in call.operands().skip(1).filter_map(Fact::tensor) {
         let next = (&*T::load(next)?, next.shape());
-        total = strided::zip((&total, shape), next, &out.shape, &combine).into();
+        total = strided::zip((&total, shape), next, &out.shape, combine).into();
         shape = &out.shape;
     }
     Ok(total.into_owned())

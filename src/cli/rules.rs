@@ -34,9 +34,13 @@ impl Rules {
 }
 
 fn label(rule: &Rule) -> String {
+    let approx = match rule.tolerance {
+        Some(share) => format!(" (approx {share:e})"),
+        None => " (approx)".to_owned(),
+    };
     let marks = [
         (rule.is_always, " (always)"),
-        (rule.is_approx, " (approx)"),
+        (rule.is_approx, &approx),
         (rule.defines.is_some(), " (op)"),
     ];
     marks

@@ -58,7 +58,8 @@ impl<'g> View<'g> {
         let copied: Vec<Dim> = to.iter().enumerate().map(copy).collect();
         let can_infer = |&axis: &usize| {
             let mut others = to.iter().enumerate().filter(|&(other, _)| other != axis);
-            is_dynamic(&copied[axis]) && others.all(|(_, extent)| self.shapes().is_nonzero(extent))
+            is_dynamic(&copied[axis])
+                && others.all(|(_, extent)| !extent.is(-1) && self.shapes().is_nonzero(extent))
         };
         let inferred = (0..to.len())
             .filter(can_infer)

@@ -62,13 +62,13 @@ pub enum Left {
     Parameters,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     pub shape: Shape,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Shape {
     Any,
     Var(Var),
@@ -76,6 +76,10 @@ pub enum Shape {
     /// The pattern, or else an absent slot, which leaves these variables absent.
     Optional(Box<Pattern>, Vec<Var>),
     Either(Box<Pattern>, Box<Pattern>),
+    /// The pattern, at a value of this type.
+    Typed(Box<Pattern>, Box<TypePattern>),
+    /// The pattern, and then these clauses.
+    Guarded(Box<Pattern>, Vec<Clause>),
     Equals(Expr),
     /// Within a relative 1e-4.
     Near(Expr),
@@ -83,8 +87,15 @@ pub enum Shape {
     Call(Call<Element>),
 }
 
+#[derive(Clone, Debug)]
+pub struct TypePattern {
+    pub dtype: Option<Pattern>,
+    /// A pattern for the list of extents, unless any shape will do.
+    pub extents: Option<Pattern>,
+}
+
 /// An argument or list element of a pattern.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Element {
     One(Pattern),
     /// `F(xs[])...`, with the variables that it collects.
@@ -93,7 +104,7 @@ pub enum Element {
     Results(Pattern),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Call<A> {
     /// The operator, or each member of a family.
     pub members: Vec<Member>,
@@ -104,7 +115,7 @@ pub struct Call<A> {
     pub pick: Pick,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Member {
     pub op: Op,
     /// That of `op`, at hand for a search through a large family.
@@ -131,29 +142,34 @@ pub enum Pick {
     Roots,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Clause {
     pub kind: ClauseKind,
     pub value: Expr,
     /// The collected variables whose members it mentions.
     pub over: Vec<Var>,
+    /// Its position among the clauses of the program, from 1. It is 0 inside a pattern.
+    pub stage: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ClauseKind {
     Holds,
+    /// A condition of profit, on which the truth of a rule does not depend.
+    Worth,
     Let(Var),
+    Matches(Pattern),
     Some(Var),
     OrderBy,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     pub form: Form,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Form {
     Literal(Literal),
     Var(Var),
@@ -191,7 +207,7 @@ pub enum Literal {
 }
 
 /// An argument or list element of an expression.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Item {
     One(Expr),
     /// `e?`: an argument that may be absent.
@@ -209,6 +225,17 @@ impl Program {
             Form::Call(call) if call.family.is_none() => Some(&call.members.first()?.op),
             _ => None,
         }
+    }
+
+    /// The variables that hold one value for each sibling.
+    pub fn per_sibling(&self) -> impl Iterator<Item = Var> {
+        let collected = match &self.left {
+            Left::Siblings(_, collected) => &collected[..],
+            _ => &[],
+        };
+        let named = (self.bound_by_left..self.variables.len()).map(Var);
+        let named = named.filter(|var| self.variables[var.0].is_collected);
+        collected.iter().copied().chain(named)
     }
 
     /// The operators that its right side spells out, its functions and clauses aside.
@@ -256,6 +283,12 @@ impl Element {
     }
 }
 
+impl TypePattern {
+    fn parts(&self) -> impl Iterator<Item = &Pattern> {
+        self.dtype.iter().chain(&self.extents)
+    }
+}
+
 impl Left {
     pub fn patterns(&self) -> &[Pattern] {
         match self {
@@ -271,18 +304,38 @@ impl Pattern {
     pub fn top_calls(&self) -> Option<Vec<&Call<Element>>> {
         match &self.shape {
             Shape::Call(call) => Some(vec![call]),
-            Shape::Bind(_, inner) => inner.top_calls(),
             Shape::Either(a, b) => Some([a.top_calls()?, b.top_calls()?].concat()),
+            _ => self.inner()?.top_calls(),
+        }
+    }
+
+    /// The pattern to which this one only adds a name, a type or clauses.
+    pub fn inner(&self) -> Option<&Self> {
+        match &self.shape {
+            Shape::Bind(_, inner) | Shape::Typed(inner, _) | Shape::Guarded(inner, _) => {
+                Some(inner)
+            }
+            _ => None,
+        }
+    }
+
+    /// The pattern without the names, types and clauses around it.
+    pub fn bare(&self) -> &Self {
+        self.inner().map_or(self, Self::bare)
+    }
+
+    /// The call that it is, types and clauses aside.
+    pub fn call_mut(&mut self) -> Option<&mut Call<Element>> {
+        match &mut self.shape {
+            Shape::Call(call) => Some(call),
+            Shape::Typed(inner, _) | Shape::Guarded(inner, _) => inner.call_mut(),
             _ => None,
         }
     }
 
     /// Whether it is `_`, perhaps with a name.
     pub fn is_wildcard(&self) -> bool {
-        match &self.shape {
-            Shape::Bind(_, inner) => inner.is_wildcard(),
-            shape => matches!(shape, Shape::Any),
-        }
+        matches!(self.bare().shape, Shape::Any)
     }
 
     pub fn top_ops(&self) -> Vec<Op> {
@@ -325,6 +378,21 @@ impl Pattern {
             .for_each(|part| part.variables(depth, found));
     }
 
+    /// The variables that only its shape patterns name.
+    pub fn shape_variables(&self) -> Vec<Var> {
+        let (mut everywhere, mut in_types) = (Vec::new(), Vec::new());
+        self.variables(0, &mut everywhere);
+        for part in self.all_parts() {
+            if let Shape::Typed(_, ty) = &part.shape {
+                ty.parts().for_each(|own| own.variables(0, &mut in_types));
+            }
+        }
+        let count = |list: &[(Var, usize)], var| list.iter().filter(|own| own.0 == var).count();
+        let vars = in_types.iter().map(|&(var, _)| var);
+        vars.filter(|&var| count(&in_types, var) == count(&everywhere, var))
+            .collect()
+    }
+
     /// The pattern and all those inside it.
     pub fn all_parts(&self) -> Vec<&Self> {
         let inner = self.parts().into_iter().flat_map(Self::all_parts);
@@ -336,6 +404,14 @@ impl Pattern {
             Shape::Any | Shape::Var(_) | Shape::Equals(_) | Shape::Near(_) => vec![],
             Shape::Bind(_, inner) | Shape::Optional(inner, _) => vec![inner],
             Shape::Either(a, b) => vec![a, b],
+            Shape::Typed(inner, ty) => [&**inner].into_iter().chain(ty.parts()).collect(),
+            Shape::Guarded(inner, clauses) => {
+                let matched = clauses.iter().filter_map(|clause| match &clause.kind {
+                    ClauseKind::Matches(pattern) => Some(pattern),
+                    _ => None,
+                });
+                [&**inner].into_iter().chain(matched).collect()
+            }
             Shape::List(elements)
             | Shape::Call(Call {
                 arguments: elements,

@@ -21,6 +21,9 @@ pub struct Rule {
     pub source: Source,
     pub span: Span,
     pub is_approx: bool,
+    /// For an approximation that is meant, how far the sides may differ, as a share of the largest
+    /// element among the rule's operands and results.
+    pub tolerance: Option<f64>,
     pub is_always: bool,
     pub is_built_in: bool,
     /// Whether the user named its file, rather than only `std`.

@@ -3,3 +3,4 @@
 pub mod graph;
 pub mod lexer;
 pub mod rules;
+mod worth;

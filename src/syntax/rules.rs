@@ -6,6 +6,7 @@
 use lalrpop_util::lalrpop_mod;
 
 use super::lexer::{self, DEEPEST_NESTING};
+use super::worth;
 use crate::error::{Result, Source, Span};
 use crate::ir::{DType, OpName};
 
@@ -18,7 +19,7 @@ lalrpop_mod!(
 /// The items in one part of a file.
 pub fn parse(source: &Source, part: Span) -> Result<Vec<Item>> {
     grammar::FileParser::new()
-        .parse(source, lexer::tokens(source, part))
+        .parse(source, worth::marked(lexer::tokens(source, part)))
         .map_err(|error| lexer::syntax_error(source, error))
 }
 
@@ -71,6 +72,7 @@ pub struct NamedPattern {
     pub name: Path,
     pub parameters: Vec<Name>,
     pub body: Expr,
+    pub clauses: Vec<Clause>,
 }
 
 /// `let name(parameters) = body;`
@@ -119,6 +121,8 @@ pub struct RuleItem {
     pub span: Span,
     pub name: Name,
     pub approx: bool,
+    /// The number in `approx(2e-3)`.
+    pub tolerance: Option<f64>,
     pub always: bool,
     pub left: Vec<Expr>,
     pub both_ways: bool,
@@ -128,8 +132,12 @@ pub struct RuleItem {
 
 #[derive(Clone, Debug)]
 pub enum Clause {
+    /// A condition, or `value: shape`.
     Holds(Expr),
+    Worth(Expr),
     Let(Name, Expr),
+    /// `let [a, b] = list`
+    Unpack(Expr, Expr),
     Some(Name, Expr),
     OrderBy(Expr),
 }
@@ -203,6 +211,16 @@ fn expect_layout(source: &Source, Name { text, span }: &Name) -> Result<()> {
     Err(error.suggesting(text, words))
 }
 
+fn tolerance(source: &Source, written: &Expr) -> Result<f64> {
+    match *written.form {
+        Form::Float(share) if share > 0.0 && share < 1.0 => Ok(share),
+        _ => {
+            let error = source.error(&written.span, "a tolerance is a number between 0 and 1");
+            Err(error.with_help("it is a share of the largest element, as in `approx(2e-3) rule`"))
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Expr {
     pub form: Box<Form>,
@@ -233,6 +251,8 @@ pub enum Form {
     Operator(Path, Vec<Argument>),
     /// `name @ pattern`
     Bind(Expr, Expr),
+    /// `e: f32[n, c]`
+    Typed(Expr, TypePattern),
     /// `e?`
     Optional(Expr),
     /// `e...`
@@ -252,6 +272,13 @@ pub enum Form {
         condition: Expr,
         otherwise: Expr,
     },
+}
+
+/// `f32[front..., k]`
+#[derive(Clone, Debug)]
+pub struct TypePattern {
+    pub dtype: Option<Expr>,
+    pub extents: Vec<Expr>,
 }
 
 #[derive(Clone, Debug)]
@@ -338,6 +365,9 @@ impl Form {
             Self::Bind(a, b) | Self::Either(a, b) | Self::Index(a, b) | Self::Binary(_, a, b) => {
                 vec![a, b]
             }
+            Self::Typed(inner, TypePattern { dtype, extents }) => {
+                [inner].into_iter().chain(dtype).chain(extents).collect()
+            }
             Self::Slice(list, from, to) => [list].into_iter().chain(from).chain(to).collect(),
             Self::Choice {
                 then,
@@ -350,8 +380,12 @@ impl Form {
 
 impl Clause {
     pub fn expr(&self) -> &Expr {
-        let (Self::Holds(expr) | Self::Let(_, expr) | Self::Some(_, expr) | Self::OrderBy(expr)) =
-            self;
+        let (Self::Holds(expr)
+        | Self::Worth(expr)
+        | Self::Let(_, expr)
+        | Self::Unpack(_, expr)
+        | Self::Some(_, expr)
+        | Self::OrderBy(expr)) = self;
         expr
     }
 }

@@ -101,6 +101,7 @@ pub fn as_rule(source: &Source, operator: &ast::Operator) -> Result<Option<ast::
             span: span.clone(),
         },
         approx: false,
+        tolerance: None,
         always: false,
         left: vec![ast::Expr::new(
             source,

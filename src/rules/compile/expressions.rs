@@ -1,6 +1,7 @@
 //! Compiling conditions and right sides.
 
 use super::calls::Side;
+use super::chains::Chain;
 use super::{Compiler, counted};
 use crate::error::{Result, Span};
 use crate::ops::Slot;
@@ -22,7 +23,11 @@ impl<'a> Compiler<'a> {
     pub(super) fn item(&mut self, expr: &'a ast::Expr) -> Result<Item> {
         let ast::Form::Spread(inner) = &*expr.form else {
             let (compiled, _) = self.expression(expr)?;
-            let passes_absence = match (&*expr.form, &compiled.form) {
+            let written = match &*expr.form {
+                ast::Form::Typed(inner, _) => inner,
+                _ => expr,
+            };
+            let passes_absence = match (&*written.form, &compiled.form) {
                 (ast::Form::Optional(_), _) => true,
                 (_, Form::Var(var) | Form::Member(var)) => self.variables[var.0].passes_absence,
                 _ => false,
@@ -145,6 +150,11 @@ impl<'a> Compiler<'a> {
                     ),
                 ));
             }
+            ast::Form::Operator(path, arguments)
+                if let Some(chain) = Chain::of(path, arguments) =>
+            {
+                (self.built_chain(&chain, span)?, Sort::Any)
+            }
             ast::Form::Operator(path, arguments) => {
                 let slot = |compiler: &mut Self, expr, _: &Slot| compiler.item(expr);
                 (
@@ -153,6 +163,14 @@ impl<'a> Compiler<'a> {
                 )
             }
             ast::Form::Optional(inner) | ast::Form::Bind(_, inner) => self.form(inner)?,
+            ast::Form::Typed(inner, _) if self.has_checked_types && self.scope.outer.is_none() => {
+                self.form(inner)?
+            }
+            ast::Form::Typed(..) => {
+                let message =
+                    "a shape pattern stands on a side of a rule, or as a clause of its own";
+                return Err(self.error(span, message));
+            }
             ast::Form::Index(list, index) => match self.expression(list)? {
                 (
                     Expr {
@@ -338,9 +356,11 @@ impl<'a> Compiler<'a> {
             let known = built_in
                 .chain(self.library.function_names(self.scope.file))
                 .chain(self.registry.names());
-            return Err(self
-                .error(&name.span, format!("unknown function `{}`", name.text))
-                .suggesting(&name.text, known));
+            let error = self.error(&name.span, format!("unknown function `{}`", name.text));
+            return Err(match &*name.text {
+                "worth" => error.with_help("before a bracket, `worth` takes no comma in front"),
+                typed => error.suggesting(typed, known),
+            });
         };
         if !function.arguments.contains(&values.len()) {
             return Err(wrong_count(

@@ -1,21 +1,24 @@
 //! Checking the syntax tree of one rule, cost line or operator body, and making a program of it.
 
 mod calls;
+mod chains;
+mod clauses;
 mod declarations;
 mod expressions;
 mod layouts;
+mod named;
 mod patterns;
 mod rules;
+mod shapes;
 mod targets;
 
+use std::cell::Cell;
+
+use self::clauses::Setting;
 pub use self::declarations::declare_all;
 pub use self::rules::rules;
 pub use self::targets::targets;
-use super::program::{
-    Clause, ClauseKind, Item, Left, Pattern, Pick, Program, Shape, Sort, Var, Variable,
-};
-use std::cell::Cell;
-
+use super::program::{Clause, Item, Left, Pattern, Pick, Program, Sort, Var, Variable};
 use crate::error::{Error, Result, Source, Span};
 use crate::ops::Registry;
 use crate::rules::load::Library;
@@ -34,6 +37,12 @@ pub struct Compiler<'a> {
     families: Vec<(String, Var)>,
     /// The collected variables mentioned since the innermost `...` or clause began.
     mentioned: Option<Vec<Var>>,
+    /// The unnamed variables that may differ between the members of the innermost `...`.
+    locals: Vec<Var>,
+    /// Each computed extent that is not yet compared, and the variable that holds what was found.
+    computed: Vec<(&'a ast::Expr, Var)>,
+    /// Whether the shape patterns in the expression at hand have become clauses.
+    has_checked_types: bool,
     pub is_approx: bool,
     names_declared: Cell<bool>,
     bound_by_left: usize,
@@ -66,6 +75,9 @@ impl<'a> Compiler<'a> {
             },
             families: Vec::new(),
             mentioned: None,
+            locals: Vec::new(),
+            computed: Vec::new(),
+            has_checked_types: false,
             is_approx: false,
             names_declared: Cell::new(false),
             bound_by_left: 0,
@@ -85,9 +97,20 @@ impl<'a> Compiler<'a> {
     ) -> Result<Program> {
         let (left, roots) = self.left(left, right)?;
         self.bound_by_left = self.variables.len();
-        let clauses = self.clauses(clauses, is_reverse, matches!(left, Left::Siblings(..)))?;
+        let setting = Setting {
+            is_reverse,
+            has_siblings: matches!(left, Left::Siblings(..)),
+        };
+        // A shape pattern on the right side is a condition. Clauses may use what it binds.
+        let is_bound = |expr: &ast::Expr| matches!(&*expr.form, ast::Form::Variable(name) if self.find(name).is_some());
+        let (early, late): (Vec<_>, Vec<_>) =
+            (shapes::typed_in(right).into_iter()).partition(|(value, _)| is_bound(value));
+        let mut compiled = self.type_clauses(early)?;
+        compiled.extend(self.clauses(clauses, setting)?);
+        self.has_checked_types = true;
+        compiled.extend(self.type_clauses(late)?);
         let right = self.right(right, roots)?;
-        Ok(self.finish(left, clauses, right))
+        Ok(self.finish(left, compiled, right))
     }
 
     pub fn cost(
@@ -97,7 +120,7 @@ impl<'a> Compiler<'a> {
         clauses: &'a [ast::Clause],
     ) -> Result<Program> {
         let left = Left::Roots(vec![self.root(call)?]);
-        let clauses = self.clauses(clauses, false, false)?;
+        let clauses = self.clauses(clauses, Setting::default())?;
         let (expr, sort) = self.expression(cost)?;
         if sort == Sort::List {
             return Err(self.error(&cost.span, "a cost is a number, not a list"));
@@ -108,11 +131,11 @@ impl<'a> Compiler<'a> {
     /// The calls that an `avoids`, `fuses` or `keeps` line is about. With `may_be_any`, its root may be `_`.
     pub fn group(mut self, calls: &'a ast::Calls, may_be_any: bool) -> Result<Program> {
         self.is_approx = true;
-        let root = self.pattern(&calls.pattern, patterns::Place::OPERAND)?;
+        let root = self.whole_pattern(&calls.pattern, patterns::Place::OPERAND)?;
         if root.top_calls().is_none() && !(may_be_any && root.is_wildcard()) {
             return Err(self.not_an_operator(&calls.pattern));
         }
-        let clauses = self.clauses(&calls.clauses, false, false)?;
+        let clauses = self.clauses(&calls.clauses, Setting::default())?;
         Ok(self.finish(Left::Roots(vec![root]), clauses, Vec::new()))
     }
 
@@ -122,7 +145,7 @@ impl<'a> Compiler<'a> {
         body: impl IntoIterator<Item = &'a ast::Expr>,
         clauses: &'a [ast::Clause],
     ) -> Result<Program> {
-        let clauses = self.clauses(clauses, false, false)?;
+        let clauses = self.clauses(clauses, Setting::default())?;
         let right = body
             .into_iter()
             .map(|expr| Ok(Item::One(self.expression(expr)?.0)))
@@ -130,7 +153,10 @@ impl<'a> Compiler<'a> {
         Ok(self.finish(Left::Parameters, clauses, right))
     }
 
-    fn finish(&mut self, left: Left, clauses: Vec<Clause>, right: Vec<Item>) -> Program {
+    fn finish(&mut self, left: Left, mut clauses: Vec<Clause>, right: Vec<Item>) -> Program {
+        for (clause, stage) in clauses.iter_mut().zip(1..) {
+            clause.stage = stage;
+        }
         Program {
             depth: left.patterns().first().map_or(0, Pattern::depth),
             left,
@@ -165,7 +191,7 @@ impl<'a> Compiler<'a> {
         if let [only] = left
             && let ast::Form::Spread(inner) = &*only.form
         {
-            let (mut pattern, collected) = self.collecting(|compiler| compiler.root(inner))?;
+            let (mut pattern, collected) = self.repeated(|compiler| compiler.root(inner))?;
             if collected.is_empty() {
                 return Ok((self.all_results(pattern)?, None));
             }
@@ -196,7 +222,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn root(&mut self, expr: &'a ast::Expr) -> Result<Pattern> {
-        let pattern = self.pattern(expr, patterns::Place::OPERAND)?;
+        let pattern = self.whole_pattern(expr, patterns::Place::OPERAND)?;
         match pattern.top_calls() {
             Some(_) => Ok(pattern),
             None => Err(self.not_an_operator(expr)),
@@ -208,7 +234,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn all_results(&self, mut pattern: Pattern) -> Result<Left> {
-        let Shape::Call(call) = &mut pattern.shape else {
+        let Some(call) = pattern.call_mut() else {
             return Err(self.error(&pattern.span, "only an operator has several results"));
         };
         call.pick = Pick::All;
@@ -277,53 +303,6 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn clauses(
-        &mut self,
-        clauses: &'a [ast::Clause],
-        is_reverse: bool,
-        has_siblings: bool,
-    ) -> Result<Vec<Clause>> {
-        let mut compiled = Vec::new();
-        for clause in clauses {
-            let expr = clause.expr();
-            let ((value, sort), over) = self.collecting(|compiler| compiler.expression(expr))?;
-            let kind = match clause {
-                ast::Clause::Holds(_) if sort == Sort::Number => {
-                    return Err(self.error(
-                        &expr.span,
-                        "a condition must be true or false, and this is a number",
-                    ));
-                }
-                ast::Clause::Holds(_) => ClauseKind::Holds,
-                ast::Clause::OrderBy(_) if !has_siblings || over.is_empty() => {
-                    return Err(self.error(
-                        &expr.span,
-                        "`order by` sorts a set of siblings, by a key that mentions `xs[]`",
-                    ));
-                }
-                ast::Clause::OrderBy(_) => ClauseKind::OrderBy,
-                ast::Clause::Let(name, _) => {
-                    ClauseKind::Let(match self.find(&name.text).filter(|_| is_reverse) {
-                        Some(var) => var,
-                        None => {
-                            let variable = self
-                                .declare(name, if over.is_empty() { sort } else { Sort::List })?;
-                            variable.is_collected = !over.is_empty();
-                            variable.passes_absence = matches!(*expr.form, ast::Form::Optional(_));
-                            Var(self.variables.len() - 1)
-                        }
-                    })
-                }
-                ast::Clause::Some(name, _) => {
-                    self.declare(name, Sort::Any)?;
-                    ClauseKind::Some(Var(self.variables.len() - 1))
-                }
-            };
-            compiled.push(Clause { kind, value, over });
-        }
-        Ok(compiled)
-    }
-
     /// Compiles something that may mention `xs[]`, and gives the variables so mentioned.
     fn collecting<T>(
         &mut self,
@@ -335,6 +314,22 @@ impl<'a> Compiler<'a> {
             compiled,
             std::mem::replace(&mut self.mentioned, outer).unwrap_or_default(),
         ))
+    }
+
+    /// Compiles the pattern before a `...`, and gives the variables that differ between its members.
+    fn repeated(
+        &mut self,
+        compile: impl FnOnce(&mut Self) -> Result<Pattern>,
+    ) -> Result<(Pattern, Vec<Var>)> {
+        let outer = self.locals.len();
+        let (pattern, mut collected) = self.collecting(compile)?;
+        if !collected.is_empty() {
+            for var in self.locals.split_off(outer) {
+                self.variables[var.0].is_collected = true;
+                collected.extend(Some(var).filter(|var| !collected.contains(var)));
+            }
+        }
+        Ok((pattern, collected))
     }
 
     fn mention(&mut self, var: Var, name: &str, span: &Span) -> Result<()> {

@@ -1,17 +1,18 @@
 //! Compiling the left side of a rule.
 
+use super::Compiler;
 use super::calls::Side;
-use super::{Compiler, counted};
+use super::chains::Chain;
 use crate::error::{Result, Span};
 use crate::ops::{Slot, SlotKind};
-use crate::rules::program::{Element, Pattern, Pick, Shape, Sort, Var};
+use crate::rules::program::{Clause, Element, Pattern, Pick, Shape, Sort, Var};
 use crate::syntax::rules::{self as ast, Form};
 
 /// What a variable bound at some place in a pattern stands for.
 #[derive(Clone, Copy)]
 pub struct Place {
-    sort: Sort,
-    is_attribute: bool,
+    pub sort: Sort,
+    pub is_attribute: bool,
 }
 
 impl Place {
@@ -50,33 +51,16 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    /// Finds the mistakes in a named pattern, whether or not a rule uses it.
-    pub fn check_pattern(mut self, named: &'a ast::NamedPattern) -> Result<()> {
-        self.is_approx = true;
-        self.pattern(&named.body, Place::OPERAND)?;
-        match named
-            .parameters
-            .iter()
-            .find(|parameter| self.find(&parameter.text).is_none())
-        {
-            Some(unused) => Err(self.error(
-                &unused.span,
-                format!("the pattern does not bind `{}`", unused.text),
-            )),
-            None => Ok(()),
-        }
+    /// A pattern whose computed extents are compared as soon as it has matched.
+    pub(super) fn whole_pattern(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Pattern> {
+        self.region(|compiler| compiler.pattern(expr, place))
     }
 
     fn shape(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Shape> {
         Ok(match &*expr.form {
             Form::Wildcard => Shape::Any,
-            Form::Variable(name) => match self
-                .scope
-                .arguments
-                .iter()
-                .find(|argument| argument.0 == name)
-            {
-                Some(&(_, argument, var)) => self.argument(argument, var, place)?,
+            Form::Variable(name) => match self.argument(name, place)? {
+                Some(argument) => argument,
                 None => Shape::Var(self.variable(name, &expr.span, place, false)?),
             },
             Form::Member(name) => {
@@ -85,13 +69,15 @@ impl<'a> Compiler<'a> {
                 Shape::Var(var)
             }
             Form::Bind(name, inner) => self.binding(name, inner, place)?,
-            Form::Optional(inner) => {
-                let (inner, mut found) = (self.pattern(inner, place)?, Vec::new());
-                inner.variables(0, &mut found);
-                Shape::Optional(
-                    inner.into(),
-                    found.into_iter().map(|(var, _)| var).collect(),
-                )
+            Form::Optional(inner) => self.whole_pattern(inner, place)?.optional().shape,
+            Form::Typed(inner, ty) => {
+                let typed = |compiler: &mut Self, inner: &'a ast::Expr| {
+                    compiler.typed(ty, &expr.span, |compiler| compiler.pattern(inner, place))
+                };
+                match &*inner.form {
+                    Form::Optional(inner) => self.region(|own| typed(own, inner))?.optional().shape,
+                    _ => typed(self, inner)?.shape,
+                }
             }
             Form::Either(a, b) => self.either(a, b, place)?,
             Form::Near(_) if !self.is_approx => {
@@ -113,6 +99,9 @@ impl<'a> Compiler<'a> {
                         .collect::<Result<_>>()?,
                 )
             }
+            Form::Operator(path, arguments) if let Some(chain) = Chain::of(path, arguments) => {
+                self.matched_chain(&chain, &expr.span)?
+            }
             Form::Operator(path, arguments) => {
                 match self.library.pattern(self.scope.file, &path.op) {
                     Some((file, named)) => self.named(file, named, arguments, &expr.span, place)?,
@@ -124,15 +113,12 @@ impl<'a> Compiler<'a> {
                     }
                 }
             }
-            Form::Index(inner, index) if matches!(*inner.form, Form::Operator(..)) => match self
-                .shape(inner, place)?
-            {
-                Shape::Call(mut call) => {
-                    self.pick(&mut call, index)?;
-                    Shape::Call(call)
-                }
-                _ => return Err(self.error(&inner.span, "only an operator has several results")),
-            },
+            Form::Index(inner, index) if matches!(*inner.form, Form::Operator(..)) => {
+                let mut pattern = self.pattern(inner, place)?;
+                let single = || self.error(&inner.span, "only an operator has several results");
+                self.pick(pattern.call_mut().ok_or_else(single)?, index)?;
+                pattern.shape
+            }
             Form::Spread(_) => {
                 return Err(self.error(
                     &expr.span,
@@ -157,7 +143,7 @@ impl<'a> Compiler<'a> {
         ) || matches!(&*item.form, Form::List(items) if items.iter().any(|item| self.binds(item)))
     }
 
-    fn element(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Element> {
+    pub(super) fn element(&mut self, expr: &'a ast::Expr, place: Place) -> Result<Element> {
         let Form::Spread(inner) = &*expr.form else {
             return Ok(Element::One(self.pattern(expr, place)?));
         };
@@ -172,9 +158,9 @@ impl<'a> Compiler<'a> {
             ));
         }
         let (mut pattern, collected) =
-            self.collecting(|compiler| compiler.pattern(inner, place))?;
-        Ok(match &mut pattern.shape {
-            Shape::Call(call)
+            self.repeated(|compiler| compiler.whole_pattern(inner, place))?;
+        Ok(match pattern.call_mut() {
+            Some(call)
                 if collected.is_empty()
                     && call
                         .members
@@ -200,6 +186,7 @@ impl<'a> Compiler<'a> {
                 Shape::Any => inner.shape,
                 Shape::Var(var) => Shape::Bind(var, inner.into()),
                 Shape::Bind(var, more) => Shape::Bind(var, around(*more, inner)?.into()),
+                Shape::Typed(more, ty) => Shape::Typed(around(*more, inner)?.into(), ty),
                 _ => return None,
             };
             Some(Pattern {
@@ -237,7 +224,7 @@ impl<'a> Compiler<'a> {
 
     fn either(&mut self, a: &'a ast::Expr, b: &'a ast::Expr, place: Place) -> Result<Shape> {
         let bound = self.variables.len();
-        let sides = [self.pattern(a, place)?, self.pattern(b, place)?];
+        let sides = [self.whole_pattern(a, place)?, self.whole_pattern(b, place)?];
         let [first, second] = [&sides[0], &sides[1]].map(|side| {
             let mut found = Vec::new();
             side.variables(0, &mut found);
@@ -258,68 +245,28 @@ impl<'a> Compiler<'a> {
         let [a, b] = sides.map(Box::new);
         Ok(Shape::Either(a, b))
     }
+}
 
-    /// Writes out a named pattern. Its own variables are private to this use.
-    fn named(
-        &mut self,
-        file: usize,
-        named: &'a ast::NamedPattern,
-        arguments: &'a [ast::Argument],
-        span: &Span,
-        place: Place,
-    ) -> Result<Shape> {
-        let is_positional =
-            |argument: &ast::Argument| matches!(argument, ast::Argument::Positional(_));
-        if arguments.len() != named.parameters.len() || !arguments.iter().all(is_positional) {
-            let wanted = counted(named.parameters.len(), "argument");
-            return Err(self.error(
-                span,
-                format!(
-                    "the pattern `{}` takes {wanted}, by position",
-                    named.name.op
-                ),
-            ));
+impl Pattern {
+    /// The pattern, or an absent slot. The names in its shape patterns then stay as they were.
+    pub(super) fn optional(self) -> Self {
+        let (mut found, extents) = (Vec::new(), self.shape_variables());
+        self.variables(0, &mut found);
+        let vars = found.into_iter().map(|(var, _)| var);
+        let vars = vars.filter(|var| !extents.contains(var)).collect();
+        Self {
+            span: self.span.clone(),
+            shape: Shape::Optional(self.into(), vars),
         }
-        self.inside(file, span, |compiler| {
-            for (parameter, argument) in named
-                .parameters
-                .iter()
-                .zip(arguments.iter().filter_map(ast::Argument::value))
-            {
-                let var = compiler.introduce(&parameter.text, Sort::Any);
-                compiler
-                    .scope
-                    .arguments
-                    .push((&parameter.text, argument, var));
-            }
-            Ok(compiler.pattern(&named.body, place)?.shape)
-        })
     }
 
-    /// A use of a named pattern's parameter: its argument, and the same value at every use.
-    fn argument(&mut self, argument: &'a ast::Expr, var: Var, place: Place) -> Result<Shape> {
-        let outer = self
-            .scope
-            .outer
-            .take()
-            .map(|outer| *outer)
-            .unwrap_or_default();
-        let inner = std::mem::replace(&mut self.scope, outer);
-        let pattern = self.pattern(argument, place);
-        let outer = std::mem::replace(&mut self.scope, inner);
-        self.scope.outer = Some(Box::new(outer));
-        let pattern = pattern?;
-        self.variables[var.0].is_attribute |= place.is_attribute;
-        if let Some(mentioned) = self
-            .mentioned
-            .as_mut()
-            .filter(|mentioned| argument.has_members() && !mentioned.contains(&var))
-        {
-            mentioned.push(var);
+    pub(super) fn guarded(self, clauses: Vec<Clause>) -> Self {
+        if clauses.is_empty() {
+            return self;
         }
-        Ok(match pattern.shape {
-            Shape::Optional(..) => pattern.shape,
-            _ => Shape::Bind(var, pattern.into()),
-        })
+        Self {
+            span: self.span.clone(),
+            shape: Shape::Guarded(self.into(), clauses),
+        }
     }
 }

@@ -21,6 +21,7 @@ pub fn rules(library: &Arc<Library>, registry: &Registry) -> Result<Vec<Rule>> {
             source: home.source.clone(),
             span: span.clone(),
             is_approx: false,
+            tolerance: None,
             is_always: false,
             is_built_in: home.built_in.is_some(),
             is_users: home.is_users,
@@ -44,7 +45,13 @@ pub fn rules(library: &Arc<Library>, registry: &Registry) -> Result<Vec<Rule>> {
                         _ => Ok(Vec::new()),
                     };
                     let rule = match home.built_in {
-                        None => plain(&entry.name, &entry.span, ready(compile()?)),
+                        None => Rule {
+                            tolerance: match entry.item() {
+                                Item::Rule(rule) => rule.tolerance,
+                                _ => None,
+                            },
+                            ..plain(&entry.name, &entry.span, ready(compile()?))
+                        },
                         Some(_) => {
                             let compile =
                                 move || compile().expect("a test compiles every built-in rule");

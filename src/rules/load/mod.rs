@@ -34,7 +34,8 @@ pub struct File {
     /// The positions of its families, named patterns and functions, sorted by name.
     definitions: Vec<usize>,
     path: Option<PathBuf>,
-    /// The file itself, then those that it uses, directly or not.
+    /// The file itself, then those that it uses, directly or not. The built-in ones come last, so
+    /// that a name which they gain cannot change what a user's file means.
     visible: IndexSet<usize>,
 }
 
@@ -205,6 +206,9 @@ impl Library {
                 self.files[index].visible.extend(visible);
             }
         }
+        let mut visible = std::mem::take(&mut self.files[index].visible);
+        visible.sort_by_cached_key(|&file| self.files[file].built_in.is_some());
+        self.files[index].visible = visible;
         self.open.pop();
         Ok(index)
     }
@@ -279,24 +283,33 @@ impl Library {
     }
 
     pub fn pattern(&self, file: usize, name: &OpName) -> Option<(usize, &ast::NamedPattern)> {
-        self.named(file, Kind::Pattern, &name.name)
-            .find_map(|(file, entry)| match entry.item() {
-                Item::Pattern(pattern) if pattern.name.op == *name => Some((file, pattern)),
-                _ => None,
-            })
+        let mut patterns = self.named(file, Kind::Pattern, &name.name);
+        let found = patterns.find_map(|(file, entry)| match entry.item() {
+            Item::Pattern(pattern) if pattern.name.op == *name => Some((file, pattern)),
+            _ => None,
+        });
+        let family = || self.family(file, name).map(|(home, _)| home);
+        found
+            .filter(|&(home, _)| self.is_own(home) || !family().is_some_and(|own| self.is_own(own)))
     }
 
     pub fn function(&self, file: usize, name: &str) -> Option<(usize, &ast::Function)> {
-        self.named(file, Kind::Function, name)
-            .find_map(|(file, entry)| match entry.item() {
-                Item::Function(function) => Some((file, function)),
-                _ => None,
-            })
+        let mut functions = self.named(file, Kind::Function, name);
+        let found = functions.find_map(|(file, entry)| match entry.item() {
+            Item::Function(function) => Some((file, function)),
+            _ => None,
+        });
+        let is_hidden = self.is_own(file) && self.users.iter().any(|own| own.name == name);
+        found.filter(|&(home, _)| self.is_own(home) || !is_hidden)
+    }
+
+    fn is_own(&self, file: usize) -> bool {
+        self.files[file].built_in.is_none()
     }
 
     /// The functions written in Rust. In a user's file, the user's own hide the built-in ones.
     pub fn native(&self, file: usize) -> impl Iterator<Item = &Function> {
-        let is_users = self.files[file].built_in.is_none();
+        let is_users = self.is_own(file);
         let users = self.users.iter().filter(move |_| is_users);
         users.chain(Function::built_in())
     }

@@ -74,7 +74,8 @@ impl<'s, I: Iterator<Item = Token<'s>>> Scan<'_, I> {
         let is_inside = |token: &Token| {
             !matches!(
                 token,
-                Token::Symbol("," | "|" | ")" | "]" | ";" | "=>" | "<=>") | Token::Word("where")
+                Token::Symbol("," | "|" | ")" | "]" | ";" | "=>" | "<=>")
+                    | Token::Word("where" | "worth")
             )
         };
         let (library, mut needs) = (self.library, Needs::new());

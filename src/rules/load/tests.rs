@@ -34,14 +34,13 @@ fn the_outline_of_a_built_in_file_is_what_the_parser_finds() {
 /// Whether every match of the pattern holds one of these operators.
 fn requires(pattern: &Pattern, names: &[Arc<str>]) -> bool {
     match &pattern.shape {
-        Shape::Bind(_, inner) => requires(inner, names),
         Shape::Either(a, b) => requires(a, names) && requires(b, names),
         Shape::Call(call) => {
             let mut operands = call.arguments.iter().map(Element::pattern);
             (call.members.iter()).all(|member| names.contains(&member.op.name().name))
                 || operands.any(|operand| requires(operand, names))
         }
-        _ => false,
+        _ => (pattern.inner()).is_some_and(|inner| requires(inner, names)),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::egraph::Term;
 use crate::error::{Error, Kind, Result, Span, bail, ensure};
 use crate::ir::{DType, Dim, Tensor};
 use crate::ops::{self, Arg, Arity, SlotKind};
-use crate::rules::program::{Call, Item, Pick, Rest};
+use crate::rules::program::{Call, Form, Item, Literal, Pick, Rest};
 
 /// The most results that a call on a right side may have.
 const MOST_RESULTS: usize = 1 << 16;
@@ -105,8 +105,17 @@ impl Run<'_> {
                 (_, one) => one.map_or(Arg::Absent, Arg::One),
             };
         }
+        // An axis that is left out is the newest opset's, whatever the model's would make of it.
+        for (index, slot) in signature.slots.iter().enumerate() {
+            if let (true, false, Some(newest)) = (slot.is_axis, gathered.has(index), &slot.default)
+                && signature.default(index, gathered.opset) != Some(newest)
+            {
+                gathered.put(index, Arg::One(ExprValue::Tensor(newest.clone().into())));
+            }
+        }
         Ok(Some(Pending {
             call: gathered,
+            spells_zero: call.arguments.iter().any(spells_zero),
             pick: call.pick,
             built: RefCell::default(),
         }))
@@ -128,7 +137,7 @@ impl Run<'_> {
                         slots.push((
                             slot.name.as_str(),
                             arg,
-                            Box::new(move || view.is_default(node, index)),
+                            Box::new(move || self.holds_default(node, index)),
                         ));
                     }
                 }
@@ -178,11 +187,8 @@ impl Run<'_> {
             && (0..call.op.signature().operand_count()).any(is_untyped)
     }
 
-    fn finish(
-        &self,
-        Pending { call, pick, .. }: &Pending,
-        dtype: Option<DType>,
-    ) -> Result<ExprValue> {
+    fn finish(&self, pending: &Pending, dtype: Option<DType>) -> Result<ExprValue> {
+        let Pending { call, pick, .. } = pending;
         let mut terms = ops::Call::new(call.op.clone(), call.opset);
         let mut allows_zero = false;
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
@@ -191,7 +197,7 @@ impl Run<'_> {
                 (SlotKind::Operand, ExprValue::List(shape))
                     if call.op.name().is("Reshape") && index == 1 =>
                 {
-                    self.reshape_operand(terms.get(0), shape, &mut allows_zero)
+                    self.reshape_operand(pending, terms.get(0), shape, &mut allows_zero)
                 }
                 (SlotKind::Operand | SlotKind::Tensor, _) => {
                     self.term(value, self.required_dtype(call, index).or(dtype))
@@ -259,9 +265,11 @@ impl Run<'_> {
         Ok(term)
     }
 
+    /// A `0` copies an extent, as in ONNX, unless it was read from the shape of an empty tensor.
     /// Sets `allows_zero` if the shape is exact only where a zero in it means zero.
     fn reshape_operand(
         &self,
+        reshape: &Pending,
         operand: Option<&Term>,
         shape: &[ExprValue],
         allows_zero: &mut bool,
@@ -270,7 +278,19 @@ impl Run<'_> {
             .and_then(|term| term.fact(self.view).ty.shape())
             .unwrap_or_default();
         let to: Option<Vec<_>> = shape.iter().map(|extent| self.read(extent).dim()).collect();
-        let to = to.ok_or_else(|| unprovable("an extent is unknown".into()))?;
+        let mut to = to.ok_or_else(|| unprovable("an extent is unknown".into()))?;
+        let is_zero = |flag| self.read(flag).integer() == Some(0);
+        let copies = to.iter().any(|extent| extent.is(0))
+            && reshape.call.get("allowzero").is_none_or(is_zero)
+            && (reshape.spells_zero || !from.iter().any(|extent| extent.is(0)));
+        if copies {
+            if let Some(numbers) = to.iter().map(Dim::as_i64).collect() {
+                return Ok(Tensor::vector::<i64>(numbers).into());
+            }
+            for (axis, extent) in to.iter_mut().enumerate().filter(|(_, own)| own.is(0)) {
+                *extent = from.get(axis).cloned().unwrap_or(Dim::UNKNOWN);
+            }
+        }
         let is_plain =
             |extent: &Dim| !extent.is_unknown() && extent.as_i64().is_none_or(|n| n >= 0);
         let literally = || {
@@ -343,6 +363,11 @@ impl Run<'_> {
         );
         Ok(tensor.into())
     }
+}
+
+fn spells_zero(argument: &Item) -> bool {
+    let is_zero = |item: &Item| matches!(item.expr().form, Form::Literal(Literal::Int(0)));
+    matches!(&argument.expr().form, Form::List(items) if items.iter().any(is_zero))
 }
 
 fn natural_dtype(elements: &[&ExprValue]) -> DType {

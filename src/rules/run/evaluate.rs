@@ -94,7 +94,11 @@ impl Run<'_> {
             ExprValue::Tensor(term) => {
                 let fact = term.fact(self.view);
                 self.view.depend_on_elements(fact);
-                ExprValue::of_fact(fact).into()
+                let elements = ExprValue::of_fact(fact);
+                if elements.is_none() {
+                    self.doubts();
+                }
+                elements.into()
             }
             ExprValue::Pending(_) => self
                 .term(value, None)

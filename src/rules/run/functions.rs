@@ -33,6 +33,8 @@ enum Body {
     OfValues(fn(&[ExprValue]) -> Option<ExprValue>),
     OfType(fn(&Type) -> Option<ExprValue>),
     OfOperand(fn(&Run, &ExprValue) -> Option<ExprValue>),
+    /// Asks about an operand what only the rest of the model can tell.
+    OfSurroundings(fn(&Run, &ExprValue) -> Option<ExprValue>),
     OfModel(fn(View) -> ExprValue),
     Users(Users),
 }
@@ -54,7 +56,7 @@ const fn function(
 const ANY_NUMBER: RangeInclusive<usize> = 1..=usize::MAX;
 
 static FUNCTIONS: &[Function] = {
-    use Body::{OfModel, OfOperand, OfType, OfValues};
+    use Body::{OfModel, OfOperand, OfSurroundings, OfType, OfValues};
     use Sort::{Any, List, Number};
     &[
         function(
@@ -75,6 +77,28 @@ static FUNCTIONS: &[Function] = {
             Any,
             OfValues(|args| {
                 any(args[0].flattened().into_iter().map(ExprValue::truth)).map(ExprValue::Bool)
+            }),
+        ),
+        function(
+            "argsort",
+            1..=1,
+            List,
+            OfValues(|args| argsort(args[0].list()?)),
+        ),
+        function(
+            "axis_groups",
+            2..=2,
+            Any,
+            OfValues(|args| axis_groups(args[0].list()?, args[1].list()?)),
+        ),
+        function(
+            "flatten",
+            1..=1,
+            List,
+            OfValues(|args| {
+                args[0]
+                    .list()
+                    .map(|_| args[0].flattened().into_iter().cloned().collect())
             }),
         ),
         function(
@@ -113,12 +137,7 @@ static FUNCTIONS: &[Function] = {
             Number,
             OfValues(|args| Some(reduce(&args[0], Binary::Multiply, 1))),
         ),
-        function(
-            "provable",
-            1..=1,
-            Any,
-            OfValues(|args| Some(args[0].map(&|item| (item.truth() == Some(true)).into()))),
-        ),
+        function("provable", 1..=1, Any, OfOperand(provable)),
         function("range", 1..=3, List, OfValues(range)),
         function(
             "sorted",
@@ -159,9 +178,9 @@ static FUNCTIONS: &[Function] = {
             OfOperand(|_, operand| Some(matches!(operand, ExprValue::Absent).into())),
         ),
         function("is_const", 1..=1, Any, OfOperand(is_const)),
-        function("is_finite", 1..=1, Any, OfOperand(is_finite)),
-        function("has_kernel", 1..=1, Any, OfOperand(has_kernel)),
-        function("is_fused", 1..=1, Any, OfOperand(is_fused)),
+        function("is_finite", 1..=1, Any, OfSurroundings(is_finite)),
+        function("has_kernel", 1..=1, Any, OfSurroundings(has_kernel)),
+        function("is_fused", 1..=1, Any, OfSurroundings(is_fused)),
         function("magnitudes", 1..=1, List, OfOperand(magnitudes)),
         function("work", 1..=1, Number, OfOperand(work)),
         function(
@@ -205,7 +224,10 @@ impl Function {
                 body(&arguments).into()
             }
             Body::OfType(body) => run.type_of(&arguments[0]).and_then(|ty| body(&ty)).into(),
-            Body::OfOperand(body) => body(run, &arguments[0]).into(),
+            Body::OfSurroundings(_) | Body::OfModel(_) | Body::Users(_) if run.doubts() => {
+                ExprValue::Unknown
+            }
+            Body::OfOperand(body) | Body::OfSurroundings(body) => body(run, &arguments[0]).into(),
             Body::OfModel(body) => body(run.view),
             Body::Users(body) => {
                 let fact = |value| Some(run.term(value, None).ok()?.fact(run.view).clone());
@@ -311,6 +333,50 @@ fn sorted(list: &[ExprValue]) -> Option<ExprValue> {
     Some(numbers.into_iter().map(Dim::from).collect())
 }
 
+/// The positions of a list's numbers from the least to the greatest. Equal ones keep their order.
+fn argsort(list: &[ExprValue]) -> Option<ExprValue> {
+    let numbers: Vec<_> = list.iter().map(ExprValue::integer).collect::<Option<_>>()?;
+    let mut positions = Vec::from_iter(0..list.len());
+    positions.sort_by_key(|&position| numbers[position]);
+    Some(positions.into_iter().collect())
+}
+
+/// For each axis of one shape, the axes of another that a reshape spreads its elements over.
+///
+/// Both shapes are cut wherever the extents so far provably have one product. Between two cuts,
+/// each axis of the first has all those of the second. An axis of extent 1 goes with the next.
+fn axis_groups(from: &[ExprValue], to: &[ExprValue]) -> Option<ExprValue> {
+    let products = |shape: &[ExprValue]| {
+        let mut products = vec![Dim::from(1)];
+        for extent in shape {
+            products.push(products.last()? * &extent.dim()?);
+        }
+        Some(products)
+    };
+    let (before, to_before) = (products(from)?, products(to)?);
+    let meets = |axis: usize| {
+        to_before
+            .iter()
+            .position(|own| own.equals(&before[axis]) == Some(true))
+    };
+    let mut cuts = Vec::from_iter((0..from.len()).map(meets));
+    cuts.push(Some(to.len()));
+    let group = |axis: usize| {
+        let start = cuts[..=axis].iter().rev().find_map(|&cut| cut)?;
+        let end = cuts[axis + 1..].iter().find_map(|&cut| cut)?;
+        Some(ExprValue::from_iter(start..end))
+    };
+    let sizes_differ = before[from.len()].equals(&to_before[to.len()]) == Some(false);
+    (!sizes_differ).then(|| (0..from.len()).map(group).collect())
+}
+
+/// Turns "not provable" into false, element by element.
+fn provable(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
+    let value = run.read(operand);
+    let otherwise = (!run.is_in_doubt.get()).then_some(false);
+    Some(value.map(&|item| item.truth().or(otherwise).into()))
+}
+
 fn bytes(ty: &Type) -> Option<ExprValue> {
     Some(
         (&ty.size() * &ty.dtype()?.bits().into())
@@ -322,10 +388,11 @@ fn bytes(ty: &Type) -> Option<ExprValue> {
 fn is_const(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     match operand {
         ExprValue::Unknown => None,
-        ExprValue::Tensor(term) => Some(
-            (term.stored_bytes(run.view).is_some() || term.fact(run.view).tensor().is_some())
-                .into(),
-        ),
+        ExprValue::Tensor(term) => {
+            let holds =
+                term.stored_bytes(run.view).is_some() || term.fact(run.view).tensor().is_some();
+            (holds || !run.doubts()).then_some(holds.into())
+        }
         ExprValue::Int(dim) => Some(dim.as_i64().is_some().into()),
         ExprValue::List(items) => {
             all(items.iter().map(|item| is_const(run, item)?.truth())).map(ExprValue::Bool)
@@ -336,7 +403,9 @@ fn is_const(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
 
 /// The least and the greatest absolute value in a constant that has no NaN.
 fn magnitudes(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
-    let (least, greatest) = run.view.magnitudes(&run.term(operand, None).ok()?)?;
+    let term = run.term(operand, None).ok()?;
+    (term.stored_bytes(run.view).is_some() || !run.doubts()).then_some(())?;
+    let (least, greatest) = run.view.magnitudes(&term)?;
     Some(
         [least, greatest]
             .into_iter()

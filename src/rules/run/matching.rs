@@ -9,7 +9,7 @@ use super::{ExprValue, MatchFilter, Obstacle, Run};
 use crate::egraph::{Head, Term};
 use crate::error::Span;
 use crate::ops::{Arg, Arity};
-use crate::rules::program::{Call, Element, Member, Pattern, Pick, Rest, Shape, Var};
+use crate::rules::program::{Call, Element, Member, Pattern, Pick, Rest, Shape, TypePattern, Var};
 
 const NEARNESS: f64 = 1e-4;
 
@@ -30,6 +30,12 @@ impl From<Id> for Subject {
             value: ExprValue::Tensor(Term::Class(class)),
             rank: None,
         }
+    }
+}
+
+impl From<ExprValue> for Subject {
+    fn from(value: ExprValue) -> Self {
+        Self { value, rank: None }
     }
 }
 
@@ -64,9 +70,15 @@ impl<'a> Run<'a> {
                 self.bind_all(vars, &ExprValue::Absent, span, then)
             }
             (Shape::Optional(inner, _), _) => self.pattern(inner, subject, then),
+            (Shape::Guarded(inner, clauses), _) => {
+                self.pattern(inner, subject, &mut |run| run.guard(clauses, then))
+            }
             (_, ExprValue::Absent) => self.fail(span, |_| "the slot is empty".to_owned()),
             (Shape::Var(var), value) => self.bind(*var, value.clone(), span, then),
             (Shape::Bind(var, inner), value) => self.bind(*var, value.clone(), span, &mut |run| {
+                run.pattern(inner, subject, then)
+            }),
+            (Shape::Typed(inner, ty), value) => self.typed(ty, value, span, &mut |run| {
                 run.pattern(inner, subject, then)
             }),
             (Shape::Equals(expr) | Shape::Near(expr), value) => {
@@ -119,6 +131,58 @@ impl<'a> Run<'a> {
         }
     }
 
+    pub(super) fn typed(
+        &mut self,
+        wanted: &'a TypePattern,
+        value: &ExprValue,
+        span: &Span,
+        then: Then<'_, 'a>,
+    ) -> Flow {
+        let ty = self.type_of(value).unwrap_or_default();
+        // Which extent differs says less than the whole type does.
+        let (explains, mut fits) = (std::mem::take(&mut self.explains), false);
+        let mut finish = |run: &mut Self| {
+            (run.explains, fits) = (explains, true);
+            let flow = then(run);
+            run.explains = false;
+            flow
+        };
+        let mut extents = |run: &mut Self| match (&wanted.extents, ty.shape()) {
+            (None, _) => finish(run),
+            (Some(pattern), Some(shape)) => {
+                let shape = ExprValue::from_iter(shape.iter().cloned());
+                run.pattern(pattern, &shape.into(), &mut finish)
+            }
+            (Some(_), None) => Continue(()),
+        };
+        let flow = match (&wanted.dtype, ty.dtype()) {
+            (None, _) => extents(self),
+            (Some(pattern), Some(dtype)) => {
+                self.pattern(pattern, &ExprValue::ElementType(dtype).into(), &mut extents)
+            }
+            (Some(_), None) => Continue(()),
+        };
+        self.explains = explains;
+        if !fits {
+            self.fail(span, |run| {
+                format!("the graph has {ty} here{}", run.extents_named(wanted))
+            })?;
+        }
+        flow
+    }
+
+    /// What the names in a shape pattern stand for already.
+    fn extents_named(&self, ty: &TypePattern) -> String {
+        let mut named = Vec::new();
+        (ty.extents.iter()).for_each(|pattern| pattern.variables(0, &mut named));
+        let bindings = self.bindings(|var| named.iter().any(|own| own.0 == var));
+        if bindings.is_empty() {
+            bindings
+        } else {
+            format!(", where {bindings}")
+        }
+    }
+
     pub(super) fn call(
         &mut self,
         call: &'a Call<Element>,
@@ -143,7 +207,7 @@ impl<'a> Run<'a> {
                 let is_free = |&slot: &usize| !member.slots.iter().any(|(own, _)| *own == slot);
                 match (0..view.list(node).len())
                     .filter(is_free)
-                    .find(|&slot| !view.is_default(node, slot))
+                    .find(|&slot| !run.holds_default(node, slot))
                 {
                     None => then(run),
                     Some(slot) => run.fail(span, |run| {
@@ -215,14 +279,7 @@ impl<'a> Run<'a> {
         let is_swapped = swap && slot.arity != Arity::Variadic && *index < 2;
         let mut rest = |run: &mut Self| run.slots(call, member, next + 1, node, swap, then);
         match view.arg(view.list(node)[if is_swapped { 1 - index } else { *index }]) {
-            Arg::Absent => self.pattern(
-                first,
-                &Subject {
-                    value: ExprValue::Absent,
-                    rank: None,
-                },
-                &mut rest,
-            ),
+            Arg::Absent => self.pattern(first, &ExprValue::Absent.into(), &mut rest),
             Arg::One(class) => {
                 let rank = if slot.is_axis {
                     self.rank_of_axes(node)
@@ -249,6 +306,23 @@ impl<'a> Run<'a> {
                 self.sequence(elements, &operands.collect(), None, &first.span, &mut rest)
             }
         }
+    }
+
+    /// Whether a pattern may leave the slot out. A default axis is that of the newest opset.
+    pub(super) fn holds_default(&self, node: Id, slot: usize) -> bool {
+        let view = self.view;
+        let is_default_axis = || {
+            let own = &view.op(node)?.0.signature().slots[slot];
+            let default = own
+                .default
+                .as_ref()
+                .filter(|_| own.is_axis)?
+                .to_i64s()
+                .ok()?;
+            let held = view.fact(view.list(node)[slot]).tensor()?.to_i64s().ok()?;
+            Some(held == [default.first()? + self.rank_of_axes(node)?])
+        };
+        view.is_default(node, slot) || is_default_axis() == Some(true)
     }
 
     fn rank_of_axes(&self, node: Id) -> Option<i64> {

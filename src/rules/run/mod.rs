@@ -3,6 +3,7 @@
 mod answers;
 mod body;
 mod build;
+mod clauses;
 mod evaluate;
 mod filter;
 mod functions;
@@ -12,6 +13,8 @@ mod reuse;
 mod search;
 mod skeleton;
 mod value;
+
+use std::cell::Cell;
 
 use egg::Id;
 use smallvec::SmallVec;
@@ -23,7 +26,7 @@ pub use self::functions::Function;
 pub use self::lines::{LineNumbers, Lines};
 pub use self::skeleton::Skeleton;
 pub use self::value::ExprValue;
-use super::program::{Program, Var};
+use super::program::{Clause, Program, Var};
 use crate::egraph::View;
 use crate::error::Span;
 use crate::extract::Prices;
@@ -51,19 +54,39 @@ pub struct Run<'a> {
     pub prices: Option<&'a Prices<'a>>,
     /// Whether to keep the closest miss.
     pub explains: bool,
-    pub miss: Option<Miss>,
+    pub miss: Option<Miss<'a>>,
     /// How far the current attempt has got beyond the pattern.
     stage: usize,
+    /// The clause that is being tried.
+    clause: Option<&'a Clause>,
+    pub purpose: Purpose,
+    /// For [`Purpose::Verify`], whether the value at hand depends on something that is left open.
+    is_in_doubt: Cell<bool>,
+    /// Whether more than a condition has been in doubt, so that the matches are not all there are.
+    pub needs_values: bool,
+}
+
+/// What the matches are for, which decides the clauses that count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Rewrite,
+    /// `worth` is ignored.
+    Test,
+    /// As well, an input stands for any values and may be a constant, and the model may have any
+    /// opset. A condition that asks about these is taken to hold.
+    Verify,
 }
 
 /// Why an attempt failed.
 #[derive(Clone, Debug)]
-pub struct Miss {
+pub struct Miss<'a> {
     /// The clauses passed, then the calls matched, then the variables bound.
     pub progress: (usize, usize, usize),
     pub obstacle: Obstacle,
     pub span: Span,
     pub reason: String,
+    /// The clause that was being tried.
+    pub clause: Option<&'a Clause>,
     /// The variables, as they were bound.
     pub values: Vec<Option<ExprValue>>,
 }
@@ -94,11 +117,29 @@ impl<'a> Run<'a> {
             explains: false,
             miss: None,
             stage: 0,
+            clause: None,
+            purpose: Purpose::Rewrite,
+            is_in_doubt: Cell::new(false),
+            needs_values: false,
         }
     }
 
     pub fn set(&mut self, var: Var, value: ExprValue) {
         self.values[var.0] = Some(value);
+    }
+
+    /// Notes that an answer depends on what [`Purpose::Verify`] leaves open, if that is the purpose.
+    fn doubts(&self) -> bool {
+        self.is_in_doubt.set(self.purpose == Purpose::Verify);
+        self.is_in_doubt.get()
+    }
+
+    /// Works out something that shapes the right side, and so cannot be granted as a condition can.
+    fn decisive<T>(&mut self, work_out: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_in_doubt.set(false);
+        let value = work_out(self);
+        self.needs_values |= self.is_in_doubt.get();
+        value
     }
 
     /// Notes a failure, if it is the closest so far. The first of equals is the most precise.
@@ -116,7 +157,11 @@ impl<'a> Run<'a> {
             {
                 self.miss = Some(Miss {
                     progress,
-                    obstacle,
+                    obstacle: match (obstacle, self.clause) {
+                        (Obstacle::Pattern, Some(_)) => Obstacle::Condition,
+                        _ => obstacle,
+                    },
+                    clause: self.clause,
                     span: span.clone(),
                     reason: reason(self),
                     values: self.values.clone(),

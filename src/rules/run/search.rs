@@ -11,7 +11,7 @@ use crate::egraph::{Head, Term};
 use crate::extract::Group;
 use crate::limits::Limit;
 use crate::ops::Arity;
-use crate::rules::program::{Clause, ClauseKind, Item, Left, Pattern, Shape, Var};
+use crate::rules::program::{Item, Left, Pattern, Shape, Var};
 use crate::saturate::Proposal;
 
 /// The most groups that one line of a target finds at one call.
@@ -23,7 +23,7 @@ pub(super) type Root = (Option<Id>, Id);
 pub(super) type Replacements = SmallVec<[(Id, Id, Term); 1]>;
 /// What one sibling binds the collected variables to.
 type Row = Vec<Option<ExprValue>>;
-type WithRoots<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>, &[Root]) -> Flow;
+pub(super) type WithRoots<'t, 'a> = &'t mut dyn FnMut(&mut Run<'a>, &[Root]) -> Flow;
 
 impl<'a> Run<'a> {
     /// What the rule proposes at a class, up to `limit` matches.
@@ -58,7 +58,8 @@ impl<'a> Run<'a> {
     fn right_sides(&mut self, roots: &[Root], limit: usize) -> Vec<Replacements> {
         let mut found = Vec::new();
         let _ = self.clauses(&self.program.clauses, roots, &mut |run, roots| {
-            found.extend(run.replacements(roots));
+            run.stage = run.program.clauses.len() + 1;
+            found.extend(run.decisive(|run| run.replacements(roots)));
             if found.len() < limit {
                 Continue(())
             } else {
@@ -120,6 +121,7 @@ impl<'a> Run<'a> {
     pub fn body(&mut self) -> Option<Vec<ExprValue>> {
         let (program, mut found) = (self.program, None);
         let _ = self.clauses(&program.clauses, &[], &mut |run, _| {
+            run.stage = program.clauses.len() + 1;
             found = run.items(&program.right).filter(|_| run.fuel > 0);
             Break(())
         });
@@ -135,6 +137,15 @@ impl<'a> Run<'a> {
                 self.bind(*var, value, &pattern.span, &mut |run| {
                     run.root_at(inner, node, class, then)
                 })
+            }
+            Shape::Typed(inner, ty) => {
+                let value = ExprValue::Tensor(Term::Class(class));
+                self.typed(ty, &value, &pattern.span, &mut |run| {
+                    run.root_at(inner, node, class, then)
+                })
+            }
+            Shape::Guarded(inner, clauses) => {
+                self.root_at(inner, node, class, &mut |run| run.guard(clauses, then))
             }
             Shape::Either(a, b) => {
                 self.root_at(a, node, class, then)?;
@@ -289,121 +300,6 @@ impl<'a> Run<'a> {
         found.sort_unstable();
         found.dedup();
         found.into_iter().map(|class| view.find(class)).collect()
-    }
-
-    fn clauses(&mut self, clauses: &'a [Clause], roots: &[Root], then: WithRoots<'_, 'a>) -> Flow {
-        self.stage = self.program.clauses.len() - clauses.len() + 1;
-        let Some((clause, later)) = clauses.split_first() else {
-            return then(self, roots);
-        };
-        let span = &clause.value.span;
-        let value = match (&clause.kind, &clause.over[..]) {
-            (ClauseKind::Some(_), []) => self.list(&clause.value),
-            (_, []) => self.evaluate(&clause.value),
-            (_, over) => self
-                .map_members(&clause.value, over)
-                .map(ExprValue::from_iter)
-                .into(),
-        };
-        // `provable` could take what was cut short for an answer.
-        if self.fuel == 0 {
-            self.unmet(clause, None)?;
-            return Break(());
-        }
-        let chooses_siblings =
-            matches!(self.program.left, Left::Siblings(..)) && !clause.over.is_empty();
-        match (&clause.kind, value.list()) {
-            (ClauseKind::Let(var), _) => self.bind(*var, value, span, &mut |run| {
-                run.clauses(later, roots, then)
-            }),
-            (ClauseKind::Some(var), Some(values)) if !values.is_empty() => {
-                values.iter().try_for_each(|value| {
-                    self.fuel = self.fuel.saturating_sub(1);
-                    (if self.fuel == 0 {
-                        Break(())
-                    } else {
-                        Continue(())
-                    })?;
-                    self.bind(*var, value.clone(), span, &mut |run| {
-                        run.clauses(later, roots, then)
-                    })
-                })
-            }
-            (ClauseKind::Holds, Some(truths)) if chooses_siblings => {
-                let kept: Vec<_> = (0..truths.len())
-                    .filter(|&member| self.read(&truths[member]).truth() == Some(true))
-                    .collect();
-                self.rearranged(&kept, clause, later, roots, then)
-            }
-            (ClauseKind::OrderBy, Some(keys)) => {
-                let keys: Option<Vec<_>> = keys.iter().map(|key| self.read(key).float()).collect();
-                let Some(keys) = keys else {
-                    return self.unmet(clause, None);
-                };
-                let mut order: Vec<_> = (0..keys.len()).collect();
-                order.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
-                self.rearranged(&order, clause, later, roots, then)
-            }
-            (ClauseKind::Holds, _) => match self.read(&value).truth() {
-                Some(true) => self.clauses(later, roots, then),
-                truth => self.unmet(clause, truth),
-            },
-            (_, list) => self.unmet(clause, list.map(|_| false)),
-        }
-    }
-
-    /// Goes on with only these siblings, in this order.
-    fn rearranged(
-        &mut self,
-        order: &[usize],
-        clause: &Clause,
-        later: &'a [Clause],
-        roots: &[Root],
-        then: WithRoots<'_, 'a>,
-    ) -> Flow {
-        if order.len() < 2 || order.iter().any(|&member| member >= roots.len()) {
-            return self.unmet(clause, Some(false));
-        }
-        let saved = self.values.clone();
-        for (value, variable) in self.values.iter_mut().zip(&self.program.variables) {
-            if let (Some(ExprValue::List(members)), true) = (value, variable.is_collected) {
-                *members = order
-                    .iter()
-                    .map(|&member| members.get(member).cloned().into())
-                    .collect();
-            }
-        }
-        let roots: Vec<_> = order.iter().map(|&member| roots[member]).collect();
-        let flow = self.clauses(later, &roots, then);
-        self.values = saved;
-        flow
-    }
-
-    fn unmet(&mut self, clause: &Clause, truth: Option<bool>) -> Flow {
-        self.note(Obstacle::Condition, &clause.value.span, |run| {
-            let bound =
-                run.program
-                    .variables
-                    .iter()
-                    .zip(&run.values)
-                    .filter_map(|(variable, value)| {
-                        let value = value.as_ref().filter(|value| {
-                            !matches!(value, ExprValue::Rest(..) | ExprValue::Op(_))
-                        })?;
-                        (!variable.name.is_empty())
-                            .then(|| format!("{} = {}", variable.name, run.describe(value)))
-                    });
-            let verdict = if truth.is_some() {
-                "is false"
-            } else {
-                "is not provable"
-            };
-            format!(
-                "this {verdict} where {}",
-                bound.collect::<Vec<_>>().join("; ")
-            )
-        });
-        Continue(())
     }
 
     fn replacements(&mut self, roots: &[Root]) -> Option<Replacements> {

@@ -46,9 +46,8 @@ impl<'a> Skeleton<'a> {
     pub fn fits_at(&mut self, pattern: &Pattern, node: Id) -> bool {
         match &pattern.shape {
             Shape::Call(call) => self.call(call, node, None) > Fit::None,
-            Shape::Bind(_, inner) => self.fits_at(inner, node),
             Shape::Either(a, b) => self.fits_at(a, node) || self.fits_at(b, node),
-            _ => true,
+            _ => (pattern.inner()).is_none_or(|inner| self.fits_at(inner, node)),
         }
     }
 
@@ -56,7 +55,10 @@ impl<'a> Skeleton<'a> {
         let view = self.view;
         match &pattern.shape {
             Shape::Optional(..) if view.is_absent(class) => Fit::Old,
-            Shape::Bind(_, inner) | Shape::Optional(inner, _) => self.pattern(inner, class, root),
+            Shape::Bind(_, inner)
+            | Shape::Optional(inner, _)
+            | Shape::Typed(inner, _)
+            | Shape::Guarded(inner, _) => self.pattern(inner, class, root),
             Shape::Either(a, b) => best([a, b], |one| self.pattern(one, class, root)),
             Shape::Call(call) => best(view.producers(class), |(node, _)| {
                 self.call(call, node, root)

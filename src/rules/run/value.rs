@@ -46,6 +46,8 @@ pub enum ExprValue {
 pub struct Pending {
     pub(super) call: ops::Call<ExprValue>,
     pub(super) pick: Pick,
+    /// Whether a list among its arguments is written with a `0`.
+    pub(super) spells_zero: bool,
     /// What it has come to for each element type, since a call may be read many times over.
     pub(super) built: RefCell<Vec<(Option<DType>, Result<Term>)>>,
 }

@@ -7,8 +7,10 @@ use egg::Id;
 use crate::egraph::{EGraph, View};
 use crate::error::Span;
 use crate::ir::{DType, Tensor};
-use crate::rules::program::{ClauseKind, Expr, Form, Item, Pattern, Program, Shape, Var};
-use crate::rules::run::{ExprValue, Miss, Obstacle, Run};
+use crate::rules::program::{
+    Clause, ClauseKind, Element, Expr, Form, Item, Pattern, Program, Shape, Var,
+};
+use crate::rules::run::{ExprValue, Miss, Obstacle, Purpose, Run};
 use crate::saturate::Proposal;
 use crate::syntax::rules::Binary;
 
@@ -55,7 +57,7 @@ impl Program {
         choose: &mut dyn FnMut(usize) -> usize,
     ) -> Result<Vec<Proposal>, Option<Refusal>> {
         let mut run = Run::new(view, self);
-        run.explains = true;
+        (run.explains, run.purpose) = (true, Purpose::Test);
         let proposals = run.proposals(class, MOST_MATCHES);
         if !proposals.is_empty() {
             return Ok(proposals);
@@ -66,6 +68,7 @@ impl Program {
             definitions: vec![None; self.variables.len()],
             choose,
             constraints: Vec::new(),
+            guarded_member: None,
         };
         solver.overcome(&miss);
         Err(Some(Refusal {
@@ -78,7 +81,9 @@ impl Program {
 
     /// What the rule proposes at a class.
     pub fn matches(&self, view: View, class: Id) -> Vec<Proposal> {
-        Run::new(view, self).proposals(class, MOST_MATCHES)
+        let mut run = Run::new(view, self);
+        run.purpose = Purpose::Test;
+        run.proposals(class, MOST_MATCHES)
     }
 
     /// The value of an expression that reads no variable.
@@ -114,15 +119,31 @@ struct Solver<'a, 'c> {
     definitions: Vec<Option<Definition<'a>>>,
     choose: &'c mut dyn FnMut(usize) -> usize,
     constraints: Vec<Constraint>,
+    /// In the clauses of a pattern, the member of any `...` around it that they are taken to be about.
+    guarded_member: Option<usize>,
 }
 
 impl<'a> Solver<'a, '_> {
-    fn overcome(&mut self, miss: &Miss) {
+    fn overcome(&mut self, miss: &Miss<'a>) {
         let program = self.run.program;
         self.run.values.clone_from(&miss.values);
-        match (miss.obstacle, miss.progress.0) {
+        match (miss.obstacle, miss.clause) {
             (Obstacle::Opset, _) => self.constraints.push(Constraint::NewerOpset),
-            (Obstacle::Condition, stage @ 1..) => self.clauses_from(stage - 1),
+            (Obstacle::Condition, Some(failed)) => {
+                let guards = program
+                    .all_patterns()
+                    .filter_map(|pattern| match &pattern.shape {
+                        Shape::Guarded(_, clauses) => Some(clauses),
+                        _ => None,
+                    });
+                self.guarded_member = (failed.stage == 0).then(|| (self.choose)(3));
+                for clauses in guards.chain([&program.clauses]) {
+                    if let Some(position) = clauses.iter().position(|own| std::ptr::eq(own, failed))
+                    {
+                        self.clauses_from(clauses, position);
+                    }
+                }
+            }
             (Obstacle::Type, _) => {
                 let right = self.run.evaluate(program.right[0].expr());
                 let shape = self.run.type_of(&right).and_then(|ty| ty.fixed_shape());
@@ -143,8 +164,8 @@ impl<'a> Solver<'a, '_> {
     }
 
     /// Finds constraints for the clause that failed, and for the later ones too, which saves attempts.
-    fn clauses_from(&mut self, failed: usize) {
-        for (position, clause) in self.run.program.clauses.iter().enumerate() {
+    fn clauses_from(&mut self, clauses: &'a [Clause], failed: usize) {
+        for (position, clause) in clauses.iter().enumerate() {
             let members = clause.over.first().map_or(Some(1), |var| {
                 Some(self.run.values[var.0].as_ref()?.list()?.len())
             });
@@ -156,6 +177,7 @@ impl<'a> Solver<'a, '_> {
                         self.run.set(var, value);
                     }
                 }
+                ClauseKind::Matches(ref pattern) => self.fit(&clause.value, pattern),
                 ClauseKind::Holds if position >= failed => {
                     for member in 0..members.unwrap_or(0) {
                         self.run.member = member;
@@ -164,6 +186,62 @@ impl<'a> Solver<'a, '_> {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// Constrains a value to match a pattern.
+    fn fit(&mut self, expr: &'a Expr, pattern: &'a Pattern) {
+        let Shape::Typed(_, ty) = &pattern.shape else {
+            if let Shape::Guarded(inner, _) = &pattern.shape {
+                return self.fit(expr, inner);
+            }
+            let now = self.run.value(expr);
+            let wanted = self.nearest(pattern, &now);
+            self.equal(expr, &wanted);
+            return;
+        };
+        let value = self.run.evaluate(expr);
+        let now = self.run.type_of(&value).unwrap_or_default();
+        let dtype = now.dtype().map(ExprValue::ElementType).into();
+        if let Some(ExprValue::ElementType(dtype)) =
+            ty.dtype.as_ref().map(|own| self.nearest(own, &dtype))
+        {
+            self.about(expr, Aspect::ElementType(dtype));
+        }
+        let extents = |shape: &ExprValue| {
+            let extent = |own: &ExprValue| own.dim().and_then(|dim| dim.as_usize()).unwrap_or(2);
+            Vec::from_iter(shape.flattened().into_iter().map(extent))
+        };
+        let shape = ExprValue::from_iter(now.shape().unwrap_or_default().iter().cloned());
+        let wanted = ty.extents.as_ref().map(|own| self.nearest(own, &shape));
+        if let Some(wanted) = wanted.filter(|wanted| wanted.equals(&shape) != Some(true)) {
+            self.about(expr, Aspect::Shape(extents(&shape), extents(&wanted)));
+        }
+    }
+
+    /// The value that matches a pattern and is most like `now`.
+    fn nearest(&mut self, pattern: &'a Pattern, now: &ExprValue) -> ExprValue {
+        match &pattern.bare().shape {
+            Shape::Var(var) => self.run.values[var.0].get_or_insert(now.clone()).clone(),
+            Shape::Equals(expr) | Shape::Near(expr) => self.run.value(expr),
+            Shape::Either(one, _) => self.nearest(one, now),
+            Shape::List(elements) => {
+                let (mut left, mut items) = (now.list().unwrap_or_default(), Vec::new());
+                for (position, element) in elements.iter().enumerate() {
+                    let is_single = matches!(element, Element::One(_));
+                    let room = (left.len() + position + 1).saturating_sub(elements.len());
+                    let own;
+                    (own, left) = left.split_at(if is_single { left.len().min(1) } else { room });
+                    let own = match is_single {
+                        true => own.first().cloned().unwrap_or(2.into()),
+                        false => own.iter().cloned().collect(),
+                    };
+                    let wanted = self.nearest(element.pattern(), &own);
+                    items.extend(wanted.flattened().into_iter().cloned());
+                }
+                items.into_iter().collect()
+            }
+            _ => now.clone(),
         }
     }
 
@@ -246,7 +324,8 @@ impl<'a> Solver<'a, '_> {
                 let value = |this: &Self, value| tensor(&this.run, value).map(Aspect::Value);
                 match (&expr.form, wanted.list()) {
                     (Form::Var(_), Some(members))
-                        if self.run.program.variables[var.0].is_collected =>
+                        if self.run.program.variables[var.0].is_collected
+                            && self.guarded_member.is_none() =>
                     {
                         for (position, member) in members.iter().enumerate() {
                             let constraint =
@@ -397,6 +476,7 @@ impl<'a> Solver<'a, '_> {
     fn about(&mut self, expr: &'a Expr, aspect: Aspect) -> bool {
         let member = match expr.form {
             Form::Member(_) => Some(self.run.member),
+            Form::Var(var) if self.run.program.variables[var.0].is_collected => self.guarded_member,
             _ => None,
         };
         match expr.form {

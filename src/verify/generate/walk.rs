@@ -6,9 +6,9 @@ use super::constraints::{Aspect, Constraint};
 use super::site::Site;
 use super::{Content, Draft, Made, Requirement};
 use crate::error::{Error, Result, bail};
-use crate::ir::Tensor;
+use crate::ir::{DType, Tensor};
 use crate::ops::{self, Arg};
-use crate::rules::program::{Call, Element, Left, Pattern, Pick, Program, Shape, Var};
+use crate::rules::program::{Call, Element, Left, Pattern, Pick, Program, Shape, TypePattern, Var};
 
 /// What a variable stands for.
 #[derive(Clone)]
@@ -156,6 +156,11 @@ impl<'w> Walk<'w> {
                 }
                 Ok(None)
             }
+            Shape::Guarded(inner, _) => self.pattern(inner, want),
+            Shape::Typed(inner, ty) => {
+                let want = self.scoped("type", |walk| walk.typed(ty, want))?;
+                self.pattern(inner, &want)
+            }
             Shape::Either(a, b) => {
                 let is_second = self.draft.chooser.one_in(2);
                 let chosen = if is_second { b } else { a };
@@ -179,6 +184,39 @@ impl<'w> Walk<'w> {
                 Ok(self.call(call, want)?.into_iter().nth(nth))
             }
         }
+    }
+
+    /// What is asked of a value, changed to fit its shape pattern.
+    fn typed(&mut self, ty: &'w TypePattern, want: &Requirement) -> Result<Requirement> {
+        let (mut want, mut dtype) = (want.clone(), Some(want.dtype));
+        let chosen = |walk: &mut Self, pattern, suggested| {
+            let made = walk.pattern(pattern, &Requirement::exactly(suggested))?;
+            let numbers = made.and_then(|made| made.ints());
+            numbers.ok_or_else(|| Error::new("a shape pattern holds only numbers"))
+        };
+        if let Some(pattern) = &ty.dtype {
+            let code = chosen(self, pattern, Tensor::scalar(want.dtype.code()))?;
+            dtype = code.first().copied().and_then(DType::from_code);
+        }
+        if let Some(
+            pattern @ Pattern {
+                shape: Shape::List(elements),
+                ..
+            },
+        ) = &ty.extents
+        {
+            let is_single = |element: &&Element| matches!(element, Element::One(_));
+            let singles = elements.iter().filter(is_single).count();
+            let mut suggested = want.shape.clone();
+            suggested.extend(self.draft.extents(singles.saturating_sub(suggested.len())));
+            let suggested = suggested.into_iter().map(|extent| extent as i64);
+            let extents = chosen(self, pattern, Tensor::vector(suggested.collect()))?;
+            let extents = extents.into_iter().map(|extent| extent.max(0) as usize);
+            want = want.shaped(extents.collect());
+            want.is_firm = true;
+        }
+        want.dtype = dtype.unwrap_or(want.dtype);
+        Ok(want)
     }
 
     /// The pattern that `var @` names, which may come later than a use of the variable.
@@ -262,12 +300,18 @@ impl<'w> Walk<'w> {
     fn list(&mut self, elements: &'w [Element], want: &Requirement) -> Result<Made> {
         let suggested = want.tensor(&mut self.draft.chooser, false)?.to_f64s()?;
         let (outer, mut numbers) = (self.member, Vec::new());
-        for element in elements {
+        for (position, element) in elements.iter().enumerate() {
             let count = match element {
-                Element::Each(_, collected) => self.count(
-                    collected,
-                    &[(suggested.len() + 1).saturating_sub(elements.len())],
-                ),
+                Element::Each(_, collected) => {
+                    let later = &elements[position + 1..];
+                    let singles = later
+                        .iter()
+                        .filter(|own| matches!(own, Element::One(_)))
+                        .count();
+                    let room = suggested.len().saturating_sub(numbers.len() + singles);
+                    let least = if singles == later.len() { room } else { 0 };
+                    self.count(collected, &Vec::from_iter(least..=room))
+                }
                 _ => 1,
             };
             for member in 0..count {
@@ -325,8 +369,10 @@ impl<'w> Walk<'w> {
                     _ => None,
                 }),
             },
-            Shape::Bind(_, inner) => self.foreseen(inner),
-            _ => self.literal(pattern),
+            _ => match pattern.inner() {
+                Some(inner) => self.foreseen(inner),
+                None => self.literal(pattern),
+            },
         }
     }
 
@@ -336,9 +382,11 @@ impl<'w> Walk<'w> {
             Shape::Var(var) | Shape::Bind(var, _) if self.bound.contains_key(&self.key(*var)) => 0,
             Shape::Var(var) if self.named_by(*var).is_some() => 1,
             Shape::Call(_) => 1,
-            Shape::Bind(_, inner) | Shape::Optional(inner, _) | Shape::Either(inner, _) => {
-                self.freedom(inner)
-            }
+            Shape::Bind(_, inner)
+            | Shape::Optional(inner, _)
+            | Shape::Either(inner, _)
+            | Shape::Typed(inner, _)
+            | Shape::Guarded(inner, _) => self.freedom(inner),
             Shape::Var(_) | Shape::Any => 2,
             Shape::Equals(_) | Shape::Near(_) | Shape::List(_) => 3,
         }

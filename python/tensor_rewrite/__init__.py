@@ -76,7 +76,7 @@ class Result:
 
     @property
     def summary(self) -> str:
-        """The operators and cost before and after, and the rules used, as the command prints them."""
+        """The operators and cost before and after, and how often each rule applied, as the command prints them."""
         return self._optimized.summary()
 
     @functools.cached_property

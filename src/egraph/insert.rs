@@ -182,7 +182,7 @@ fn add(egraph: &mut EGraph, mut node: ENode, class: Class) -> Id {
 }
 
 /// The same call with its operands in the other order, if that means the same.
-fn swapped(node: &ENode) -> Option<ENode> {
+pub(super) fn swapped(node: &ENode) -> Option<ENode> {
     node.commutes().then(|| {
         let mut swapped = node.clone();
         swapped.children.swap(0, 1);

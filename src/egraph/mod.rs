@@ -10,6 +10,7 @@ mod insert;
 mod keys;
 mod language;
 mod lineage;
+mod lookup;
 mod lower;
 mod merging;
 mod notes;

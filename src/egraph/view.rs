@@ -258,14 +258,6 @@ impl<'g> View<'g> {
         self.application(node).map_or(node, |own| own.ancestor)
     }
 
-    /// The nodes that a rule added for a match, if it was applied there.
-    pub fn added_by(self, rule: u32, root: Id) -> Option<impl Iterator<Item = Id>> {
-        let mut applications = self.0.analysis.applications.iter();
-        let found = applications
-            .find(|one| one.rule == rule && self.find(one.matched[0]) == self.find(root))?;
-        Some(found.added.clone().map(Id::from))
-    }
-
     pub fn are_congruent(self, a: Id, b: Id) -> bool {
         let (a, b) = (self.node(a), self.node(b));
         let is_same =

@@ -1,7 +1,7 @@
 //! What extraction changed, in connected pieces, and the rules behind each piece.
 
 use egg::Id;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::egraph::{Head, Lowered, Raised, View};
@@ -11,12 +11,15 @@ use crate::ir::{Node, OpName, ValueId};
 /// Some nodes that went, and those that came in their place.
 #[derive(Debug, Default)]
 pub struct Change {
-    pub causes: IndexSet<Cause>,
+    pub causes: Causes,
     pub removed: Vec<Step>,
     pub added: Vec<Step>,
     /// The cost of the operators removed less that of those added.
     pub saved: i128,
 }
+
+/// How often each cause was applied. A step that needs no rule counts the nodes that it removed.
+pub type Causes = IndexMap<Cause, usize>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -84,6 +87,10 @@ pub fn changes(
         pieces.join_around(id, &|class| !is_old(class));
     }
 
+    let is_folded = |node: Id| {
+        (view.is_constant(node) || view.fact(node).dims().is_some())
+            && view.notes(node).made_by.is_none()
+    };
     let mut history = History::new(view);
     let mut changes = IndexMap::<Id, Change>::new();
     for &(node, id) in &removed {
@@ -99,13 +106,11 @@ pub fn changes(
             .flatten()
             .filter_map(|value| lowered.classes.get(value));
         for chosen in results.filter_map(|&class| selection.chosen(view, class)) {
-            let known = change.causes.len();
             history.trace(chosen, &mut change.causes);
-            let is_folded = view.is_constant(chosen) || view.fact(chosen).dims().is_some();
-            if is_folded && view.notes(chosen).made_by.is_none() {
-                change.causes.insert(Cause::Fold);
-            } else if change.causes.len() == known && known == 0 {
-                change.causes.insert(Cause::Merge);
+            if is_folded(chosen) {
+                change.causes.entry(Cause::Fold).or_default();
+            } else if change.causes.is_empty() {
+                change.causes.entry(Cause::Merge).or_default();
             }
         }
     }
@@ -124,18 +129,31 @@ pub fn changes(
             }
         }
     }
-    for change in changes
-        .values_mut()
-        .filter(|change| change.causes.is_empty())
-    {
-        change.causes.insert(if change.added.is_empty() {
-            Cause::Dead
-        } else {
-            Cause::Fold
-        });
+    for change in changes.values_mut() {
+        match (change.causes.len(), change.added.len()) {
+            (0, 0) => drop(change.causes.insert(Cause::Dead, change.removed.len())),
+            (0, _) => drop(change.causes.insert(Cause::Fold, 0)),
+            _ => {}
+        }
+    }
+    for &(_, id) in &removed {
+        let first = view.result(id, 0).unwrap_or(id);
+        let step = match selection.chosen(view, first) {
+            _ if is_folded(first) => Cause::Fold,
+            Some(twin) if view.notes(twin).made_by.is_none() => Cause::Merge,
+            _ => continue,
+        };
+        let causes = &mut changes[&pieces.leader(id)].causes;
+        causes.entry(step).and_modify(|count| *count += 1);
+    }
+    for (cause, count) in changes.values_mut().flat_map(|own| &mut own.causes) {
+        // A fold may also take the place of no node, as when it reads an extent elsewhere.
+        if !matches!(cause, Cause::Rule(_)) {
+            *count = (*count).max(1);
+        }
     }
     let inlined = |&node: &&Node| Change {
-        causes: [Cause::Fold].into(),
+        causes: [(Cause::Fold, 1)].into(),
         removed: vec![node.into()],
         ..Change::default()
     };
@@ -235,15 +253,16 @@ impl<'g> History<'g> {
         merges.into_iter().flatten().map(root).collect()
     }
 
-    fn trace(&mut self, node: Id, causes: &mut IndexSet<Cause>) {
+    fn trace(&mut self, node: Id, causes: &mut Causes) {
         let view = self.view;
         let mut pending = vec![node];
         while let Some(node) = pending.pop() {
             let merges = self.merges.remove(&view.find(node)).unwrap_or_default();
             for number in view.notes(node).made_by.into_iter().chain(merges) {
                 let application = &view.0.analysis.applications[number as usize];
-                causes.insert(Cause::Rule(application.rule));
+                let count = causes.entry(Cause::Rule(application.rule)).or_default();
                 if self.credited.insert(number) {
+                    *count += 1;
                     pending.extend(&application.matched);
                 }
             }

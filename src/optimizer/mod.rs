@@ -4,6 +4,7 @@ mod branches;
 mod changes;
 mod cited;
 mod doomed;
+mod explain;
 mod frozen;
 mod opset;
 mod reached;

@@ -28,7 +28,7 @@ impl Reached {
 
     /// Notes those that saturation has reached in a block.
     pub fn add(&mut self, lowered: &Lowered) {
-        for (limit, node) in lowered.egraph.analysis.reached.take() {
+        for &(limit, node) in lowered.egraph.analysis.reached.borrow().iter() {
             let source = lowered.source_of(node);
             match source.and_then(|node| node.results.iter().flatten().next()) {
                 Some(&value) => drop(self.latest.insert(value, limit)),

@@ -6,22 +6,17 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::changes::{self, Cause};
+use super::explain::{Attempts, Search};
 use super::reached::Reached;
 use super::settings::{FOLD, Optimizer};
-use crate::egraph::Lowered;
+use crate::egraph::{Lowered, Raised};
 use crate::extract::{self, Extraction, Prices};
 use crate::formats::text;
-use crate::ir::{Graph, Node, ValueId};
+use crate::ir::{Graph, ValueId};
 use crate::ops::Op;
-use crate::report::{Candidate, Change, Explanation, NodeOutline, Report, RuleUse, Totals};
-use crate::rules::{Rule, Target, TargetCosts};
+use crate::report::{Change, NodeOutline, Report, RuleUse, Totals};
+use crate::rules::{Target, TargetCosts};
 use crate::saturate::Tally;
-
-/// How many nodes `--explain RULE` shows.
-const CLOSEST_CANDIDATES: usize = 5;
-
-/// How far a rule got at a node. The greater is the closer to applying.
-type Progress = (usize, usize, usize);
 
 pub struct Record<'a> {
     optimizer: &'a Optimizer,
@@ -36,8 +31,14 @@ pub struct Record<'a> {
     changes: Vec<changes::Change>,
     /// The operators of calls that the default target avoided, and that would have paid.
     missed: Vec<Op>,
-    /// The closest that the explained rule came at each node, by the node's results.
-    candidates: IndexMap<Vec<Option<ValueId>>, (Progress, Candidate)>,
+    attempts: Option<Attempts<'a>>,
+}
+
+/// What one cause has contributed to the result.
+#[derive(Default)]
+struct Uses {
+    changes: usize,
+    applications: usize,
 }
 
 impl<'a> Record<'a> {
@@ -54,7 +55,7 @@ impl<'a> Record<'a> {
                 .map(TargetCosts::new),
             changes: Vec::new(),
             missed: Vec::new(),
-            candidates: IndexMap::new(),
+            attempts: Attempts::new(optimizer),
         }
     }
 
@@ -83,81 +84,36 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn add_changes(
-        &mut self,
-        graph: &Graph,
-        lowered: &Lowered,
-        prices: &Prices,
-        extraction: &Extraction,
-        changes: Vec<changes::Change>,
-    ) {
-        for (rule, id) in self.explained() {
-            let own = changes
-                .iter()
-                .filter(|change| change.causes.contains(&Cause::Rule(id)));
-            let replaced: rustc_hash::FxHashSet<_> = own
-                .flat_map(|change| &change.removed)
-                .flat_map(|step| &step.results)
-                .collect();
-            let was_replaced = |node: &Node| {
-                node.results
-                    .iter()
-                    .flatten()
-                    .any(|result| replaced.contains(result))
-            };
-            for found in rule.explain(id, lowered, prices, extraction, &was_replaced) {
-                let node = found.node.results.to_vec();
-                if self
-                    .candidates
-                    .get(&node)
-                    .is_none_or(|(progress, _)| *progress < found.progress)
-                {
-                    let candidate = Candidate::new(
-                        graph.describe(found.node),
-                        found.verdict,
-                        found.reason,
-                        &rule.source,
-                        found.span,
-                    );
-                    self.candidates.insert(node, (found.progress, candidate));
-                }
-            }
+    /// Notes what became of a block. `raised` is `None` if it stays as it is.
+    pub fn add_result(&mut self, search: &Search, raised: Option<&Raised>) {
+        let changes = raised.map_or_else(Vec::new, |raised| {
+            changes::changes(search.lowered, search.extraction, search.prices, raised)
+        });
+        if let Some(attempts) = &mut self.attempts {
+            attempts.add(search, raised, &changes);
         }
         self.changes.extend(changes);
     }
 
-    fn explained(&self) -> impl Iterator<Item = (&'a Rule, u32)> + use<'a> {
-        let optimizer = self.optimizer;
-        let is_named = |rule: &Rule| {
-            optimizer
-                .explained
-                .as_ref()
-                .is_some_and(|name| rule.answers_to(name))
-        };
-        optimizer
-            .rules
-            .rules()
-            .iter()
-            .zip(0..)
-            .filter(move |(rule, _)| is_named(rule) && !optimizer.is_left_out(rule))
-    }
-
     pub fn finish(mut self, graph: &Graph) -> Report {
-        let mut uses = IndexMap::<Cause, usize>::new();
-        self.changes
-            .iter()
-            .flat_map(|change| &change.causes)
-            .for_each(|&cause| *uses.entry(cause).or_default() += 1);
+        let mut uses = IndexMap::<Cause, Uses>::new();
+        for (&cause, applications) in self.changes.iter().flat_map(|change| &change.causes) {
+            let uses = uses.entry(cause).or_default();
+            uses.changes += 1;
+            uses.applications += applications;
+        }
         let unused = (0..self.tallies.len() as u32).filter(|&id| {
             let rule = &self.optimizer.rules.rules()[id as usize];
             !rule.is_built_in && rule.defines.is_none() && !self.optimizer.is_left_out(rule)
         });
-        unused.for_each(|id| *uses.entry(Cause::Rule(id)).or_default() += 0);
+        for id in unused {
+            uses.entry(Cause::Rule(id)).or_default();
+        }
         let mut rules: Vec<_> = uses
             .into_iter()
-            .map(|(cause, changes)| self.rule_use(cause, changes))
+            .map(|(cause, uses)| self.rule_use(cause, uses))
             .collect();
-        rules.sort_by_key(|rule| (Reverse(rule.changes), rule.name.clone()));
+        rules.sort_by_key(|rule| (Reverse(rule.applications), rule.name.clone()));
         let limits = std::mem::take(&mut self.limits).finish();
         let was_stopped = limits.iter().any(|limit| limit.bounds_growth());
         let grew_most = (0..self.tallies.len())
@@ -182,19 +138,15 @@ impl<'a> Record<'a> {
                 .iter()
                 .map(|change| self.change(graph, change))
                 .collect(),
-            explanation: self
-                .optimizer
-                .explained
-                .as_ref()
-                .map(|name| self.explanation(name)),
+            explanation: self.attempts.map(|attempts| attempts.finish(graph)),
         }
     }
 
     fn notes(&self) -> Vec<String> {
         let name = |id: usize| self.name(Cause::Rule(id as u32));
         let was_used = |id: usize| {
-            let mut causes = self.changes.iter().flat_map(|change| &change.causes);
-            causes.any(|&cause| cause == Cause::Rule(id as u32))
+            let mut changes = self.changes.iter();
+            changes.any(|change| change.causes.contains_key(&Cause::Rule(id as u32)))
         };
         let mut notes = Vec::new();
         for (id, (tally, rule)) in self
@@ -236,12 +188,17 @@ impl<'a> Record<'a> {
         }
     }
 
-    fn rule_use(&self, cause: Cause, changes: usize) -> RuleUse {
+    fn rule_use(&self, cause: Cause, uses: Uses) -> RuleUse {
+        let Uses {
+            changes,
+            applications,
+        } = uses;
         let Cause::Rule(id) = cause else {
             return RuleUse {
                 name: self.name(cause),
                 position: None,
                 matches: changes,
+                applications,
                 changes,
                 text: String::new(),
                 was_held_back: false,
@@ -253,6 +210,7 @@ impl<'a> Record<'a> {
             name: rule.name.clone(),
             position,
             matches: self.tallies[id as usize].matches,
+            applications,
             changes,
             text: rule.text(),
             was_held_back: self.tallies[id as usize].was_held_back,
@@ -260,11 +218,7 @@ impl<'a> Record<'a> {
     }
 
     fn change(&self, graph: &Graph, change: &changes::Change) -> Change {
-        let name = |&value: &ValueId| match (&graph[value].name[..], &graph[value].constant) {
-            ("", Some(tensor)) => text::brief(tensor),
-            ("", None) => format!("%{}", value.index()),
-            (name, _) => name.to_owned(),
-        };
+        let name = |&value: &ValueId| text::label(graph, value);
         let outline = |step: &changes::Step| NodeOutline {
             name: step.name.clone(),
             op: step.op.to_string(),
@@ -274,48 +228,12 @@ impl<'a> Record<'a> {
         Change {
             rules: change
                 .causes
-                .iter()
+                .keys()
                 .map(|&cause| self.name(cause))
                 .collect(),
             removed: change.removed.iter().map(outline).collect(),
             added: change.added.iter().map(outline).collect(),
             saved: change.saved.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-        }
-    }
-
-    fn explanation(&self, name: &str) -> Explanation {
-        let mut candidates: Vec<_> = self.candidates.values().collect();
-        let (applied, total) = (
-            candidates
-                .iter()
-                .filter(|(_, found)| found.is_applied())
-                .count(),
-            candidates.len(),
-        );
-        candidates.sort_by_key(|(progress, found)| (found.is_applied(), Reverse(*progress)));
-        let roots = self
-            .explained()
-            .flat_map(|(rule, _)| rule.directions.iter())
-            .flat_map(|program| program.left.patterns()[0].top_ops());
-        let roots: indexmap::IndexSet<_> = roots.map(|op| op.to_string()).collect();
-        let summary = match (roots.is_empty(), total) {
-            (true, _) => "it is left out by `--skip` or `--exact`".to_owned(),
-            (_, 0) => format!("the model has no {}", Vec::from_iter(roots).join(" or ")),
-            (_, 1) if applied == 1 => {
-                "it applied at the one node that could be its root".to_owned()
-            }
-            (_, 1) => "it did not apply at the one node that could be its root".to_owned(),
-            _ => format!("it applied at {applied} of the {total} nodes that could be its root"),
-        };
-        let candidates = candidates
-            .into_iter()
-            .take(CLOSEST_CANDIDATES)
-            .map(|(_, found)| found.clone())
-            .collect();
-        Explanation {
-            rule: name.to_owned(),
-            summary,
-            candidates,
         }
     }
 }

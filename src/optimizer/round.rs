@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::changes::changes;
+use super::explain::Search;
 use super::record::Record;
 use super::settings::{FOLD, Optimizer};
 use super::{branches, frozen};
@@ -140,7 +140,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         lowered.egraph.analysis.is_nested = is_nested;
         self.annotate(graph, &mut lowered, &price_list);
-        if self.has_rules() {
+        let state = self.has_rules().then(|| {
             let (optimizer, target) = (self.optimizer, self.target);
             let index = || RuleIndex::new(opset, optimizer.active_rules(target));
             let rules = self.rules.entry(opset).or_insert_with(index);
@@ -150,8 +150,8 @@ impl<'a, 'r> Rounds<'a, 'r> {
                 rules,
                 (&price_list, &self.costs),
                 &mut self.record.tallies,
-            );
-        }
+            )
+        });
         let prices = price_list.on(View(&lowered.egraph), &self.costs);
         let extraction = extract(&prices, &lowered.roots, &mut self.scratch);
         self.record.add_block(&lowered, &prices, &extraction);
@@ -165,15 +165,22 @@ impl<'a, 'r> Rounds<'a, 'r> {
                 .nodes
                 .iter()
                 .all(|node| node.subgraphs().next().is_none());
-        if self.done > 0 && is_leaf && egraph::keep_unchanged(graph, block, &lowered, selection) {
-            self.record
-                .add_changes(graph, &lowered, &prices, &extraction, Vec::new());
+        let stays =
+            self.done > 0 && is_leaf && egraph::keep_unchanged(graph, block, &lowered, selection);
+        let raise = || egraph::raise(graph, block, &lowered, selection, &mut self.scope);
+        let raised = (!stays).then(raise).transpose()?;
+        let search = Search {
+            graph,
+            lowered: &lowered,
+            rules: self.optimizer.rules.rules(),
+            prices: &prices,
+            extraction: &extraction,
+            state: state.as_ref(),
+        };
+        self.record.add_result(&search, raised.as_ref());
+        let Some(raised) = raised else {
             return Ok(());
-        }
-        let raised = egraph::raise(graph, block, &lowered, selection, &mut self.scope)?;
-        let changes = changes(&lowered, &extraction, &prices, &raised);
-        self.record
-            .add_changes(graph, &lowered, &prices, &extraction, changes);
+        };
         self.goes_on |= raised.is_changed;
         if let (0, false, Some(rules)) = (self.done, self.goes_on, self.rules.get_mut(&opset)) {
             self.goes_on = saturate::has_siblings(&mut lowered.egraph, rules);

@@ -71,6 +71,9 @@ pub struct RuleUse {
     pub position: Option<Position>,
     /// How often it offered a choice.
     pub matches: usize,
+    /// How many of those choices led to the result. A step that needs no rule counts the nodes that
+    /// it removed.
+    pub applications: usize,
     /// How many changes it had a part in.
     pub changes: usize,
     /// The rule as it is written, below its documentation.
@@ -127,6 +130,9 @@ pub struct Explanation {
 pub struct Candidate {
     /// The node's operator and name.
     pub node: String,
+    /// The node, and the calls below it that the left side reaches, with every slot as rules see it.
+    /// A node that no rule sees has none.
+    pub normal_form: Option<String>,
     /// The kind of thing that stopped the rule.
     pub verdict: Verdict,
     /// The particular thing.
@@ -134,7 +140,7 @@ pub struct Candidate {
     /// The part of the rule that decided.
     pub position: Position,
     #[serde(skip)]
-    place: (Source, Span),
+    pub(crate) place: (Source, Span),
 }
 
 impl Totals {
@@ -160,33 +166,12 @@ impl Totals {
     }
 }
 
-impl Candidate {
-    pub(crate) fn new(
-        node: String,
-        verdict: Verdict,
-        reason: String,
-        source: &Source,
-        span: Span,
-    ) -> Self {
-        Self {
-            node,
-            verdict,
-            reason,
-            position: source.position(span.start),
-            place: (source.clone(), span),
-        }
-    }
-
-    pub(crate) fn is_applied(&self) -> bool {
-        self.verdict == Verdict::Applied
-    }
-}
-
 impl Explanation {
     pub(crate) fn render(&self, colour: bool) -> String {
         let mut text = format!("rule `{}`: {}", self.rule, self.summary);
         for Candidate {
             node,
+            normal_form,
             verdict,
             reason,
             place: (source, span),
@@ -199,13 +184,20 @@ impl Explanation {
                 Verdict::Type => "the right side's type stops it",
                 Verdict::Opset => "the model's opset stops it",
                 Verdict::Target => "the target stops it",
+                Verdict::Pruned => "the search passes over the match",
+                Verdict::Limit => "a limit stops it",
                 Verdict::Cost => "it matched, and lost on cost",
                 Verdict::Applied => "it applied",
             };
             let label = Label::primary((), span.clone()).with_message(reason);
             let note = Diagnostic::note()
                 .with_message(format!("at {node}, {outcome}"))
-                .with_label(label);
+                .with_label(label)
+                .with_notes_iter(
+                    normal_form
+                        .iter()
+                        .map(|form| format!("compared with {form}")),
+                );
             let _ = write!(text, "\n\n{}", source.render(&note, colour));
         }
         text

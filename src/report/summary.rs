@@ -96,7 +96,7 @@ impl Report {
     fn write_rules_used(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let used = self.rules.iter().filter(|rule| rule.changes > 0);
         let mut used = used
-            .map(|rule| format!("{} ({})", rule.name, rule.changes))
+            .map(|rule| format!("{} ({})", rule.name, rule.applications))
             .peekable();
         let mut line = "rules used:".to_owned();
         if used.peek().is_none() {

@@ -62,12 +62,7 @@ impl Rule {
     /// The egg rewrite for each direction.
     pub fn rewrites(&self, id: u32) -> Vec<IndexedRewrite> {
         let rewrite = |(program, is_reverse): (&Arc<Program>, bool)| {
-            let patterns = program.left.patterns();
-            let reach = match &program.left {
-                Left::Siblings(..) => Reach::Siblings,
-                _ if patterns.len() > 1 => Reach::Roots,
-                _ => Reach::Depth(program.depth),
-            };
+            let (patterns, reach) = (program.left.patterns(), reach(program));
             let searcher = RuleSearcher {
                 program: program.clone(),
                 filter: MatchFilter {
@@ -75,7 +70,7 @@ impl Rule {
                     is_reverse,
                     is_built_in: self.is_built_in,
                     is_definition: self.defines.is_some(),
-                    pruning: self.pruning(program, reach),
+                    pruning: self.pruning(program),
                 },
                 has_one_root: matches!(reach, Reach::Depth(_)),
                 is_forced: self.is_always,
@@ -102,13 +97,21 @@ impl Rule {
 
     /// Pruning keeps the forms that are cheapest as they stand. A rule that must apply, or that is
     /// about a back end's own operators, may need any of the others.
-    fn pruning(&self, program: &Program, reach: Reach) -> Option<Pruning> {
+    pub fn pruning(&self, program: &Program) -> Option<Pruning> {
         (!self.is_always && !program.names_declared).then(|| Pruning {
-            depth: matches!(reach, Reach::Depth(_)).then_some(program.depth),
+            depth: matches!(reach(program), Reach::Depth(_)).then_some(program.depth),
             made: program.made().cloned(),
             spelled: program.spelled(),
             spares_input: program.introduces_operator(),
         })
+    }
+}
+
+fn reach(program: &Program) -> Reach {
+    match &program.left {
+        Left::Siblings(..) => Reach::Siblings,
+        left if left.patterns().len() > 1 => Reach::Roots,
+        _ => Reach::Depth(program.depth),
     }
 }
 

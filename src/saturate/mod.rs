@@ -19,7 +19,7 @@ use egg::Id;
 pub use self::apply::AddProposal;
 pub use self::index::{IndexedRewrite, Reach, RuleIndex, Unloaded};
 pub use self::proposal::Proposal;
-pub use self::pruning::Pruning;
+pub use self::pruning::{Pruned, Pruning};
 pub use self::revisit::Searched;
 pub use self::state::{Instance, State};
 use self::sweep::Sweep;
@@ -28,13 +28,14 @@ use crate::egraph::{EGraph, View};
 use crate::extract::{Costs, PriceList};
 use crate::limits::Limit;
 
-/// Grows the e-graph, adding what each rule did to `tallies[rule.id]`.
+/// Grows the e-graph, adding what each rule did to `tallies[rule.id]`. Gives the state, which
+/// knows what was passed over.
 pub fn saturate(
     egraph: &mut EGraph,
     rules: &mut RuleIndex,
     prices: (&PriceList, &dyn Costs),
     tallies: &mut [Tally],
-) {
+) -> State {
     State::of_mut(egraph);
     egraph.analysis.touched.get_mut().clear();
     let mut sweep = Sweep::new(View(egraph), rules, prices, tallies);
@@ -57,7 +58,7 @@ pub fn saturate(
     for class in classes {
         View(egraph).note_limit(Limit::Sweeps, class);
     }
-    egraph.analysis.saturation = None;
+    State::take(egraph)
 }
 
 /// Whether a rule over siblings would propose anything, if it were on offer.

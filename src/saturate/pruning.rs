@@ -154,6 +154,16 @@ pub struct Pruning {
     pub spares_input: bool,
 }
 
+/// Why a rule passes over a node.
+#[derive(Clone, Copy, Debug)]
+pub enum Pruned {
+    TooWide,
+    Redundant,
+    DeadEnd,
+    Absorbed,
+    Detour,
+}
+
 impl State {
     /// Whether a rule has made a shorter form of a call, and so need not look into the longer again.
     pub fn is_shortened(&self, node: Id, rule: u32) -> bool {
@@ -163,18 +173,30 @@ impl State {
     /// Whether a rule finds as much in other nodes as it would in this one, which is the root
     /// of a match or lies below `root`.
     pub fn is_pruned(&self, view: View, pruning: &Pruning, node: Id, root: Option<Id>) -> bool {
+        self.why_pruned(view, pruning, node, root).is_some()
+    }
+
+    pub fn why_pruned(
+        &self,
+        view: View,
+        pruning: &Pruning,
+        node: Id,
+        root: Option<Id>,
+    ) -> Option<Pruned> {
         let (notes, marks) = (view.notes(node), self.marks(node));
-        let is_superseded = |depth: usize| {
-            // A deep pattern looks for an operator that is spelled out.
-            let made = pruning.made.as_ref().filter(|_| root.is_none());
-            depth <= SHALLOW && marks.is_absorbed
-                || made.is_some_and(|made| is_detour(view, node, made, &pruning.spelled, depth))
-        };
-        !(pruning.spares_input && notes.origin.is_some())
-            && (root.is_some_and(|root| is_too_wide(view, node, root))
-                || notes.is_redundant
-                || marks.is_dead_end
-                || pruning.depth.is_some_and(is_superseded))
+        // A deep pattern looks for an operator that is spelled out.
+        let made = pruning.made.as_ref().filter(|_| root.is_none());
+        match (pruning.depth, made) {
+            _ if pruning.spares_input && notes.origin.is_some() => None,
+            _ if root.is_some_and(|root| is_too_wide(view, node, root)) => Some(Pruned::TooWide),
+            _ if notes.is_redundant => Some(Pruned::Redundant),
+            _ if marks.is_dead_end => Some(Pruned::DeadEnd),
+            (Some(..=SHALLOW), _) if marks.is_absorbed => Some(Pruned::Absorbed),
+            (Some(depth), Some(made)) if is_detour(view, node, made, &pruning.spelled, depth) => {
+                Some(Pruned::Detour)
+            }
+            _ => None,
+        }
     }
 }
 

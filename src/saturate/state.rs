@@ -53,6 +53,16 @@ impl State {
             .expect("only saturation fills the slot")
     }
 
+    /// Ends saturation, and keeps only its marks.
+    pub(super) fn take(egraph: &mut EGraph) -> Self {
+        let marks = std::mem::take(&mut Self::of_mut(egraph).marks);
+        egraph.analysis.saturation = None;
+        Self {
+            marks,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn marks(&self, node: Id) -> Marks {
         let marks = self.marks.get(usize::from(node));
         marks.copied().unwrap_or_default()

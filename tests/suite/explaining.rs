@@ -1,5 +1,7 @@
 //! `--explain` and `--report`
 
+use serde_json::{Value, json};
+
 use crate::command::{Folder, assert_contains, snapshot};
 
 const GRAPH: &str = "target flat;
@@ -103,7 +105,7 @@ fn the_report_holds_the_same_as_json() {
 fn the_savings_add_up_to_the_fall_in_cost() {
     let folder = folder();
     optimize(&folder, 0, &["--report", "report.json"]);
-    let report: serde_json::Value = serde_json::from_slice(&folder.read("report.json")).unwrap();
+    let report: Value = serde_json::from_slice(&folder.read("report.json")).unwrap();
     let cost = |when: &str| report[when]["cost"].as_i64().unwrap();
     let changes = report["changes"].as_array().unwrap().iter();
     let saved: i64 = changes
@@ -142,4 +144,158 @@ fn slips_are_refused() {
 fn the_model_may_follow_a_bare_explain() {
     let output = folder().transcript(0, &["--rules", "my.rules", "--explain", "g.graph"]);
     assert_contains(&output, "- dead = Exp(x)");
+}
+
+/// The report of a run with these rules, which explains the rule `r`.
+fn report(rules: &str, graph: &str) -> Value {
+    let folder = Folder::new();
+    folder.write("g.graph", graph).write("my.rules", rules);
+    let options = [
+        "--rules",
+        "my.rules",
+        "--explain",
+        "r",
+        "--report",
+        "r.json",
+    ];
+    folder.run(&[&["g.graph"], &options[..]].concat());
+    serde_json::from_slice(&folder.read("r.json")).unwrap()
+}
+
+/// What became of the rule `r` at the node that computes `y`.
+fn outcome(rules: &str, graph: &str) -> Value {
+    let report = report(rules, graph);
+    let mut candidates = report["explanation"]["candidates"]
+        .as_array()
+        .unwrap()
+        .iter();
+    let at_y = candidates.find(|own| own["node"].as_str().unwrap().ends_with("`y`"));
+    at_y.unwrap().clone()
+}
+
+fn reason(rules: &str, graph: &str) -> String {
+    outcome(rules, graph)["reason"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_node_is_shown_as_rules_see_it() {
+    for (left, call, form) in [
+        (
+            "Relu(Slice(x, [1], [3], axes = [1]))",
+            "Relu(Slice(x, [1], [3], axes = [-1]))",
+            "Relu(Slice(x, [0, 1], [4, 3], steps = [1, 1]))",
+        ),
+        (
+            "Softmax(x, axis = 0)",
+            "Softmax(Exp(x))",
+            "Softmax(%2, axis = 1)",
+        ),
+        (
+            "Concat(Relu(x), x, axis = 0)",
+            "Concat(Relu(x), Mul(x, 2.0), x, axis = -1)",
+            "Concat(Relu(x), %4, x, axis = 1)",
+        ),
+        (
+            "EyeLike(x, dtype = f32)",
+            "EyeLike(x, dtype = f16)",
+            "EyeLike(x, dtype = f16, k = 0)",
+        ),
+    ] {
+        let rules = format!("rule r: {left} => x;");
+        let graph = format!("graph g(x: f32[4, 5]) -> (y) {{ y = {call}; }}");
+        assert_eq!(outcome(&rules, &graph)["normal_form"], form);
+    }
+}
+
+#[test]
+fn only_a_reader_that_is_in_the_result_and_outside_the_match_is_blamed() {
+    let rules = "op acme.Gate(x) = Mul(x, Sigmoid(x));
+        rule r: Mul(x, Sigmoid(x)) => acme.Gate(x);
+        target t { cost acme.Gate(..) = 30000; not fuses _; }";
+    let blame = |outputs: &str, other: &str| {
+        let graph = format!(
+            "target t; graph g(x: f32[4]) -> ({outputs}) {{ s = Sigmoid(x); y = Mul(x, s); {other} }}"
+        );
+        let reason = reason(rules, &graph);
+        reason
+            .split_once(", but the matched Sigmoid ")
+            .map(|parts| parts.1.to_owned())
+    };
+    let reads = |reader: &str| Some(format!("would remain, as {reader} `z` reads it too"));
+    assert_eq!(blame("y, z", "z = Exp(s);"), reads("Exp"));
+    assert_eq!(
+        blame("y, z", "z = Concat(s, x, axis = 0);"),
+        reads("Concat")
+    );
+    assert_eq!(blame("y, s", "").unwrap(), "is an output and would remain");
+    assert_eq!(blame("y", "z = Exp(s);"), None);
+
+    // Another rule has given a call inside the match a new form, which reads the matched Sqrt.
+    let rules = "use std;
+        op acme.Norm(x, g) = Mul(Div(x, Sqrt(x)), g);
+        approx rule r: Mul(g, Mul(x, Reciprocal(Sqrt(x)))) => acme.Norm(x, g);
+        target t { cost acme.Norm(..) = 1e9; }";
+    let graph = "target t;
+        graph g(x: f32[4], s: f32[4]) -> (y) { y = Mul(s, Mul(x, Reciprocal(Sqrt(x)))); }";
+    let reason = reason(rules, graph);
+    assert!(reason.ends_with("the right side 1000000000"), "{reason}");
+}
+
+#[test]
+fn pruning_a_limit_and_a_right_side_that_is_there_are_told_apart() {
+    let graph = "graph g(x: f32[2]) -> (y) { y = Neg(Neg(Abs(x))); }";
+    let many = |name, op| format!("rule {name}: Neg(x) => {op}(x, k) where some k in range(16);");
+    let crowd = many("a", "Max") + &many("b", "Min") + &many("c", "Add");
+    for (rules, verdict, reason) in [
+        (
+            "rule a: Neg(Neg(x)) => x; rule r: Neg(Neg(x)) => Neg(Neg(Relu(x)));",
+            "pruned",
+            "the matched Neg has been shown to be needless",
+        ),
+        (
+            &(crowd + "rule r: Neg(x) => Exp(x);"),
+            "limit",
+            "the search reached its limit on forms, which `--effort` raises",
+        ),
+        (
+            "rule a: Neg(x) => Sub(0, x); rule r: Neg(x) => Sub(0, x);",
+            "cost",
+            "the rule `a` gave the same right side first, which lost",
+        ),
+        (
+            "rule r: Neg(x) => Neg(x);",
+            "cost",
+            "the right side is what the graph has already",
+        ),
+    ] {
+        let found = outcome(rules, graph);
+        assert_eq!(
+            json!([found["verdict"], found["reason"]]),
+            json!([verdict, reason])
+        );
+    }
+}
+
+#[test]
+fn the_summary_counts_applications_and_not_changes() {
+    let folder = Folder::new();
+    let graph = "graph g(x: f32[2, 3]) -> (y) {
+        unused = Exp(Exp(x));
+        a = Transpose(Relu(Transpose(x)));
+        b = Transpose(Tanh(Transpose(a)));
+        c = Transpose(Sin(Transpose(b)));
+        y = Add(c, Exp(Neg(Sqrt(Cos(0.5)))));
+    }";
+    let rules = "family F = Relu | Sin | Tanh; rule r: Transpose(F(Transpose(x))) => F(x);";
+    folder.write("g.graph", graph).write("my.rules", rules);
+    let summary = folder.transcript(0, &["g.graph", "--rules", "my.rules"]);
+    assert_contains(&summary, "rules used: fold (4), r (3), remove dead (2)\n");
+
+    let rules = "approx rule r: Mul(Mul(x, a), b) => Mul(x, Mul(a, b)) where is_const([a, b]);";
+    let graph = "graph g(x: f32[2]) -> (y) { y = Mul(Mul(Mul(Mul(x, 2.0), 3.0), 5.0), 7.0); }";
+    let used = &report(rules, graph)["rules"][0];
+    assert_eq!(
+        json!([used["applications"], used["changes"]]),
+        json!([3, 1])
+    );
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub use check::contradicts;
 pub use read::parse;
-pub use words::{brief, preview, printable};
+pub use words::{brief, label, literal, preview, printable};
 
 use crate::error::Result;
 use crate::formats::disk::{self, Stream};

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use half::{bf16, f16};
 use logos::Logos;
 
-use crate::ir::{DType, Dim, OpName, Tensor, Type};
+use crate::ir::{DType, Dim, Graph, OpName, Tensor, Type, ValueId};
 use crate::ops;
 use crate::syntax::lexer::Token;
 
@@ -149,6 +149,15 @@ pub fn brief(tensor: &Tensor) -> String {
     elements
         .flatten()
         .unwrap_or_else(|| Type::of(tensor).to_string())
+}
+
+/// How reports refer to a value: by its name, or else by its elements or its number.
+pub fn label(graph: &Graph, value: ValueId) -> String {
+    match (&graph[value].name[..], &graph[value].constant) {
+        ("", Some(tensor)) => brief(tensor),
+        ("", None) => format!("%{}", value.index()),
+        (name, _) => name.to_owned(),
+    }
 }
 
 /// Spells out the characters that would drive a terminal, or that XML forbids.

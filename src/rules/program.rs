@@ -221,10 +221,19 @@ pub enum Item {
 impl Program {
     /// The operator at the top of the right side, if it is always the same.
     pub fn made(&self) -> Option<&Op> {
-        match &self.right.first()?.expr().form {
+        match &self.right.first()?.expr().written_out().form {
             Form::Call(call) if call.family.is_none() => Some(&call.members.first()?.op),
             _ => None,
         }
+    }
+
+    /// The pattern that `var @` names, which may come later than a use of the variable.
+    pub fn named_by(&self, var: Var) -> Option<&Pattern> {
+        let mut parts = self.left.patterns().iter().flat_map(Pattern::all_parts);
+        parts.find_map(|pattern| match &pattern.shape {
+            Shape::Bind(own, inner) if *own == var => Some(&**inner),
+            _ => None,
+        })
     }
 
     /// The variables that hold one value for each sibling.
@@ -238,13 +247,25 @@ impl Program {
         collected.iter().copied().chain(named)
     }
 
-    /// The operators that its right side spells out, its functions and clauses aside.
+    /// The operators that its right side spells out. Its clauses are left aside, and so are the
+    /// functions that are more than a call.
     pub fn spelled(&self) -> Vec<Op> {
-        let (mut pending, mut ops) = (Vec::from_iter(&self.right), Vec::new());
-        while let Some(item) = pending.pop() {
-            if let Form::Call(call) = &item.expr().form {
-                ops.extend(call.members.iter().map(|member| member.op.clone()));
-                pending.extend(&call.arguments);
+        let (mut pending, mut ops) = (
+            Vec::from_iter(self.right.iter().map(Item::expr)),
+            Vec::new(),
+        );
+        while let Some(expr) = pending.pop() {
+            match &expr.form {
+                Form::Call(call) => {
+                    ops.extend(call.members.iter().map(|member| member.op.clone()));
+                    pending.extend(call.arguments.iter().map(Item::expr));
+                }
+                Form::Inlined(arguments, body)
+                    if matches!(expr.written_out().form, Form::Call(_)) =>
+                {
+                    pending.extend(arguments.iter().map(|(_, given)| given).chain([&**body]));
+                }
+                _ => {}
             }
         }
         ops
@@ -265,6 +286,65 @@ impl<A> Call<A> {
     pub fn member(&self, op: &Op) -> Option<&Member> {
         let key = op.key();
         (self.members.iter()).find(|member| member.key == key && member.op == *op)
+    }
+}
+
+impl Expr {
+    /// The body of the function that it calls, or itself.
+    fn written_out(&self) -> &Self {
+        match &self.form {
+            Form::Inlined(_, body) => body.written_out(),
+            _ => self,
+        }
+    }
+
+    /// The variables that it reads and does not bind itself, each once.
+    pub fn free_variables(&self) -> Vec<Var> {
+        let (mut pending, mut read, mut own) = (vec![self], Vec::new(), Vec::new());
+        while let Some(expr) = pending.pop() {
+            match &expr.form {
+                Form::Literal(_) => {}
+                Form::Var(var) | Form::Member(var) => read.push(*var),
+                Form::List(items) => pending.extend(items.iter().map(Item::expr)),
+                Form::Comprehension {
+                    item,
+                    var,
+                    list,
+                    filter,
+                } => {
+                    own.push(*var);
+                    pending.extend([item, list].into_iter().chain(filter).map(|part| &**part));
+                }
+                Form::Function(_, arguments) => pending.extend(arguments),
+                Form::Inlined(arguments, body) => {
+                    own.extend(arguments.iter().map(|(var, _)| var));
+                    pending.extend(arguments.iter().map(|(_, given)| given).chain([&**body]));
+                }
+                Form::Call(call) => {
+                    read.extend(call.family);
+                    read.extend(if let Rest::Captured(var) = call.rest {
+                        Some(var)
+                    } else {
+                        None
+                    });
+                    pending.extend(call.arguments.iter().map(Item::expr));
+                }
+                Form::Not(inner) => pending.push(inner),
+                Form::Index(a, b) | Form::Binary(_, a, b) => pending.extend([&**a, b]),
+                Form::Slice(list, from, to) => {
+                    pending.extend([list].into_iter().chain(from).chain(to).map(|part| &**part));
+                }
+                Form::Choice {
+                    then,
+                    condition,
+                    otherwise,
+                } => pending.extend([&**then, condition, otherwise]),
+            }
+        }
+        read.retain(|var| !own.contains(var));
+        read.sort_unstable_by_key(|var| var.0);
+        read.dedup();
+        read
     }
 }
 

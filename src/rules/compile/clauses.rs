@@ -22,6 +22,16 @@ impl Clause {
             stage: 0,
         }
     }
+
+    fn binds(&self) -> Vec<Var> {
+        let mut found = Vec::new();
+        match &self.kind {
+            ClauseKind::Let(var) | ClauseKind::Some(var) => found.push((*var, 0)),
+            ClauseKind::Matches(pattern) => pattern.variables(0, &mut found),
+            _ => {}
+        }
+        found.into_iter().map(|(var, _)| var).collect()
+    }
 }
 
 impl<'a> Compiler<'a> {
@@ -135,6 +145,24 @@ impl<'a> Compiler<'a> {
         Expr {
             form: Form::Var(var),
             span: self.span(span),
+        }
+    }
+}
+
+/// Moves each `worth` up to the clause that binds the last of its variables, so that it spares the
+/// work of the others.
+pub fn ask_worth_first(clauses: &mut [Clause], bound_by_left: usize) {
+    for position in 0..clauses.len() {
+        if matches!(clauses[position].kind, ClauseKind::Worth) {
+            let mut read = clauses[position].value.free_variables();
+            read.retain(|var| var.0 >= bound_by_left);
+            let is_needed = |earlier: &Clause| earlier.binds().iter().any(|var| read.contains(var));
+            let mut first =
+                (clauses[..position].iter().rposition(is_needed)).map_or(0, |at| at + 1);
+            while first < position && matches!(clauses[first].kind, ClauseKind::Worth) {
+                first += 1;
+            }
+            clauses[first..=position].rotate_right(1);
         }
     }
 }

@@ -109,6 +109,9 @@ impl<'a> Compiler<'a> {
         compiled.extend(self.clauses(clauses, setting)?);
         self.has_checked_types = true;
         compiled.extend(self.type_clauses(late)?);
+        if !setting.has_siblings {
+            clauses::ask_worth_first(&mut compiled, self.bound_by_left);
+        }
         let right = self.right(right, roots)?;
         Ok(self.finish(left, compiled, right))
     }
@@ -325,9 +328,11 @@ impl<'a> Compiler<'a> {
         let (pattern, mut collected) = self.collecting(compile)?;
         if !collected.is_empty() {
             for var in self.locals.split_off(outer) {
-                self.variables[var.0].is_collected = true;
                 collected.extend(Some(var).filter(|var| !collected.contains(var)));
             }
+        }
+        for var in &collected {
+            self.variables[var.0].is_collected = true;
         }
         Ok((pattern, collected))
     }

@@ -455,7 +455,7 @@ impl<'a> Run<'a> {
         subject: &Subject,
     ) -> Option<Vec<Option<ExprValue>>> {
         let (mut found, calls_before) = (None, self.matched.len());
-        self.fuel += 16;
+        self.fuel += 64;
         let _ = self.pattern(pattern, subject, &mut |run| {
             let row = collected
                 .iter()

@@ -146,8 +146,11 @@ impl<'a> Run<'a> {
                 None => key.push(Tag::Absent, &[])?,
             }
         }
-        for value in &self.values[..self.program.bound_by_left] {
+        let variables = &self.program.variables[..self.program.bound_by_left];
+        for (variable, value) in variables.iter().zip(&self.values) {
             match value {
+                // Nothing reads a named pattern's own variables once it has matched.
+                Some(value) if variable.name.is_empty() && !matches!(value, ExprValue::Op(_)) => {}
                 Some(value) => key.value(value)?,
                 None => key.push(Tag::Unbound, &[])?,
             }

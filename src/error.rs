@@ -7,6 +7,7 @@ use std::sync::Arc;
 use codespan_reporting::diagnostic::{Diagnostic, Label};
 use codespan_reporting::files::{Files, SimpleFile};
 use codespan_reporting::term::{self, termcolor::Buffer};
+use rustc_hash::FxHashSet;
 
 /// The result of anything that input can make fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -33,22 +34,27 @@ pub(crate) type Span = Range<usize>;
 
 /// A named text: a rule file or a graph.
 #[derive(Clone, Debug)]
-pub(crate) struct Source(Arc<(String, String)>);
+pub(crate) struct Source(Arc<SimpleFile<String, String>>);
 
 impl Source {
     /// Drops a leading byte-order mark and ends each line with LF, so that no reader meets the others.
     pub fn new(name: &str, text: &str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        Self(Arc::new((name.to_owned(), text)))
+        Self(Arc::new(SimpleFile::new(name.to_owned(), text)))
     }
 
     pub fn name(&self) -> &str {
-        &self.0.0
+        self.0.name().as_str()
     }
 
     pub fn text(&self) -> &str {
-        &self.0.1
+        self.0.source().as_str()
+    }
+
+    /// Whether the two are one text, and not just alike.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub fn error(&self, span: &Span, message: impl Into<String>) -> Error {
@@ -56,7 +62,7 @@ impl Source {
     }
 
     pub fn position(&self, offset: usize) -> Position {
-        let location = self.file().location((), offset).ok();
+        let location = self.0.location((), offset).ok();
         Position {
             file: self.name().to_owned(),
             line: location.map_or(1, |at| at.line_number),
@@ -72,16 +78,12 @@ impl Source {
             Buffer::no_color()
         };
         let config = term::Config::default();
-        match term::emit_to_write_style(&mut buffer, &config, &self.file(), diagnostic) {
+        match term::emit_to_write_style(&mut buffer, &config, &*self.0, diagnostic) {
             Ok(()) => String::from_utf8_lossy(buffer.as_slice())
                 .trim_end()
                 .to_owned(),
             Err(_) => diagnostic.message.clone(),
         }
-    }
-
-    fn file(&self) -> SimpleFile<&str, &str> {
-        SimpleFile::new(self.name(), self.text())
     }
 }
 
@@ -114,6 +116,9 @@ impl fmt::Display for Position {
 
 /// What went wrong, and where. `Display` gives the whole diagnostic, with its source line.
 ///
+/// Loading rule files finds all their mistakes at once. `Display` then gives each, as does
+/// [`mistakes`](Self::mistakes), and the other methods describe the first.
+///
 /// ```
 /// use tensor_rewrite::RuleSet;
 ///
@@ -132,6 +137,10 @@ struct Details {
     place: Option<(Source, Span)>,
     help: Option<String>,
     kind: Kind,
+    /// Whether the file system has refused, and not the program.
+    is_io: bool,
+    /// The further mistakes that were found with this one. None has any of its own.
+    later: Vec<Error>,
 }
 
 /// The causes that a caller inside the crate tells apart.
@@ -152,7 +161,39 @@ impl Error {
             place: None,
             help: None,
             kind: Kind::Other,
+            is_io: false,
+            later: Vec::new(),
         }))
+    }
+
+    /// One error for all of these, if there are any. Those that repeat an earlier one are dropped.
+    pub(crate) fn of_all(errors: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut seen = FxHashSet::default();
+        let mut errors = errors.into_iter().filter(|own| {
+            let place = own
+                .place()
+                .map(|(source, span)| (source.name().to_owned(), span.start));
+            seen.insert((place, own.0.message.clone()))
+        });
+        let mut first = errors.next()?;
+        first.0.later.extend(errors);
+        Some(first)
+    }
+
+    /// Each mistake by itself, in the order of the files. There is at least one.
+    ///
+    /// ```
+    /// use tensor_rewrite::RuleSet;
+    ///
+    /// let text = "rule a: Rleu(x) => x;\nrule b: Relu(x) => ;";
+    /// let error = RuleSet::builder().text("my.rules", text).build().unwrap_err();
+    /// let messages = Vec::from_iter(error.mistakes().map(|own| own.message().to_owned()));
+    /// assert_eq!(messages, ["unknown operator `Rleu`", "unexpected `;`"]);
+    /// ```
+    pub fn mistakes(&self) -> impl Iterator<Item = Self> + use<> {
+        let mut first = self.clone();
+        let later = std::mem::take(&mut first.0.later);
+        std::iter::once(first).chain(later)
     }
 
     /// The cause, in one line.
@@ -179,6 +220,20 @@ impl Error {
         self
     }
 
+    /// Points the error into a text, wherever it has pointed so far.
+    pub(crate) fn moved_to(mut self, source: &Source, span: &Span) -> Self {
+        self.0.place = None;
+        self.at(source, span)
+    }
+
+    pub(crate) fn place(&self) -> Option<&(Source, Span)> {
+        self.0.place.as_ref()
+    }
+
+    pub(crate) fn span(&self) -> Option<Span> {
+        self.place().map(|(_, span)| span.clone())
+    }
+
     /// Says which file, node or step the error belongs to.
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
@@ -192,6 +247,16 @@ impl Error {
 
     pub(crate) fn kind(&self) -> Kind {
         self.0.kind
+    }
+
+    /// Marks it as a failure to read or write a file.
+    pub(crate) fn of_io(mut self) -> Self {
+        self.0.is_io = true;
+        self
+    }
+
+    pub(crate) fn is_io(&self) -> bool {
+        self.0.is_io
     }
 
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
@@ -220,6 +285,11 @@ impl Error {
     }
 
     pub(crate) fn render(&self, colour: bool) -> String {
+        let all = std::iter::once(self).chain(&self.0.later);
+        Vec::from_iter(all.map(|own| own.render_first(colour))).join("\n\n")
+    }
+
+    fn render_first(&self, colour: bool) -> String {
         let mut diagnostic = Diagnostic::error().with_message(&self.0.message);
         diagnostic
             .notes

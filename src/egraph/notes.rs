@@ -37,6 +37,8 @@ pub struct Application {
     pub rule: u32,
     /// The calls that the left side matched, its first root first.
     pub matched: SmallVec<[Id; 4]>,
+    /// Each root, and the node that the right side gave for it.
+    pub equated: SmallVec<[(Id, Id); 1]>,
     /// The first node that it added, and the one after its last.
     pub added: Range<usize>,
     /// The block's node from which rules have led to the first root.

@@ -18,7 +18,7 @@ pub struct Change {
     pub saved: i128,
 }
 
-/// How often each cause was applied. A step that needs no rule counts the nodes that it removed.
+/// With each step that needs no rule, the number of nodes that it removed.
 pub type Causes = IndexMap<Cause, usize>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -146,12 +146,6 @@ pub fn changes(
         let causes = &mut changes[&pieces.leader(id)].causes;
         causes.entry(step).and_modify(|count| *count += 1);
     }
-    for (cause, count) in changes.values_mut().flat_map(|own| &mut own.causes) {
-        // A fold may also take the place of no node, as when it reads an extent elsewhere.
-        if !matches!(cause, Cause::Rule(_)) {
-            *count = (*count).max(1);
-        }
-    }
     let inlined = |&node: &&Node| Change {
         causes: [(Cause::Fold, 1)].into(),
         removed: vec![node.into()],
@@ -260,9 +254,8 @@ impl<'g> History<'g> {
             let merges = self.merges.remove(&view.find(node)).unwrap_or_default();
             for number in view.notes(node).made_by.into_iter().chain(merges) {
                 let application = &view.0.analysis.applications[number as usize];
-                let count = causes.entry(Cause::Rule(application.rule)).or_default();
+                causes.entry(Cause::Rule(application.rule)).or_default();
                 if self.credited.insert(number) {
-                    *count += 1;
                     pending.extend(&application.matched);
                 }
             }

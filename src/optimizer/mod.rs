@@ -3,6 +3,7 @@
 mod branches;
 mod changes;
 mod cited;
+mod derivation;
 mod doomed;
 mod explain;
 mod frozen;

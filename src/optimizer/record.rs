@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::changes::{self, Cause};
+use super::derivation;
 use super::explain::{Attempts, Search};
 use super::reached::Reached;
 use super::settings::{FOLD, Optimizer};
@@ -29,6 +30,8 @@ pub struct Record<'a> {
     /// For the default target, the one that avoids less.
     freer: Option<TargetCosts<'a>>,
     changes: Vec<changes::Change>,
+    /// For each rule, how many of its applications have led to the result.
+    applications: Vec<usize>,
     /// The operators of calls that the default target avoided, and that would have paid.
     missed: Vec<Op>,
     attempts: Option<Attempts<'a>>,
@@ -38,7 +41,8 @@ pub struct Record<'a> {
 #[derive(Default)]
 struct Uses {
     changes: usize,
-    applications: usize,
+    /// The nodes that it removed, if it is not a rule.
+    removed: usize,
 }
 
 impl<'a> Record<'a> {
@@ -54,6 +58,7 @@ impl<'a> Record<'a> {
                 .filter(|_| target.name == Target::DEFAULT)
                 .map(TargetCosts::new),
             changes: Vec::new(),
+            applications: vec![0; optimizer.rules.rules().len()],
             missed: Vec::new(),
             attempts: Attempts::new(optimizer),
         }
@@ -92,15 +97,20 @@ impl<'a> Record<'a> {
         if let Some(attempts) = &mut self.attempts {
             attempts.add(search, raised, &changes);
         }
+        if !changes.is_empty() {
+            for rule in derivation::rules_applied(search.lowered, &search.extraction.selection) {
+                self.applications[rule as usize] += 1;
+            }
+        }
         self.changes.extend(changes);
     }
 
     pub fn finish(mut self, graph: &Graph) -> Report {
         let mut uses = IndexMap::<Cause, Uses>::new();
-        for (&cause, applications) in self.changes.iter().flat_map(|change| &change.causes) {
+        for (&cause, removed) in self.changes.iter().flat_map(|change| &change.causes) {
             let uses = uses.entry(cause).or_default();
             uses.changes += 1;
-            uses.applications += applications;
+            uses.removed += removed;
         }
         let unused = (0..self.tallies.len() as u32).filter(|&id| {
             let rule = &self.optimizer.rules.rules()[id as usize];
@@ -189,10 +199,12 @@ impl<'a> Record<'a> {
     }
 
     fn rule_use(&self, cause: Cause, uses: Uses) -> RuleUse {
-        let Uses {
-            changes,
-            applications,
-        } = uses;
+        let (changes, counted) = match cause {
+            Cause::Rule(id) => (uses.changes, self.applications[id as usize]),
+            _ => (uses.changes, uses.removed),
+        };
+        // A change also names the rules of other ways to the same result.
+        let applications = if changes == 0 { 0 } else { counted.max(1) };
         let Cause::Rule(id) = cause else {
             return RuleUse {
                 name: self.name(cause),

@@ -173,6 +173,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             graph,
             lowered: &lowered,
             rules: self.optimizer.rules.rules(),
+            costs: &self.costs,
             prices: &prices,
             extraction: &extraction,
             state: state.as_ref(),

@@ -71,8 +71,8 @@ pub struct RuleUse {
     pub position: Option<Position>,
     /// How often it offered a choice.
     pub matches: usize,
-    /// How many of those choices led to the result. A step that needs no rule counts the nodes that
-    /// it removed.
+    /// How often it was applied on the way to the result. A step that needs no rule counts the
+    /// nodes that it removed.
     pub applications: usize,
     /// How many changes it had a part in.
     pub changes: usize,
@@ -139,8 +139,41 @@ pub struct Candidate {
     pub reason: String,
     /// The part of the rule that decided.
     pub position: Position,
+    /// If the rule lost because the target runs some of the matched calls as one, the line that says so.
+    pub fuses: Option<TargetLine>,
     #[serde(skip)]
     pub(crate) place: (Source, Span),
+}
+
+/// A line of a target.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TargetLine {
+    /// The line as it is written.
+    pub text: String,
+    /// Where it starts.
+    pub position: Position,
+    #[serde(skip)]
+    place: (Source, Span),
+}
+
+impl TargetLine {
+    pub(crate) fn new(source: &Source, span: Span) -> Self {
+        Self {
+            text: source.text()[span.clone()].to_owned(),
+            position: source.position(span.start),
+            place: (source.clone(), span),
+        }
+    }
+
+    fn render(&self, colour: bool) -> String {
+        let (source, span) = &self.place;
+        let help = Diagnostic::help()
+            .with_message("this line of the target makes the left side the cheaper")
+            .with_label(Label::secondary((), span.clone()))
+            .with_note("a copy of it after `not`, in a target of yours, withdraws it");
+        source.render(&help, colour)
+    }
 }
 
 impl Totals {
@@ -174,6 +207,7 @@ impl Explanation {
             normal_form,
             verdict,
             reason,
+            fuses,
             place: (source, span),
             ..
         } in &self.candidates
@@ -199,6 +233,11 @@ impl Explanation {
                         .map(|form| format!("compared with {form}")),
                 );
             let _ = write!(text, "\n\n{}", source.render(&note, colour));
+            text.extend(
+                fuses
+                    .iter()
+                    .map(|line| format!("\n{}", line.render(colour))),
+            );
         }
         text
     }

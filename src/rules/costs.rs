@@ -6,7 +6,7 @@ use egg::Id;
 
 use super::program::Program;
 use super::run::{Answers, LineNumbers, Run, Skeleton};
-use super::target::Target;
+use super::target::{Target, WrittenLine};
 use crate::egraph::View;
 use crate::extract::{Costs, Group, Prices};
 use crate::ops::{Fact, Op};
@@ -40,6 +40,12 @@ impl<'t> TargetCosts<'t> {
         groups
             .filter(move |group| !group.iter().any(is_lacking))
             .flatten()
+    }
+
+    /// The groups that end in a call, each with the `fuses` line that names it.
+    pub fn fused(&self, view: View, call: Id) -> impl Iterator<Item = (&'t WrittenLine, Group)> {
+        let matches = self.target.fuses.matches(view, call, &self.fuses);
+        (matches.into_iter()).map(|(line, group)| (&self.target.written_fuses[line], group))
     }
 
     /// What the last cost line that matches says, or else the default.
@@ -88,12 +94,7 @@ impl Costs for TargetCosts<'_> {
     }
 
     fn groups(&self, view: View, call: Id) -> Vec<Group> {
-        let matches = self
-            .target
-            .fuses
-            .matches(view, call, &self.fuses)
-            .into_iter();
-        matches.map(|(_, group)| group).collect()
+        self.fused(view, call).map(|(_, group)| group).collect()
     }
 
     fn avoided(&self, view: View, call: Id) -> Vec<(usize, Group)> {

@@ -2,26 +2,26 @@
 
 mod compile;
 mod costs;
-mod explain;
 mod load;
 pub mod program;
 mod rule;
 pub mod run;
 mod target;
+mod verdict;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use self::costs::TargetCosts;
-pub use self::explain::Verdict;
-pub use self::load::built_in_name;
-use self::load::{Kind, Library};
+pub use self::load::{Buffers, Failure, File, built_in_name, built_in_names, identity};
+use self::load::{Failures, Kind, Library};
 pub use self::rule::Rule;
 pub use self::run::Function;
 #[cfg(test)]
 pub use self::target::Distortion;
-pub use self::target::{CostModel, Target};
+pub use self::target::{CostModel, Target, WrittenLine};
+pub use self::verdict::Verdict;
 use crate::error::{Error, Result};
 use crate::ir::OpName;
 use crate::ops::{Kernel, Registry};
@@ -111,32 +111,42 @@ impl RuleSetBuilder {
         self
     }
 
-    /// Reads, checks and compiles the files.
+    /// Reads, checks and compiles the files. An error holds [every mistake](Error::mistakes) in them.
     pub fn build(self) -> Result<RuleSet> {
-        let mut library = Library::new(self.functions)?;
+        let (rules, failures) = self.draft(Buffers::default())?;
+        Error::of_all(failures.into_iter().map(|own| own.error)).map_or(Ok(rules), Err)
+    }
+
+    /// Compiles the items that are right, and gives the failures of those that are at fault.
+    pub(crate) fn draft(self, buffers: Buffers) -> Result<(RuleSet, Vec<Failure>)> {
+        let mut library = Library::new(self.functions, buffers)?;
         for file in &self.files {
-            match file {
-                Given::Standard => drop(library.add_standard()?),
-                Given::Path(path) => library.add_path(path)?,
-                Given::Text { name, text } => drop(library.add_text(name, text)?),
-            }
+            let added = match file {
+                Given::Standard => library.add_standard().map(drop),
+                Given::Path(path) => library.add_path(path),
+                Given::Text { name, text } => library.add_text(name, text).map(drop),
+            };
+            added.unwrap_or_else(|error| library.failures.add_general(error));
         }
-        let registry = compile::declare_all(&library, &self.kernels)?;
+        let mut failures = std::mem::take(&mut library.failures);
+        let registry = compile::declare_all(&library, &self.kernels, &mut failures);
         let (library, mut targets) = (Arc::new(library), OnceLock::new());
         let mut users = library
             .entries()
             .filter(|(file, _)| library.files[*file].built_in.is_none());
         if users.any(|(_, entry)| entry.kind == Kind::Target) {
-            targets = compile::targets(&library, &registry)?.into();
+            targets = compile::targets(&library, &registry, &mut failures).into();
         }
         drop(users);
-        let rules = compile::rules(&library, &registry)?;
-        Ok(RuleSet(Arc::new(Compiled {
+        let rules = compile::rules(&library, &registry, &mut failures);
+        let failures = failures.causes(&library);
+        let compiled = Compiled {
             rules,
             registry,
             library,
             targets,
-        })))
+        };
+        Ok((RuleSet(Arc::new(compiled)), failures))
     }
 }
 
@@ -160,6 +170,10 @@ impl RuleSet {
         &self.0.rules
     }
 
+    pub(crate) fn library(&self) -> &Library {
+        &self.0.library
+    }
+
     pub(crate) fn registry(&self) -> &Registry {
         &self.0.registry
     }
@@ -172,7 +186,12 @@ impl RuleSet {
             ..
         } = &*self.0;
         targets.get_or_init(|| {
-            compile::targets(library, registry).expect("tests use the built-in targets")
+            let mut failures = Failures::default();
+            let targets = compile::targets(library, registry, &mut failures);
+            let error = Error::of_all(failures.causes(library).into_iter().map(|own| own.error));
+            error
+                .map_or(Ok(targets), Err)
+                .expect("tests use the built-in targets")
         })
     }
 

@@ -6,8 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::program::Program;
 use super::run::Lines;
+use crate::error::{Source, Span};
 use crate::ir::{Layout, Stride};
 use crate::ops::{Call, Fact, Op};
+use crate::syntax::pieces::pieces;
+use crate::syntax::tokens::Tokens;
 
 /// The cost of a call, given its results and what the target would charge.
 pub type CostModel = Arc<dyn Fn(&Call<Fact>, &[Fact], f64) -> f64 + Send + Sync>;
@@ -29,10 +32,32 @@ pub struct Target {
     /// The cost lines for each operator, in the order written, inherited ones first.
     pub(super) costs: FxHashMap<Op, Vec<Arc<Program>>>,
     pub(super) fuses: Lines,
+    /// Each of those as it is written.
+    pub(super) written_fuses: Vec<WrittenLine>,
     pub(super) avoids: Lines,
     pub(super) keeps: Lines,
     /// From the last `layout` line that names each operator.
     pub(super) layouts: FxHashMap<Op, Arc<[Layout]>>,
+}
+
+/// The place of a line of a target.
+#[derive(Clone)]
+pub struct WrittenLine {
+    pub source: Source,
+    /// Where its pattern starts.
+    pub(super) inside: usize,
+}
+
+impl WrittenLine {
+    /// From its first word to its `;`.
+    pub fn span(&self) -> Span {
+        let (tokens, inside) = (Tokens::new(self.source.text()), self.inside);
+        let lines = pieces(&tokens)
+            .into_iter()
+            .flat_map(|item| item.lines(&tokens));
+        let mut spans = lines.map(|line| tokens.span(line));
+        (spans.find(|span| span.contains(&inside))).unwrap_or(inside..inside)
+    }
 }
 
 impl Target {

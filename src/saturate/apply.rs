@@ -67,6 +67,7 @@ impl egg::Applier<ENode, Analysis> for AddProposal {
             egraph.analysis.applications.len() as u32,
         );
         let (mut changed, mut is_merge, mut top) = (Vec::new(), false, None);
+        let mut equated = SmallVec::new();
         let terms = proposal.replacements.iter().map(|(.., term)| term);
         let inserted: SmallVec<[_; 2]> = terms.map(|term| egraph.insert(term)).collect();
         guard::protect(egraph, &proposal);
@@ -105,6 +106,8 @@ impl egg::Applier<ENode, Analysis> for AddProposal {
                 let marks = State::of_mut(egraph).marks_mut(*root);
                 marks.shortened_by.get_or_insert(proposal.rule);
             }
+            let is_tuple = egraph.find(*root) != egraph.find(*class);
+            equated.push((if is_tuple { *class } else { *root }, replacement));
             if egraph.union(*class, replacement) {
                 changed.push(*class);
                 is_merge |= usize::from(replacement) < first_new;
@@ -121,6 +124,7 @@ impl egg::Applier<ENode, Analysis> for AddProposal {
                 ancestor,
                 rule,
                 matched,
+                equated,
                 added,
                 generation,
                 is_merge,

@@ -37,6 +37,15 @@ fn inside_quotes<'s>(lexer: &logos::Lexer<'s, Token<'s>>) -> &'s str {
     &lexer.slice()[1..lexer.slice().len() - 1]
 }
 
+/// Tells the words apart that start in upper case or name an element type.
+pub(super) fn classify(token: Token<'_>) -> Token<'_> {
+    match token {
+        Token::Word(word) if word.starts_with(char::is_uppercase) => Token::Capital(word),
+        Token::Word(word) => DType::from_name(word).map_or(token, Token::ElementType),
+        _ => token,
+    }
+}
+
 /// The tokens in one part of `source`, in the form that lalrpop takes.
 pub fn tokens(
     source: &Source,
@@ -47,11 +56,7 @@ pub fn tokens(
     lexer.bump(part.start);
     lexer.spanned().map(move |(token, span)| {
         let token = match token {
-            Ok(Token::Word(word)) if word.starts_with(char::is_uppercase) => Token::Capital(word),
-            Ok(Token::Word(word)) => {
-                DType::from_name(word).map_or(Token::Word(word), Token::ElementType)
-            }
-            Ok(token) => token,
+            Ok(token) => classify(token),
             Err(()) => {
                 let start = source.text()[span.start..]
                     .chars()

@@ -2,5 +2,7 @@
 
 pub mod graph;
 pub mod lexer;
+pub mod pieces;
 pub mod rules;
+pub mod tokens;
 mod worth;

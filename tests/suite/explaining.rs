@@ -299,3 +299,41 @@ fn the_summary_counts_applications_and_not_changes() {
         json!([3, 1])
     );
 }
+
+#[test]
+fn the_fuses_line_that_beat_a_rule_is_named() {
+    let rules = "rule r: Neg(x) => Sub(0, x);
+        target t {
+            cost Abs(..) | Exp(..) | Sub(..) = 100000;
+            cost Neg(..) = 110000;
+            fuses Exp(Abs(_));
+            fuses (Abs(Neg(x))) where rank(x) == 1;
+        }";
+    let graph = "target t; graph g(x: f32[2]) -> (z) { y = Neg(x); z = Abs(y); }";
+    let found = outcome(rules, graph);
+    let position = json!({"file": "my.rules", "line": 6, "column": 13});
+    let text = "fuses (Abs(Neg(x))) where rank(x) == 1;";
+    assert_eq!(found["fuses"], json!({"text": text, "position": position}));
+    assert_eq!(
+        found["reason"],
+        "the left side costs 110000 and the right side 100000, while the calls fused with it would cost 95000 more"
+    );
+    // A right side that is dearer anyway was not beaten by the line.
+    let dearer = rules.replace("110000", "90000");
+    assert_eq!(outcome(&dearer, graph)["fuses"], Value::Null);
+}
+
+#[test]
+fn an_inherited_fuses_line_is_shown_in_its_own_file() {
+    let folder = Folder::new();
+    let rules =
+        "approx rule cube: Pow(x, 3) => Mul(Mul(x, x), x); target t { cost Pow(..) = 1e12; }";
+    let graph = "target t; graph g(x: f32[8, 64]) -> (y) {
+        y = Mul(Mul(x, 0.5), Add(Tanh(Mul(Add(x, Mul(Pow(x, 3.0), 0.044715)), 0.7978846)), 1.0));
+    }";
+    folder.write("g.graph", graph).write("my.rules", rules);
+    let output = folder.transcript(0, &["g.graph", "--rules", "my.rules", "--explain", "cube"]);
+    let (_, help) = output.split_once("help: this line of the target").unwrap();
+    assert_contains(help, "std.targets:");
+    assert_contains(help, "fuses ");
+}

@@ -19,5 +19,5 @@ use crate::error::Error;
 
 /// Describes the failure of `action`, such as "read", on a file.
 pub fn cannot(action: &str, path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::new(format!("cannot {action} {}: {error}", path.display()))
+    move |error| Error::new(format!("cannot {action} {}: {error}", path.display())).of_io()
 }

@@ -12,8 +12,8 @@ use crate::ir::{Graph, Node, ValueId};
 use crate::ops::Op;
 use crate::optimizer::Optimizer;
 use crate::optimizer::changes::{Cause, Change};
-use crate::report::{Candidate, Explanation};
-use crate::rules::Rule;
+use crate::report::{Candidate, Explanation, TargetLine};
+use crate::rules::{Rule, WrittenLine};
 
 /// How many nodes `--explain RULE` shows.
 const CLOSEST_CANDIDATES: usize = 5;
@@ -32,6 +32,7 @@ struct Attempt {
     /// A matched operator that would remain, and the node that reads it. A later round may remove
     /// that node, so it is blamed only once the result is known.
     shared: Option<(Op, Node)>,
+    fuses: Option<WrittenLine>,
 }
 
 impl<'a> Attempts<'a> {
@@ -80,11 +81,13 @@ impl<'a> Attempts<'a> {
                     let attempt = Attempt {
                         progress,
                         shared,
+                        fuses: outcome.fuses,
                         candidate: Candidate {
                             node: search.graph.describe(node),
                             normal_form,
                             verdict: outcome.verdict,
                             reason: outcome.reason,
+                            fuses: None,
                             position: rule.source.position(outcome.span.start),
                             place: (rule.source.clone(), outcome.span),
                         },
@@ -141,6 +144,9 @@ impl Attempt {
                     &format!(", but the matched {op} would remain, as {reader} reads it too");
             }
         }
+        self.candidate.fuses = self
+            .fuses
+            .map(|line| TargetLine::new(&line.source, line.span()));
         self.candidate
     }
 }

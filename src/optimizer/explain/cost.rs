@@ -2,16 +2,38 @@
 
 use egg::Id;
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Inquiry, Outcome, Progress, Verdict};
+use super::{Inquiry, Outcome, Progress, Search, Verdict};
 use crate::egraph::{Application, Head, Term};
+use crate::extract::{Group, Prices};
+use crate::rules::WrittenLine;
 use crate::saturate::Proposal;
 
 /// What needs a matched call besides the match.
 enum Need {
     Output,
     Reader(Id),
+}
+
+impl<'a> Search<'a, '_> {
+    /// The groups that the result holds whole, under each of their calls.
+    pub(super) fn groups(&self) -> FxHashMap<Id, Vec<(&'a WrittenLine, Group)>> {
+        let (view, selection) = (self.prices.view, &self.extraction.selection);
+        let mut groups = FxHashMap::<_, Vec<_>>::default();
+        let ending_in = |&call: &Id| self.costs.fused(view, call);
+        for (line, group) in selection.nodes.iter().flat_map(ending_in) {
+            if group
+                .iter()
+                .all(|&call| selection.chosen(view, call) == Some(call))
+            {
+                for &call in &group {
+                    groups.entry(call).or_default().push((line, group.clone()));
+                }
+            }
+        }
+        groups
+    }
 }
 
 impl Inquiry<'_, '_> {
@@ -32,26 +54,51 @@ impl Inquiry<'_, '_> {
             ""
         };
         let costs = format!("the left side costs {left}{fused} and the right side {right}");
-        let lost = |reason| self.at_right(Verdict::Cost, reason, Progress::Weighed);
+        let mut lost = self.at_right(Verdict::Cost, costs, Progress::Weighed);
 
         let mut roots = proposal.replacements.iter().map(|(_, root, _)| *root);
         if !roots.all(|root| self.is_chosen(root)) {
-            return lost(format!("{costs}, but another rewrite was as cheap"));
+            lost.reason += ", but another rewrite was as cheap";
+            return lost;
         }
         let shared = matched.iter().find_map(|&call| {
             let (op, _) = self.view.op(call)?;
             Some((call, op, self.need_of(call, proposal)?))
         });
-        match shared {
-            Some((_, op, Need::Output)) => lost(format!(
-                "{costs}, but the matched {op} is an output and would remain"
-            )),
-            Some((call, _, Need::Reader(reader))) => Outcome {
-                shared: Some((call, reader)),
-                ..lost(costs)
-            },
-            None => lost(costs),
+        if right < apart
+            && let Some((line, at_stake)) = self.broken_group(&matched)
+            // A call that remains is reason enough, unless the group is too.
+            && (shared.is_none() || right.saturating_add(at_stake) >= left)
+        {
+            lost.fuses = Some(line.clone());
+            if right < left && at_stake > 0 {
+                lost.reason +=
+                    &format!(", while the calls fused with it would cost {at_stake} more");
+            }
         }
+        match shared {
+            Some((_, op, Need::Output)) => {
+                lost.reason += &format!(", but the matched {op} is an output and would remain");
+            }
+            Some((call, _, Need::Reader(reader))) => lost.shared = Some((call, reader)),
+            None => {}
+        }
+        lost
+    }
+
+    /// Of the groups that have a call of the match, the line of the one that saves most, and what
+    /// its calls outside the match save.
+    fn broken_group(&self, matched: &IndexSet<Id>) -> Option<(&WrittenLine, u64)> {
+        let prices = self.search.prices;
+        let saving = |group: &Group, counts: &dyn Fn(&Id) -> bool| {
+            let passengers = prices.passengers(group.clone()).into_iter().filter(counts);
+            total(passengers.map(|call| Prices::saving(prices.of(call))))
+        };
+        let groups = matched.iter().filter_map(|call| self.groups.get(call));
+        let (line, group) = groups
+            .flatten()
+            .max_by_key(|(_, group)| saving(group, &|_| true))?;
+        Some((line, saving(group, &|call| !matched.contains(call))))
     }
 
     pub(super) fn is_chosen(&self, node: Id) -> bool {

@@ -11,13 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use self::attempts::Attempts;
 use crate::egraph::{Application, Lowered, View};
 use crate::error::Span;
-use crate::extract::{Extraction, Prices};
+use crate::extract::{Extraction, Group, Prices};
 use crate::ir::{Graph, Node, ValueId};
 use crate::limits::Limit;
 use crate::ops::Care;
 use crate::rules::program::Program;
 use crate::rules::run::Run;
-use crate::rules::{Rule, Verdict};
+use crate::rules::{Rule, TargetCosts, Verdict, WrittenLine};
 use crate::saturate::{Proposal, State};
 
 /// How far a rule got at a node. The greater is the closer to applying.
@@ -44,6 +44,8 @@ struct Outcome {
     progress: Progress,
     /// A matched call that would remain, and the chosen node outside the match that reads it.
     shared: Option<(Id, Id)>,
+    /// The `fuses` line without which the right side would have been the cheaper.
+    fuses: Option<WrittenLine>,
 }
 
 struct Finding<'l> {
@@ -58,6 +60,7 @@ pub struct Search<'a, 'l> {
     pub graph: &'a Graph,
     pub lowered: &'a Lowered<'l>,
     pub rules: &'a [Rule],
+    pub costs: &'a TargetCosts<'a>,
     pub prices: &'a Prices<'a>,
     pub extraction: &'a Extraction,
     /// What saturation passed over. The last round of a run that is cut short has none.
@@ -75,6 +78,8 @@ struct Inquiry<'a, 'l> {
     applications: FxHashMap<&'a [Id], &'a Application>,
     /// The classes that the block must compute.
     outputs: FxHashSet<Id>,
+    /// For each call of the result, the groups that it is in, with their `fuses` lines.
+    groups: FxHashMap<Id, Vec<(&'a WrittenLine, Group)>>,
     /// A value of the block for each class that has one, with a name if any has.
     values: FxHashMap<Id, ValueId>,
 }
@@ -114,6 +119,7 @@ impl<'a, 'l> Inquiry<'a, 'l> {
                 .map(|own| (&own.matched[..], own))
                 .collect(),
             outputs: lowered.roots.iter().map(|&root| view.find(root)).collect(),
+            groups: search.groups(),
             values: (values.into_iter())
                 .map(|(&value, &class)| (view.find(class), value))
                 .collect(),
@@ -229,6 +235,7 @@ impl<'a, 'l> Inquiry<'a, 'l> {
             span: self.program.left.patterns()[0].span.clone(),
             progress,
             shared: None,
+            fuses: None,
         }
     }
 

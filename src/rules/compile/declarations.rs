@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::Compiler;
 use crate::egraph::{EGraph, View};
 use crate::error::{Error, Result, Source};
 use crate::ir::OpName;
 use crate::ops::{Arity, Kernel, Registry, Signature, Slot, SlotKind};
-use crate::rules::load::{Kind, Library};
+use crate::rules::load::{Failures, Kind, Library};
 use crate::rules::program::Sort;
 use crate::rules::run::{Declared, Parameter, Run};
 use crate::syntax::rules::{self as ast, Argument, Form, Item, ParameterKind};
@@ -23,53 +25,92 @@ const ATTRIBUTE_KINDS: [(&str, SlotKind); 7] = [
 ];
 
 /// Declares the operators of every file, each after those that its body uses.
-pub fn declare_all(library: &Library, kernels: &[(OpName, Kernel)]) -> Result<Registry> {
+pub fn declare_all(
+    library: &Library,
+    kernels: &[(OpName, Kernel)],
+    failures: &mut Failures,
+) -> Registry {
     let mut registry = Registry::built_in();
     let mut waiting: Vec<(usize, &ast::Operator)> = Vec::new();
     for (file, item) in library.items(Kind::Operator) {
-        let Item::Operator(operator) = item else {
-            continue;
-        };
-        let (name, source) = (&operator.name, &library.files[file].source);
-        if name.op.domain.is_empty() {
-            let error = source.error(&name.span, "a declared operator needs a domain");
-            return Err(error.with_help(format!("name it like `acme.{}`", name.op)));
-        }
-        if registry.find(&name.op).is_some() {
-            return Err(source.error(&name.span, format!("`{}` is built in", name.op)));
-        }
-        if let Some((other, _)) = waiting.iter().find(|(_, other)| other.name.op == name.op) {
-            let message = format!(
-                "`{}` is already declared in {}",
-                name.op,
-                library.files[*other].source.name()
+        if let Item::Operator(operator) = item {
+            let name = &operator.name;
+            let earlier = waiting.iter().find(|(_, other)| other.name.op == name.op);
+            let earlier = earlier.map(|(other, _)| &library.files[*other].source);
+            let is_free = check_name(name, &library.files[file].source, earlier, &registry);
+            waiting.extend(
+                failures
+                    .check(file, &operator.span, is_free)
+                    .map(|()| (file, operator)),
             );
-            return Err(source.error(&name.span, message));
         }
-        waiting.push((file, operator));
     }
     let names = || waiting.iter().map(|(_, operator)| &operator.name.op);
-    if let Some((op, _)) = kernels.iter().find(|(op, _)| names().all(|own| own != op)) {
+    for (op, _) in kernels
+        .iter()
+        .filter(|(op, _)| names().all(|own| own != op))
+    {
         let error = Error::new(format!("`{op}` has a kernel, but no rule file declares it"));
-        return Err(error.suggesting(&op.to_string(), names().map(OpName::to_string)));
+        failures.add_general(error.suggesting(&op.to_string(), names().map(OpName::to_string)));
     }
-    while let Some(&(file, first)) = waiting.first() {
-        let is_waiting =
-            |path: &ast::Path| waiting.iter().any(|(_, other)| other.name.op == path.op);
-        let is_ready = |(_, operator): &(_, &ast::Operator)| {
-            !calls(operator).iter().any(|(path, _)| is_waiting(path))
+    while !waiting.is_empty() {
+        let awaited = |position: usize| {
+            calls(waiting[position].1)
+                .into_iter()
+                .find_map(|(path, _)| {
+                    waiting
+                        .iter()
+                        .position(|(_, other)| other.name.op == path.op)
+                })
         };
-        let Some(ready) = waiting.iter().position(is_ready) else {
-            let message = format!("`{}` is defined in terms of itself", first.name.op);
-            return Err(library.files[file].source.error(&first.name.span, message));
+        let ready = (0..waiting.len()).find(|&position| awaited(position).is_none());
+        let (file, operator) = waiting.remove(ready.unwrap_or_else(|| on_circle(awaited)));
+        let outcome = match ready {
+            Some(_) => compile(operator, library, &registry, file),
+            None => {
+                let message = format!("`{}` is defined in terms of itself", operator.name.op);
+                Err(library.files[file]
+                    .source
+                    .error(&operator.name.span, message))
+            }
         };
-        let (file, operator) = waiting.remove(ready);
-        let (signature, meaning) = compile(operator, library, &registry, file)?;
-        let kernel = kernels.iter().rfind(|(op, _)| *op == signature.name);
-        let kernel = kernel.map(|(_, kernel)| kernel.clone());
-        registry.declare(signature, Arc::new(meaning), kernel);
+        if let Some((signature, meaning)) = failures.check(file, &operator.span, outcome) {
+            let kernel = kernels.iter().rfind(|(op, _)| *op == signature.name);
+            let kernel = kernel.map(|(_, kernel)| kernel.clone());
+            registry.declare(signature, Arc::new(meaning), kernel);
+        }
     }
-    Ok(registry)
+    registry
+}
+
+/// `earlier` is the file that has declared the same name, if any has.
+fn check_name(
+    name: &ast::Path,
+    source: &Source,
+    earlier: Option<&Source>,
+    registry: &Registry,
+) -> Result<()> {
+    let (op, span) = (&name.op, &name.span);
+    if op.domain.is_empty() {
+        let error = source.error(span, "a declared operator needs a domain");
+        return Err(error.with_help(format!("name it like `acme.{op}`")));
+    }
+    if registry.find(op).is_some() {
+        return Err(source.error(span, format!("`{op}` is built in")));
+    }
+    match earlier.map(Source::name) {
+        Some(file) => Err(source.error(span, format!("`{op}` is already declared in {file}"))),
+        None => Ok(()),
+    }
+}
+
+/// Among items that each wait for another, one that waits for itself in the end.
+pub(super) fn on_circle(awaited: impl Fn(usize) -> Option<usize>) -> usize {
+    let (mut seen, mut position) = (FxHashSet::default(), 0);
+    while seen.insert(position) {
+        position = awaited(position).unwrap_or(position);
+    }
+    position
 }
 
 /// The rule that rewrites a declared operator to its body, if it has one.
@@ -157,7 +198,7 @@ fn compile(
                 registry,
                 file,
             )?],
-            ParameterKind::Rest => passed_slots(operator, name, registry)
+            ParameterKind::Rest => passed_slots(operator, name, library, registry, file)
                 .map_err(|error| error.at(source, &name.span))?,
         };
         let ends_operands =
@@ -263,12 +304,17 @@ fn attribute(
 fn passed_slots(
     operator: &ast::Operator,
     name: &ast::Name,
+    library: &Library,
     registry: &Registry,
+    file: usize,
 ) -> Result<Vec<Slot>> {
     let passes = |argument: &Argument| matches!(argument, Argument::Rest(Some(own), _) if own.text == name.text);
     let call = calls(operator)
         .into_iter()
         .find(|(_, arguments)| arguments.iter().any(passes));
+    if let Some((path, _)) = call {
+        library.operators(registry, file, path)?;
+    }
     let Some((op, arguments)) =
         call.and_then(|(path, arguments)| Some((registry.find(&path.op)?, arguments)))
     else {

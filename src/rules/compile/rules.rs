@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Compiler, declarations};
 use crate::error::{Result, Span};
 use crate::ops::{Registry, SlotKind};
-use crate::rules::load::{Kind, Library};
+use crate::rules::load::{Failures, Kind, Library};
 use crate::rules::program::Program;
 use crate::rules::rule::{Lazy, Rule};
 use crate::syntax::rules::{self as ast, Item};
@@ -13,7 +13,7 @@ use crate::syntax::rules::{self as ast, Item};
 /// The rules of every file, sorted so that the order in which they were written decides nothing.
 ///
 /// Those of a user's file are checked now. A built-in one is compiled when it is first needed.
-pub fn rules(library: &Arc<Library>, registry: &Registry) -> Result<Vec<Rule>> {
+pub fn rules(library: &Arc<Library>, registry: &Registry, failures: &mut Failures) -> Vec<Rule> {
     let (mut rules, shared_registry) = (Vec::new(), Arc::new(registry.clone()));
     for (file, home) in library.files.iter().enumerate() {
         let plain = |name: &str, span: &Span, directions| Rule {
@@ -45,13 +45,19 @@ pub fn rules(library: &Arc<Library>, registry: &Registry) -> Result<Vec<Rule>> {
                         _ => Ok(Vec::new()),
                     };
                     let rule = match home.built_in {
-                        None => Rule {
-                            tolerance: match entry.item() {
-                                Item::Rule(rule) => rule.tolerance,
-                                _ => None,
-                            },
-                            ..plain(&entry.name, &entry.span, ready(compile()?))
-                        },
+                        None => {
+                            let Some(programs) = failures.check(file, &entry.span, compile())
+                            else {
+                                continue;
+                            };
+                            Rule {
+                                tolerance: match entry.item() {
+                                    Item::Rule(rule) => rule.tolerance,
+                                    _ => None,
+                                },
+                                ..plain(&entry.name, &entry.span, ready(programs))
+                            }
+                        }
                         Some(_) => {
                             let compile =
                                 move || compile().expect("a test compiles every built-in rule");
@@ -69,22 +75,38 @@ pub fn rules(library: &Arc<Library>, registry: &Registry) -> Result<Vec<Rule>> {
                 }
                 Kind::Operator => {
                     if let Item::Operator(operator) = entry.item()
-                        && let Some(rule) = declarations::as_rule(&home.source, operator)?
+                        && !failures.has(file, &entry.span)
+                        && let outcome = definition(operator, library, registry, file)
+                        && let Some(Some(programs)) = failures.check(file, &entry.span, outcome)
                     {
-                        let directions = ready(directions(&rule, library, registry, file)?);
+                        let op = &operator.name.op;
                         rules.push(Rule {
-                            defines: registry.find(&operator.name.op),
-                            ..plain(&rule.name.text, &rule.span, directions)
+                            defines: registry.find(op),
+                            ..plain(&op.to_string(), &operator.span, ready(programs))
                         });
                     }
                 }
-                _ if home.is_users => check_definition(entry.item(), library, registry, file)?,
+                _ if home.is_users => {
+                    let outcome = check_definition(entry.item(), library, registry, file);
+                    failures.check(file, &entry.span, outcome);
+                }
                 _ => {}
             }
         }
     }
     rules.sort_by(|a, b| (&a.name, a.source.name()).cmp(&(&b.name, b.source.name())));
-    Ok(rules)
+    rules
+}
+
+/// The rule that rewrites a declared operator to its body, if it has one.
+fn definition(
+    operator: &ast::Operator,
+    library: &Library,
+    registry: &Registry,
+    file: usize,
+) -> Result<Option<Vec<Arc<Program>>>> {
+    let rule = declarations::as_rule(&library.files[file].source, operator)?;
+    (rule.map(|rule| directions(&rule, library, registry, file))).transpose()
 }
 
 /// Finds the mistakes in a family, a named pattern or a function, whether or not a rule uses it.

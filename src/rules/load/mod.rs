@@ -1,8 +1,10 @@
 //! Reading rule files, following `use`, and finding what a name means in a file.
 
 mod built_in;
+mod failures;
 mod needs;
 mod outline;
+mod recover;
 #[cfg(test)]
 mod tests;
 
@@ -10,12 +12,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 
+pub use self::built_in::names as built_in_names;
+pub use self::failures::{Failure, Failures};
 pub use self::needs::Needs;
 use self::outline::Outline;
 pub use self::outline::{Entry, Kind};
 use super::run::Function;
-use crate::error::{Error, Result, Source, ensure};
+use crate::error::{Error, Result, Source, Span, ensure};
 use crate::formats::disk;
 use crate::ir::OpName;
 use crate::ops::{Op, Registry};
@@ -23,6 +28,9 @@ use crate::syntax::rules::{self as ast, Item};
 
 /// How many files may lie between the first and the last of a chain of `use`.
 const DEEPEST_USE: usize = 64;
+
+/// The texts that an editor holds, by the [`identity`] of their files. They may not have been saved.
+pub type Buffers = FxHashMap<PathBuf, String>;
 
 pub struct File {
     pub source: Source,
@@ -33,10 +41,11 @@ pub struct File {
     pub is_users: bool,
     /// The positions of its families, named patterns and functions, sorted by name.
     definitions: Vec<usize>,
-    path: Option<PathBuf>,
+    /// The [`identity`] of a file that was read by its path.
+    pub path: Option<PathBuf>,
     /// The file itself, then those that it uses, directly or not. The built-in ones come last, so
     /// that a name which they gain cannot change what a user's file means.
-    visible: IndexSet<usize>,
+    pub visible: IndexSet<usize>,
 }
 
 #[derive(Default)]
@@ -46,11 +55,17 @@ pub struct Library {
     users: Vec<Function>,
     /// The files whose `use` lines are being followed.
     open: Vec<usize>,
+    buffers: Buffers,
+    /// What has gone wrong in reading the files.
+    pub(super) failures: Failures,
 }
 
 impl Library {
-    pub fn new(functions: Vec<Function>) -> Result<Self> {
-        let mut library = Self::default();
+    pub fn new(functions: Vec<Function>, buffers: Buffers) -> Result<Self> {
+        let mut library = Self {
+            buffers,
+            ..Self::default()
+        };
         for function in functions {
             let name = &function.name;
             ensure!(
@@ -92,17 +107,20 @@ impl Library {
         });
         ensure!(!paths.is_empty(), "{} has no .rules file", path.display());
         paths.sort();
-        paths
-            .iter()
-            .try_for_each(|path| self.add_file(path).map(drop))
+        for path in paths {
+            if let Err(error) = self.add_file(&path) {
+                self.failures.add_general(error);
+            }
+        }
+        Ok(())
     }
 
     pub fn add_text(&mut self, name: &str, text: &str) -> Result<usize> {
-        self.add(Outline::parsed(name, text)?, None, None)
+        self.add(Outline::parsed(name, text), None, None)
     }
 
     fn add_file(&mut self, path: &Path) -> Result<usize> {
-        let canonical = path.canonicalize().map_err(disk::cannot("read", path))?;
+        let canonical = identity(path);
         if let Some(known) = self
             .files
             .iter()
@@ -110,7 +128,10 @@ impl Library {
         {
             return self.finished(known);
         }
-        let text = std::fs::read_to_string(path).map_err(disk::cannot("read", path))?;
+        let text = match self.buffers.get(&canonical) {
+            Some(text) => text.clone(),
+            None => std::fs::read_to_string(path).map_err(disk::cannot("read", path))?,
+        };
         // A copy of a built-in file is that file, and does not declare its operators again.
         if let Some(name) = built_in::with_text(&text) {
             let index = self.add_built_in(name)?;
@@ -118,7 +139,7 @@ impl Library {
             return Ok(index);
         }
         self.add(
-            Outline::parsed(&path.display().to_string(), &text)?,
+            Outline::parsed(&path.display().to_string(), &text),
             None,
             Some(canonical),
         )
@@ -133,7 +154,7 @@ impl Library {
             return self.finished(known);
         }
         let (name, outline) = built_in::file(name)?;
-        self.add(outline, Some(name), None)
+        self.add((outline, Vec::new()), Some(name), None)
     }
 
     fn finished(&self, file: usize) -> Result<usize> {
@@ -152,7 +173,7 @@ impl Library {
 
     fn add(
         &mut self,
-        Outline { source, entries }: Outline,
+        (Outline { source, entries }, mistakes): (Outline, Vec<(Span, Error)>),
         built_in: Option<&'static str>,
         path: Option<PathBuf>,
     ) -> Result<usize> {
@@ -161,8 +182,8 @@ impl Library {
             "`use` nests more than {DEEPEST_USE} files deep"
         );
         let index = self.files.len();
-        if built_in.is_none() {
-            check_names(&source, &entries)?;
+        for (item, error) in mistakes {
+            self.failures.add_syntax_error(index, item, error);
         }
         let folder = Path::new(source.name())
             .parent()
@@ -201,7 +222,8 @@ impl Library {
                 Item::UseBuiltIn(name) => (self.use_built_in(&name.text), name),
                 _ => continue,
             };
-            for used in used.map_err(|error| error.at(&source, &name.span))? {
+            let used = used.map_err(|error| error.at(&source, &name.span));
+            for used in (self.failures.check(index, &entry.span, used)).unwrap_or_default() {
                 let visible = self.files[used].visible.clone();
                 self.files[index].visible.extend(visible);
             }
@@ -233,7 +255,7 @@ impl Library {
         self.entries_of(0..self.files.len())
     }
 
-    /// The items of one kind.
+    /// The items of one kind, each with its file.
     pub fn items(&self, kind: Kind) -> impl Iterator<Item = (usize, &Item)> {
         let entries = self.entries().filter(move |(_, entry)| entry.kind == kind);
         entries.map(|(file, entry)| (file, entry.item()))
@@ -368,49 +390,21 @@ impl Library {
     }
 }
 
+/// What all the paths to one file have in common, even if it does not exist yet.
+pub fn identity(path: &Path) -> PathBuf {
+    let by_folder = || {
+        Some(
+            disk::folder_of(path)
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    (path.canonicalize().ok().or_else(by_folder)).unwrap_or_else(|| path.to_owned())
+}
+
 /// `std` or `std.NAME`, if that is what a path means.
 pub fn built_in_name(path: &Path) -> Option<&str> {
     let name = path.to_str().filter(|_| !path.is_file())?;
     (name == "std" || name.starts_with("std.")).then_some(name)
-}
-
-/// Refuses a name that a file gives to two things, or that hides a standard operator.
-fn check_names(source: &Source, entries: &[Entry]) -> Result<()> {
-    let mut seen = rustc_hash::FxHashMap::default();
-    for item in entries.iter().map(Entry::item) {
-        let (space, name, span) = match item {
-            Item::UseBuiltIn(_) | Item::UseFile(_) => continue,
-            Item::Rule(ast::RuleItem { name, .. }) => ("a rule", name.text.clone(), &name.span),
-            Item::Target(ast::Target { name, .. }) => ("a target", name.text.clone(), &name.span),
-            Item::Function(ast::Function { name, .. }) => {
-                ("a function", name.text.clone(), &name.span)
-            }
-            Item::Family(ast::Family { name, .. })
-            | Item::Pattern(ast::NamedPattern { name, .. })
-            | Item::Operator(ast::Operator { name, .. }) => {
-                if Registry::default().find(&name.op).is_some() {
-                    return Err(source.error(
-                        &name.span,
-                        format!("`{}` is already a standard operator", name.op),
-                    ));
-                }
-                (
-                    "an operator, family or pattern",
-                    name.op.to_string(),
-                    &name.span,
-                )
-            }
-        };
-        if let Some(first) = seen.insert((space, name.clone()), span.start) {
-            let error = source.error(
-                span,
-                format!("this file already has {space} named `{name}`"),
-            );
-            return Err(error.with_help(format!(
-                "the first is on line {}",
-                source.position(first).line
-            )));
-        }
-    }
-    Ok(())
 }

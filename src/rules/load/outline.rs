@@ -3,7 +3,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::error::{Result, Source, Span};
+use rustc_hash::FxHashMap;
+
+use super::recover;
+use crate::error::{Error, Result, Source, Span};
+use crate::ops::Registry;
 use crate::syntax::rules::{self as ast, Item};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +25,6 @@ pub struct Entry {
     pub kind: Kind,
     /// Without its domain, if it has one.
     pub name: Box<str>,
-    /// Empty for an item that was parsed with its file, unless it is a rule.
     pub span: Span,
     source: Source,
     item: OnceLock<Item>,
@@ -36,7 +39,7 @@ impl Entry {
         })
     }
 
-    fn parsed(source: &Source, item: Item) -> Self {
+    fn parsed(source: &Source, span: Span, item: Item) -> Self {
         let (kind, name) = match &item {
             Item::UseBuiltIn(name) | Item::UseFile(name) => (Kind::Use, &*name.text),
             Item::Family(family) => (Kind::Family, &*family.name.op.name),
@@ -55,10 +58,9 @@ impl Entry {
         Self {
             kind,
             name: name.into(),
-            span: if let Item::Rule(rule) = &item {
-                rule.span.clone()
-            } else {
-                0..0
+            span: match &item {
+                Item::Rule(rule) => rule.span.clone(),
+                _ => span,
             },
             source: source.clone(),
             item: item.into(),
@@ -107,12 +109,20 @@ pub struct Outline {
 }
 
 impl Outline {
-    /// Parses all of a user's file, so that any mistake in it shows at once.
-    pub fn parsed(name: &str, text: &str) -> Result<Self> {
+    /// Parses all of a user's file, so that its mistakes show at once. Also gives those, each with
+    /// the span of its item, which is left out unless it is a target with lines that are right.
+    pub fn parsed(name: &str, text: &str) -> (Self, Vec<(Span, Error)>) {
         let source = Source::new(name, text);
-        let items = ast::parse(&source, 0..source.text().len())?.into_iter();
-        let entries = items.map(|item| Entry::parsed(&source, item)).collect();
-        Ok(Self { source, entries })
+        let (mut entries, mut mistakes) = (Vec::new(), Vec::new());
+        let mut names = Names::default();
+        for (span, outcome) in recover::parse(&source) {
+            match outcome.and_then(|item| names.add(&source, &item).map(|()| item)) {
+                Ok(item) => entries.push(Entry::parsed(&source, span, item)),
+                Err(error) => mistakes.push((span, error)),
+            }
+        }
+        let entries = entries.into();
+        (Self { source, entries }, mistakes)
     }
 
     /// For a built-in file, where each item starts a line and its further lines are indented.
@@ -134,5 +144,48 @@ impl Outline {
             entries: entries.into(),
             source,
         }
+    }
+}
+
+/// Where a file first gives each name, by the kind of thing that has it.
+#[derive(Default)]
+struct Names(FxHashMap<(&'static str, String), usize>);
+
+impl Names {
+    /// Refuses a name that the file gives to two things, or that hides a standard operator.
+    fn add(&mut self, source: &Source, item: &Item) -> Result<()> {
+        let (space, name, span) = match item {
+            Item::UseBuiltIn(_) | Item::UseFile(_) => return Ok(()),
+            Item::Rule(ast::RuleItem { name, .. }) => ("a rule", name.text.clone(), &name.span),
+            Item::Target(ast::Target { name, .. }) => ("a target", name.text.clone(), &name.span),
+            Item::Function(ast::Function { name, .. }) => {
+                ("a function", name.text.clone(), &name.span)
+            }
+            Item::Family(ast::Family { name, .. })
+            | Item::Pattern(ast::NamedPattern { name, .. })
+            | Item::Operator(ast::Operator { name, .. }) => {
+                if Registry::default().find(&name.op).is_some() {
+                    let message = format!("`{}` is already a standard operator", name.op);
+                    return Err(source.error(&name.span, message));
+                }
+                (
+                    "an operator, family or pattern",
+                    name.op.to_string(),
+                    &name.span,
+                )
+            }
+        };
+        let first = *self.0.entry((space, name.clone())).or_insert(span.start);
+        if first == span.start {
+            return Ok(());
+        }
+        let error = source.error(
+            span,
+            format!("this file already has {space} named `{name}`"),
+        );
+        Err(error.with_help(format!(
+            "the first is on line {}",
+            source.position(first).line
+        )))
     }
 }

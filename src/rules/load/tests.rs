@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::built_in;
 use super::outline::Outline;
-use super::{built_in, check_names};
 use crate::rules::RuleSet;
 use crate::rules::program::{Element, Pattern, Shape};
 
@@ -11,8 +11,8 @@ use crate::rules::program::{Element, Pattern, Shape};
 fn the_outline_of_a_built_in_file_is_what_the_parser_finds() {
     for name in built_in::names() {
         let (_, scanned) = built_in::file(name).unwrap();
-        let parsed = Outline::parsed(name, scanned.source.text()).unwrap();
-        check_names(&parsed.source, &parsed.entries).unwrap();
+        let (parsed, mistakes) = Outline::parsed(name, scanned.source.text());
+        assert!(mistakes.is_empty(), "{mistakes:?}");
         assert_eq!(scanned.entries.len(), parsed.entries.len(), "{name}");
         for (own, whole) in scanned.entries.iter().zip(parsed.entries.iter()) {
             assert_eq!(format!("{:?}", own.item()), format!("{:?}", whole.item()));
@@ -23,7 +23,7 @@ fn the_outline_of_a_built_in_file_is_what_the_parser_finds() {
                 own.name
             );
             assert!(
-                whole.span.is_empty() || own.span == whole.span,
+                !matches!(own.kind, super::Kind::Rule { .. }) || own.span == whole.span,
                 "{}",
                 own.name
             );

@@ -9,10 +9,11 @@ use crate::rules::RuleSet;
 use crate::verify::{Case, Suite, Verdict};
 
 const EXAMPLES: &str = "Examples:
-  rewrite test tests --rules my.rules --update  Write the snapshots
-  rewrite test tests --rules my.rules           Compare with them";
+  rewrite test tests --rules my.rules --update              Write the snapshots
+  rewrite test tests --rules my.rules                       Compare with them
+  rewrite test tests --rules my.rules --record-refusal big  Expect the case big to be refused";
 
-/// Optimize each NAME.graph in a folder, verify it, and compare it with NAME.snap
+/// Optimize each NAME.graph and NAME.onnx in a folder, verify it, and compare it with NAME.snap
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Test {
@@ -22,15 +23,21 @@ pub struct Test {
     /// Write the snapshots instead of comparing with them
     #[arg(long)]
     update: bool,
+    /// Make the refusal of this case its snapshot
+    #[arg(long, value_name = "NAME")]
+    record_refusal: Vec<PathBuf>,
     #[command(flatten)]
     options: Options,
 }
 
 impl Test {
     pub fn run(self, rules: &RuleSet) -> Result<u8> {
-        let suite = Suite::find(&self.folder)?;
+        let mut suite = Suite::find(&self.folder)?;
+        for name in &self.record_refusal {
+            suite.record_refusal(name)?;
+        }
         let cases = suite.run(rules, |rules| self.options.optimizer(rules), self.update);
-        streams::print(&self.listing(&cases, streams::prints_colour()))?;
+        streams::print(&Self::listing(&cases, streams::prints_colour()))?;
         let status = cases.iter().map(|case| match case.verdict {
             Verdict::Passed | Verdict::Updated => 0,
             Verdict::Changed(..) | Verdict::Wrong(_) => FAILED,
@@ -39,7 +46,7 @@ impl Test {
         Ok(status.max().unwrap_or(0))
     }
 
-    fn listing(&self, cases: &[Case], colour: bool) -> String {
+    fn listing(cases: &[Case], colour: bool) -> String {
         let word = |case: &Case| match case.verdict {
             Verdict::Passed => "ok",
             Verdict::Updated => "updated",
@@ -50,16 +57,11 @@ impl Test {
         };
         let mut text = String::new();
         for case in cases {
-            let name = case
-                .path
-                .strip_prefix(&self.folder)
-                .unwrap_or(&case.path)
-                .with_extension("");
-            let remark = case.unverified.iter().map(|reason| format!(" ({reason})"));
+            let remark = case.remark.iter().map(|reason| format!(" ({reason})"));
             text += &format!(
                 "{:9}{}{}\n",
                 word(case),
-                name.display(),
+                case.name.display(),
                 String::from_iter(remark)
             );
             match &case.verdict {

@@ -39,6 +39,8 @@ mod formats;
 mod ir;
 mod kernels;
 mod limits;
+#[cfg(feature = "cli")]
+mod lsp;
 mod ops;
 mod optimizer;
 pub mod plan;

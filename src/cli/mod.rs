@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod convert;
 mod eval;
+mod lsp;
 mod optimize;
 mod plan;
 mod rules;
@@ -56,6 +57,7 @@ enum Command {
     Completions(completions::Completions),
     Convert(convert::Convert),
     Eval(eval::Eval),
+    Lsp(lsp::Lsp),
     Plan(plan::Plan),
     Rules(rules::Rules),
     Test(test::Test),
@@ -81,16 +83,18 @@ fn run(mut arguments: Arguments) -> Result<u8> {
     if let Some(Command::Check(command)) = &arguments.command {
         arguments.rules.extend(command.paths.iter().cloned());
     }
-    let rules = load_rules(&arguments.rules)?;
+    let rules = || load_rules(&arguments.rules);
     match arguments.command {
-        None => return arguments.optimize.run(&rules),
-        Some(Command::Check(command)) => return command.run(&rules),
-        Some(Command::Test(command)) => return command.run(&rules),
+        None => return arguments.optimize.run(&rules()?),
+        Some(Command::Check(command)) => return command.run(&rules()?),
+        Some(Command::Test(command)) => return command.run(&rules()?),
+        // It loads the rules itself, mistakes and all, whenever they change.
+        Some(Command::Lsp(command)) => return command.run(arguments.rules.clone()),
         Some(Command::Completions(command)) => command.run(Arguments::command())?,
-        Some(Command::Convert(command)) => command.run(rules.registry())?,
-        Some(Command::Eval(command)) => command.run(&rules)?,
-        Some(Command::Plan(command)) => command.run(&rules)?,
-        Some(Command::Rules(command)) => command.run(&rules)?,
+        Some(Command::Convert(command)) => command.run(rules()?.registry())?,
+        Some(Command::Eval(command)) => command.run(&rules()?)?,
+        Some(Command::Plan(command)) => command.run(&rules()?)?,
+        Some(Command::Rules(command)) => command.run(&rules()?)?,
     }
     Ok(0)
 }

@@ -2,12 +2,13 @@
 
 use crate::command::{Folder, assert_contains, repository, snapshot};
 
-const COMMANDS: [&str; 7] = [
+const COMMANDS: [&str; 8] = [
     "",
     "check",
     "completions",
     "convert",
     "eval",
+    "lsp",
     "plan",
     "test",
 ];

@@ -11,9 +11,10 @@ mod words;
 
 use std::path::Path;
 
+pub use calls::kind_word;
 pub use check::contradicts;
 pub use read::parse;
-pub use words::{brief, label, literal, preview, printable};
+pub use words::{brief, label, literal, name, preview, printable};
 
 use crate::error::Result;
 use crate::formats::disk::{self, Stream};

@@ -19,6 +19,9 @@ use crate::syntax::rules::Binary;
 #[derive(Clone)]
 pub struct Function {
     pub name: Cow<'static, str>,
+    /// For editors, as is the documentation. A user's function has neither.
+    parameters: &'static str,
+    pub documentation: &'static str,
     pub arguments: RangeInclusive<usize>,
     pub result: Sort,
     body: Body,
@@ -40,13 +43,16 @@ enum Body {
 }
 
 const fn function(
-    name: &'static str,
+    (name, parameters): (&'static str, &'static str),
+    documentation: &'static str,
     arguments: RangeInclusive<usize>,
     result: Sort,
     body: Body,
 ) -> Function {
     Function {
         name: Cow::Borrowed(name),
+        parameters,
+        documentation,
         arguments,
         result,
         body,
@@ -60,19 +66,22 @@ static FUNCTIONS: &[Function] = {
     use Sort::{Any, List, Number};
     &[
         function(
-            "abs",
+            ("abs", "v"),
+            "The absolute value of a number, or of each in a list.",
             1..=1,
             Any,
             OfValues(|args| Some(args[0].map(&absolute))),
         ),
         function(
-            "all",
+            ("all", "list"),
+            "Whether every element holds.",
             1..=1,
             Any,
             OfValues(|args| args[0].truth().map(ExprValue::Bool)),
         ),
         function(
-            "any",
+            ("any", "list"),
+            "Whether some element holds.",
             1..=1,
             Any,
             OfValues(|args| {
@@ -80,19 +89,22 @@ static FUNCTIONS: &[Function] = {
             }),
         ),
         function(
-            "argsort",
+            ("argsort", "list"),
+            "The positions of a list's integers, from the least to the greatest.",
             1..=1,
             List,
             OfValues(|args| argsort(args[0].list()?)),
         ),
         function(
-            "axis_groups",
+            ("axis_groups", "from, to"),
+            "For each axis of the shape `from`, the axes of the shape `to` that a reshape spreads it over.",
             2..=2,
             Any,
             OfValues(|args| axis_groups(args[0].list()?, args[1].list()?)),
         ),
         function(
-            "flatten",
+            ("flatten", "lists"),
+            "The elements of nested lists, in one list.",
             1..=1,
             List,
             OfValues(|args| {
@@ -102,95 +114,169 @@ static FUNCTIONS: &[Function] = {
             }),
         ),
         function(
-            "index_of",
+            ("index_of", "list, v"),
+            "The first position of `v`, or of each element if `v` is a list.",
             2..=2,
             Any,
             OfValues(|args| index_of(args[0].list()?, &args[1])),
         ),
         function(
-            "inverse",
+            ("inverse", "p"),
+            "The inverse permutation.",
             1..=1,
             List,
             OfValues(|args| inverse(args[0].list()?)),
         ),
         function(
-            "len",
+            ("len", "list"),
+            "The number of elements.",
             1..=1,
             Number,
             OfValues(|args| Some(args[0].list()?.len().into())),
         ),
         function(
-            "max",
+            ("max", "values..."),
+            "The greatest of some numbers, or of the elements of lists.",
             ANY_NUMBER,
             Number,
             OfValues(|args| extreme(args, Dim::maximum, f64::max)),
         ),
         function(
-            "min",
+            ("min", "values..."),
+            "The least of some numbers, or of the elements of lists.",
             ANY_NUMBER,
             Number,
             OfValues(|args| extreme(args, Dim::minimum, f64::min)),
         ),
         function(
-            "product",
+            ("product", "list"),
+            "The product of the elements.",
             1..=1,
             Number,
             OfValues(|args| Some(reduce(&args[0], Binary::Multiply, 1))),
         ),
-        function("provable", 1..=1, Any, OfOperand(provable)),
-        function("range", 1..=3, List, OfValues(range)),
         function(
-            "sorted",
+            ("provable", "e"),
+            "Whether `e` provably holds, element by element.",
+            1..=1,
+            Any,
+            OfOperand(provable),
+        ),
+        function(
+            ("range", "start?, end, step?"),
+            "The integers from `start` up to `end`, which is left out, as in Python.",
+            1..=3,
+            List,
+            OfValues(range),
+        ),
+        function(
+            ("sorted", "list"),
+            "The elements, from the least to the greatest.",
             1..=1,
             List,
             OfValues(|args| sorted(args[0].list()?)),
         ),
         function(
-            "sum",
+            ("sum", "list"),
+            "The sum of the elements.",
             1..=1,
             Number,
             OfValues(|args| Some(reduce(&args[0], Binary::Add, 0))),
         ),
-        function("bytes", 1..=1, Number, OfType(bytes)),
         function(
-            "dtype",
+            ("bytes", "x"),
+            "The bytes that a tensor takes.",
+            1..=1,
+            Number,
+            OfType(bytes),
+        ),
+        function(
+            ("dtype", "x"),
+            "The element type of a tensor.",
             1..=1,
             Any,
             OfType(|ty| ty.dtype().map(ExprValue::ElementType)),
         ),
         function(
-            "rank",
+            ("rank", "x"),
+            "The number of axes of a tensor.",
             1..=1,
             Number,
             OfType(|ty| ty.rank().map(ExprValue::from)),
         ),
         function(
-            "shape",
+            ("shape", "x"),
+            "The extents of a tensor, as a list.",
             1..=1,
             List,
             OfType(|ty| Some(ty.shape()?.iter().cloned().collect())),
         ),
-        function("size", 1..=1, Number, OfType(|ty| Some(ty.size().into()))),
         function(
-            "is_absent",
+            ("size", "x"),
+            "The number of elements of a tensor.",
+            1..=1,
+            Number,
+            OfType(|ty| Some(ty.size().into())),
+        ),
+        function(
+            ("is_absent", "x"),
+            "Whether an optional operand is left out.",
             1..=1,
             Any,
             OfOperand(|_, operand| Some(matches!(operand, ExprValue::Absent).into())),
         ),
-        function("is_const", 1..=1, Any, OfOperand(is_const)),
-        function("is_finite", 1..=1, Any, OfSurroundings(is_finite)),
-        function("has_kernel", 1..=1, Any, OfSurroundings(has_kernel)),
-        function("is_fused", 1..=1, Any, OfSurroundings(is_fused)),
-        function("magnitudes", 1..=1, List, OfOperand(magnitudes)),
-        function("work", 1..=1, Number, OfOperand(work)),
         function(
-            "opset",
+            ("is_const", "x"),
+            "Whether `x`, or each element of a list, is absent or known before the model runs.",
+            1..=1,
+            Any,
+            OfOperand(is_const),
+        ),
+        function(
+            ("is_finite", "x"),
+            "Whether no infinity or mask value that the model holds or makes can reach `x`.",
+            1..=1,
+            Any,
+            OfSurroundings(is_finite),
+        ),
+        function(
+            ("has_kernel", "y"),
+            "Whether ONNX Runtime has a kernel for the matched call that computes `y`.",
+            1..=1,
+            Any,
+            OfSurroundings(has_kernel),
+        ),
+        function(
+            ("is_fused", "y"),
+            "Whether the input has the matched call that computes `y` in a group that the target fuses.",
+            1..=1,
+            Any,
+            OfSurroundings(is_fused),
+        ),
+        function(
+            ("magnitudes", "k"),
+            "The least and the greatest absolute value in a constant, as a list.",
+            1..=1,
+            List,
+            OfOperand(magnitudes),
+        ),
+        function(
+            ("work", "y"),
+            "In a cost line, the flops of the matched call that computes `y`.",
+            1..=1,
+            Number,
+            OfOperand(work),
+        ),
+        function(
+            ("opset", ""),
+            "The model's opset.",
             0..=0,
             Number,
             OfModel(|view| Dim::from(view.opset()).into()),
         ),
         function(
-            "is_opset_given",
+            ("is_opset_given", ""),
+            "Whether `--opset` named the opset.",
             0..=0,
             Any,
             OfModel(|view| view.0.analysis.is_opset_given.into()),
@@ -206,10 +292,17 @@ impl Function {
     pub fn users(name: &str, arguments: usize, body: Users) -> Self {
         Self {
             name: name.to_owned().into(),
+            parameters: "",
+            documentation: "",
             arguments: arguments..=arguments,
             result: Sort::Any,
             body: Body::Users(body),
         }
+    }
+
+    /// As in `index_of(list, v)`.
+    pub fn usage(&self) -> String {
+        format!("{}({})", self.name, self.parameters)
     }
 
     pub(super) fn call(&self, run: &mut Run, mut arguments: SmallVec<[ExprValue; 3]>) -> ExprValue {

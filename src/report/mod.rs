@@ -9,6 +9,7 @@ use std::fmt::{self, Write};
 use codespan_reporting::diagnostic::{Diagnostic, Label};
 use serde::Serialize;
 
+pub(crate) use self::summary::Amount;
 use crate::error::{Position, Source, Span};
 use crate::ir::{Block, Graph};
 pub use crate::rules::Verdict;
@@ -57,7 +58,7 @@ pub struct Totals {
     pub operators: usize,
     /// The same, for each kind of operator.
     pub by_operator: BTreeMap<String, usize>,
-    /// The target's cost.
+    /// The target's cost. `u64::MAX` stands for an infinite one.
     pub cost: u64,
 }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Change, NodeOutline, Report, RuleUse};
+use super::{Amount, Change, NodeOutline, Report, RuleUse};
 use crate::formats::picture::{self, Diagram, Role};
 use crate::formats::text::printable;
 
@@ -52,7 +52,7 @@ impl Report {
                 tr { th {} th { "before" } th { "after" } th { "change" } }
                 @for row in self.rows() {
                     tr.kind[row.is_kind].same[row.before == row.after] {
-                        th { (row.label) } td { (row.before) } td { (row.after) } td { (row.change()) }
+                        th { (row.label) } td { (Amount(row.before)) } td { (Amount(row.after)) } td { (row.change()) }
                     }
                 }
             }
@@ -66,7 +66,7 @@ impl Report {
             "\n"
             details open[is_open] {
                 summary {
-                    b { (rules.join(", ")) } ": " (counted(changes.len(), "change")) ", saving " (saved(changes))
+                    b { (rules.join(", ")) } ": " (counted(changes.len(), "change")) ", saving " (Amount(saved(changes)))
                 }
                 @for rule in used {
                     @if let Some(position) = &rule.position {
@@ -75,7 +75,7 @@ impl Report {
                 }
                 @for (position, change) in changes.iter().enumerate() {
                     details open[position == 0] {
-                        summary { (place(change)) ", saving " (change.saved) }
+                        summary { (place(change)) ", saving " (Amount(change.saved)) }
                         .change {
                             (side("before", &change.removed, Role::Removed))
                             (side("after", &change.added, Role::Added))

@@ -18,12 +18,32 @@ pub(super) struct Row {
     pub after: u64,
 }
 
+/// A count or a cost. The infinite cost is kept as the greatest integer, and reads `inf`.
+pub struct Amount<T>(pub T);
+
+impl<T: Copy + Into<i128>> Amount<T> {
+    fn is_infinite(&self) -> bool {
+        self.0.into().abs() >= i64::MAX.into()
+    }
+}
+
+impl<T: Copy + Into<i128>> fmt::Display for Amount<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.into() {
+            ..0 if self.is_infinite() => f.pad("-inf"),
+            _ if self.is_infinite() => f.pad("inf"),
+            number => number.fmt(f),
+        }
+    }
+}
+
 impl Row {
     /// The difference for a kind of operator, and the relative one for a total.
     pub fn change(&self) -> String {
         let difference = i128::from(self.after) - i128::from(self.before);
         match difference {
             0 => String::new(),
+            _ if Amount(self.before.max(self.after)).is_infinite() => String::new(),
             _ if self.is_kind || self.before == 0 => format!("{difference:+}"),
             _ => format!("{:+.1}%", 100.0 * difference as f64 / self.before as f64),
         }
@@ -75,15 +95,15 @@ impl Report {
         rows.retain(|row| !row.is_kind || row.before != row.after);
         let labels = rows.iter().map(|row| row.label.chars().count() + 2);
         let width = labels.max().unwrap_or(0);
-        let largest = self.before.cost.max(self.after.cost).to_string();
-        let digits = largest.len().max("before".len());
+        let costs = [self.before.cost, self.after.cost].map(|cost| Amount(cost).to_string().len());
+        let digits = costs.into_iter().fold("before".len(), usize::max);
         write!(
             f,
             "{:width$}{:>digits$}  {:>digits$}",
             "", "before", "after"
         )?;
         rows.iter().try_for_each(|row| {
-            let Row { before, after, .. } = row;
+            let (before, after) = (Amount(row.before), Amount(row.after));
             let label = format!("{}{}", if row.is_kind { "  " } else { "" }, row.label);
             let line = format!(
                 "{label:width$}{before:>digits$}  {after:>digits$}  {:>7}",
@@ -139,7 +159,7 @@ impl fmt::Display for Report {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: saves {}", self.rules.join(", "), self.saved)?;
+        write!(f, "{}: saves {}", self.rules.join(", "), Amount(self.saved))?;
         for (sign, nodes) in [('-', &self.removed), ('+', &self.added)] {
             for node in nodes {
                 write!(f, "\n  {sign} {}", printable(&node.to_string()))?;

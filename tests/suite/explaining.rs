@@ -337,3 +337,35 @@ fn an_inherited_fuses_line_is_shown_in_its_own_file() {
     assert_contains(help, "std.targets:");
     assert_contains(help, "fuses ");
 }
+
+#[test]
+fn an_infinite_cost_reads_inf() {
+    let folder = Folder::new();
+    let rules = "use std; target npu { cost y @ Transpose(..) = inf where rank(y) > 2; }
+        rule flip: Transpose(x, perm = p) => Transpose(Neg(Neg(x)), perm = p);";
+    let graph = "graph g(x: f32[2, 3, 4]) -> (y, z) { y = Transpose(Transpose(x)); z = Transpose(Abs(x)); }";
+    folder.write("npu.rules", rules).write("g.graph", graph);
+    let run = [
+        "g.graph",
+        "--rules",
+        "npu.rules",
+        "--target",
+        "npu",
+        "--report",
+        "r.html",
+    ];
+    let mut printed = folder.transcript(0, &[&run[..], &["--explain"]].concat());
+    printed += &folder.transcript(0, &[&run[..], &["--explain", "flip"]].concat());
+    for part in [
+        "cost on npu     inf     inf\n",
+        "saves inf\n",
+        "the left side costs inf",
+    ] {
+        assert_contains(&printed, part);
+    }
+    printed += &String::from_utf8(folder.read("r.html")).unwrap();
+    assert!(
+        !printed.contains("1844674407") && !printed.contains("9223372036"),
+        "{printed}"
+    );
+}

@@ -99,7 +99,7 @@ fn the_page_draws_each_change_under_its_rule() {
         .run(&["m.graph", "--report", "r.html"]);
     let page = text(&folder, "r.html");
     assert_contains(&page, "<th>Transpose</th><td>2</td><td>0</td>");
-    assert_contains(&page, "/// Two transposes are one.\nrule transpose_fuse: ");
+    assert_contains(&page, "/// Two transposes are one.\nrule transpose_fuse:");
     let drawing = &page[page.find("<svg").unwrap()..page.find("</svg>").unwrap() + 6];
     let lines = contents(drawing, "text");
     assert_eq!(lines.iter().filter(|line| *line == "Transpose").count(), 2);

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Inquiry, Outcome, Progress, Search, Verdict};
 use crate::egraph::{Application, Head, Term};
 use crate::extract::{Group, Prices};
+use crate::report::Amount;
 use crate::rules::WrittenLine;
 use crate::saturate::Proposal;
 
@@ -53,7 +54,11 @@ impl Inquiry<'_, '_> {
         } else {
             ""
         };
-        let costs = format!("the left side costs {left}{fused} and the right side {right}");
+        let costs = format!(
+            "the left side costs {}{fused} and the right side {}",
+            Amount(left),
+            Amount(right)
+        );
         let mut lost = self.at_right(Verdict::Cost, costs, Progress::Weighed);
 
         let mut roots = proposal.replacements.iter().map(|(_, root, _)| *root);
@@ -72,8 +77,10 @@ impl Inquiry<'_, '_> {
         {
             lost.fuses = Some(line.clone());
             if right < left && at_stake > 0 {
-                lost.reason +=
-                    &format!(", while the calls fused with it would cost {at_stake} more");
+                lost.reason += &format!(
+                    ", while the calls fused with it would cost {} more",
+                    Amount(at_stake)
+                );
             }
         }
         match shared {

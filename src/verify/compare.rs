@@ -39,6 +39,15 @@ pub fn scale(tensor: &Tensor) -> f64 {
     finite.fold(0.0, |largest, number| number.abs().max(largest))
 }
 
+/// The relative size of a float's last bit. Attributes are f32, so f64 counts as no finer.
+pub fn last_bit(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => f16::EPSILON.into(),
+        DType::BF16 => bf16::EPSILON.into(),
+        _ => f32::EPSILON.into(),
+    }
+}
+
 /// Whether an element passes a test. Any that is no float of 16 bits or more counts as 1.
 pub fn has(tensor: &Tensor, is_it: impl Fn(f64) -> bool) -> bool {
     fn any<T: Element + Into<f64>>(tensor: &Tensor, is_it: impl Fn(f64) -> bool) -> bool {

@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::check::CounterexampleSearch;
 use super::compare::{self, compare};
-use super::generate::{Draft, Instance};
+use super::generate::{Draft, Instance, Stress};
 use crate::error::{Result, bail};
 use crate::eval::{self, Evaluator, Tensors};
 use crate::formats::onnx;
@@ -31,8 +31,8 @@ fn random_graph(rules: &RuleSet, seed: u64) -> Option<Instance> {
         .flat_map(|rule| rule.directions.iter())
         .collect();
     let (first, turn) = (random.choice(&programs)?, random.usize(..64));
-    let start = CounterexampleSearch::new(first, rules.registry(), false, seed)
-        .fresh(turn)?
+    let start = CounterexampleSearch::new(first, rules.registry(), seed)
+        .fresh(turn, Stress::None)?
         .seed;
     let mut draft = Draft::new(&start.choices);
     draft.plant(first, &start.constraints, turn).ok()?;

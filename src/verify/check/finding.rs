@@ -3,9 +3,9 @@
 use codespan_reporting::diagnostic::{Diagnostic, Label};
 
 use super::judge::Judgement;
-use super::sides::{Side, Sides, Values};
+use super::listing::listing;
+use super::sides::{Sides, Values};
 use crate::error::{Source, Span};
-use crate::formats::text;
 use crate::ir::Graph;
 use crate::ops::Registry;
 use crate::rules::Rule;
@@ -33,7 +33,7 @@ pub enum Outcome {
 #[derive(Clone)]
 pub struct Example {
     difference: String,
-    /// Both sides as graph text, with the inputs and both results.
+    /// Graph text that computes both sides from the inputs, with both results.
     listing: String,
 }
 
@@ -45,21 +45,6 @@ impl Example {
         judgement: &Judgement,
         registry: &Registry,
     ) -> Self {
-        let (mut listing, mut inputs, mut results) = (String::new(), Vec::new(), Vec::new());
-        for (side, name) in [(Side::Left, "left"), (Side::Right, "right")] {
-            if let Ok((graph, given)) = sides.graph(side, host, values) {
-                let text = text::print(&graph, registry);
-                // The opset is stated once.
-                let start = text.find("graph").filter(|_| !listing.is_empty());
-                listing += &format!("{}\n", &text[start.unwrap_or(0)..]);
-                inputs = given
-                    .iter()
-                    .map(|(name, tensor)| text::preview(name, tensor))
-                    .collect();
-            }
-            let roots = sides.run(side, values, registry, &mut |_, result| result);
-            results.extend(roots.iter().flatten().map(|root| text::preview(name, root)));
-        }
         let difference = match judgement {
             Judgement::Rounds(0, difference) | Judgement::Differs(0, difference) => {
                 difference.to_string()
@@ -72,10 +57,9 @@ impl Example {
             }
             Judgement::Same | Judgement::Void(_) => String::new(),
         };
-        listing += &[inputs, results].concat().join("\n");
         Self {
             difference,
-            listing,
+            listing: listing(sides, host, values, registry),
         }
     }
 }
@@ -113,9 +97,9 @@ impl Finding {
         }
     }
 
-    /// Whether the rule is wrong or untested.
+    /// Whether the rule is wrong, untested, or inexact without saying so.
     pub fn is_failure(&self) -> bool {
-        self.outcome.severity() > 1
+        self.outcome.severity() > 0
     }
 
     /// The diagnostic for a rule that did not simply pass.
@@ -135,9 +119,9 @@ impl Finding {
                 Some(&example.listing),
             ),
             Outcome::Rounds(example) => (
-                Diagnostic::warning()
+                Diagnostic::error()
                     .with_message(says("rounds differently"))
-                    .with_note("help: mark it `approx rule`"),
+                    .with_note("help: mark it `approx rule`, so that `--exact` leaves it out"),
                 &self.span,
                 &example.difference,
                 None,

@@ -1,26 +1,25 @@
-//! Whether the two sides of a match agree, and if not, whether rounding explains it.
+//! Whether the two sides of a match agree, and if not, whether the rule's promise allows for it.
 //!
-//! No fixed tolerance suits both a sum that cancels and one that does not. So each side is also run
-//! with every result off by its last bit or two, and may differ by a multiple of what that causes.
+//! Sides that are equal in exact arithmetic differ for two reasons: floats have a [range](super::range),
+//! and they [round](super::rounding).
 
-use super::sides::{Side, Sides, Values};
+use super::range::{self, Watched};
+use super::rounding::Rounding;
+use super::sides::{Origin, Side, Sides, Values};
 use crate::error::Error;
-use crate::ir::{DType, Tensor};
-use crate::ops::{Call, Registry};
+use crate::ir::Tensor;
+use crate::ops::Registry;
+use crate::rules::Rule;
+use crate::rules::program::{Program, Shape};
 use crate::verify::compare::{self, Difference};
+use crate::verify::generate::Edges;
 
-const DISTURBED_RUNS: usize = 6;
-/// How many times the largest disturbance a difference may be.
-const SLACK: f64 = 8.0;
 /// What `~` lets a literal be off by, with room for the operators after it.
 const NEARNESS: f64 = 1e-3;
 
 /// What a rule promises.
 #[derive(Clone, Copy)]
-pub struct Promise {
-    pub is_approx: bool,
-    pub has_near_literals: bool,
-}
+pub struct Promise<'r>(pub &'r Rule);
 
 pub enum Judgement {
     Same,
@@ -31,6 +30,17 @@ pub enum Judgement {
     Differs(usize, Difference),
     /// The left side has a value, and the right side has none.
     Fails(Error),
+}
+
+/// A match whose sides differ.
+pub struct Dispute<'d> {
+    pub sides: &'d Sides,
+    pub values: &'d Values,
+    pub registry: &'d Registry,
+    pub programs: &'d [std::sync::Arc<Program>],
+    pub edges: Edges,
+    pub left: Watched,
+    pub right: Watched,
 }
 
 impl Judgement {
@@ -45,115 +55,99 @@ impl Judgement {
 }
 
 pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Registry) -> Judgement {
+    let Promise(rule) = promise;
     if let Some(op) = sides.opaque_operator() {
         return Judgement::Void(format!("the evaluator cannot run {op}"));
     }
-    let mut overflows = false;
-    let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
-        overflows |=
-            promise.is_approx && call.is_some_and(|call| compare::has_overflowed(call, &result));
-        result
-    };
-    let left = match sides.run(Side::Left, values, registry, &mut watch) {
-        Ok(_) if overflows => return Judgement::Void("the left side overflows".into()),
+    let left = match Watched::run(sides, Side::Left, values, registry) {
         Ok(left) => left,
         Err(error) => {
-            return Judgement::Void(format!(
-                "the left side cannot be evaluated: {}",
-                error.message()
-            ));
+            let reason = error.message();
+            return Judgement::Void(format!("the left side cannot be evaluated: {reason}"));
         }
     };
-    let right = match sides.run(Side::Right, values, registry, &mut |_, result| result) {
+    let right = match Watched::run(sides, Side::Right, values, registry) {
+        Ok(right) if right.is_withdrawn => {
+            return Judgement::Void("the right side folds finite constants into others".into());
+        }
         Ok(right) => right,
         Err(error) => return Judgement::Fails(error),
     };
-    let pairs = || left.iter().zip(&right).enumerate();
-    let inexact = pairs().find_map(|(root, (a, b))| Some((root, compare::compare(a, b, |_| 0.0)?)));
+    let mut pairs = left.roots.iter().zip(&right.roots).enumerate();
+    let inexact = pairs.find_map(|(root, (a, b))| Some((root, compare::compare(a, b, |_| 0.0)?)));
     let Some((root, difference)) = inexact else {
         return Judgement::Same;
     };
-    let floor = |result: &Tensor| {
-        let near = if promise.has_near_literals {
-            NEARNESS
-        } else {
-            0.0
-        };
-        let share = (4.0 * last_bit(result.dtype())).max(2e-6).max(near);
-        if result.dtype().is_float() {
-            share * compare::scale(result)
-        } else {
-            0.0
-        }
-    };
-    let beyond = |noise: &[Vec<f64>]| {
-        pairs().find_map(|(root, (a, b))| {
-            let (floor, noise) = (floor(a), noise.get(root).map_or(&[][..], Vec::as_slice));
-            let allowed = |at| floor + SLACK * noise.get(at).unwrap_or(&0.0);
-            Some(Judgement::Differs(root, compare::compare(a, b, allowed)?))
-        })
-    };
-    match beyond(&[]).and_then(|_| beyond(&noise(sides, values, [&left, &right], registry))) {
-        Some(wrong) => wrong,
-        None if promise.is_approx => Judgement::Same,
-        None => Judgement::Rounds(root, difference),
+    if !matches!(difference, Difference::Elements { .. }) {
+        return Judgement::Differs(root, difference);
     }
-}
-
-/// For each element of each root, the most that disturbing either side moves it.
-fn noise(
-    sides: &Sides,
-    values: &Values,
-    exact: [&[Tensor]; 2],
-    registry: &Registry,
-) -> Vec<Vec<f64>> {
-    let mut noise: Vec<_> = exact[0]
-        .iter()
-        .map(|root| vec![0f64; root.size()])
-        .collect();
-    let mut random = fastrand::Rng::with_seed(0);
-    let mut disturb = |call: Option<&Call<Tensor>>, result: Tensor| {
-        // A conversion rounds as it was asked to, and that is part of the meaning.
-        let converts = call.is_some_and(|call| call.op.name().name.starts_with("Cast"));
-        let (dtype, step) = (result.dtype(), 2.0 * last_bit(result.dtype()));
-        // A whole number that is given may be an exponent, or lie on a step of Floor.
-        let nudge =
-            |number: f64| match call.is_none() && number.fract() == 0.0 && number.abs() <= 64.0 {
-                true => number,
-                false => number * (1.0 + step * (random.f64() * 2.0 - 1.0)),
-            };
-        let numbers = result
-            .to_f64s()
-            .ok()
-            .filter(|_| dtype.is_float() && !converts);
-        let nudged = numbers.map(|all| all.into_iter().map(nudge).collect::<Vec<_>>());
-        nudged
-            .and_then(|all| Tensor::from_numbers(dtype, result.shape(), &all).ok())
-            .unwrap_or(result)
+    let dispute = Dispute {
+        sides,
+        values,
+        registry,
+        programs: &rule.directions,
+        edges: Edges::of(&rule.directions[0]),
+        left,
+        right,
     };
-    for side in [Side::Left, Side::Right].repeat(DISTURBED_RUNS) {
-        let disturbed = sides
-            .run(side, values, registry, &mut disturb)
-            .unwrap_or_default();
-        for ((noise, a), b) in noise.iter_mut().zip(exact[side as usize]).zip(&disturbed) {
-            let (a, b) = (compare::numbers(a), compare::numbers(b));
-            for ((most, a), b) in noise
-                .iter_mut()
-                .zip(a.unwrap_or_default())
-                .zip(b.unwrap_or_default())
-            {
-                *most = most.max(compare::distance(a, b));
+    let excused = if dispute.left.overflows {
+        Judgement::Void("the left side overflows".into())
+    } else {
+        let floor = |result: &Tensor| floor(promise, result);
+        match Rounding::new(&dispute, floor).unexplained() {
+            None => Judgement::Same,
+            Some(_) if dispute.right.overflows && range::left_overflows_too(&dispute) => {
+                Judgement::Void("both sides overflow on numbers this large".into())
             }
+            Some((root, difference)) => return Judgement::Differs(root, difference),
         }
+    };
+    match rule.is_approx {
+        true => excused,
+        false => Judgement::Rounds(root, difference),
     }
-    noise
 }
 
-/// The relative size of a float's last bit. Attributes are f32, so f64 counts as no finer.
-fn last_bit(dtype: DType) -> f64 {
-    match dtype {
-        DType::F16 => half::f16::EPSILON.into(),
-        DType::BF16 => half::bf16::EPSILON.into(),
-        _ => f32::EPSILON.into(),
+/// How far any element of a result may be off: a few last bits of the largest.
+fn floor(Promise(rule): Promise, result: &Tensor) -> f64 {
+    let mut patterns = (rule.directions.iter()).flat_map(|program| program.all_patterns());
+    let has_near_literals = patterns.any(|pattern| matches!(pattern.shape, Shape::Near(_)));
+    let least = if has_near_literals { NEARNESS } else { 2e-6 };
+    match result.dtype() {
+        dtype if dtype.is_float() => {
+            (4.0 * compare::last_bit(dtype)).max(least) * compare::scale(result)
+        }
+        _ => 0.0,
+    }
+}
+
+impl Dispute<'_> {
+    /// The floats that the rule's variables stand for, each with its step.
+    pub fn operands(&self) -> Vec<(usize, Tensor)> {
+        let mut operands = Vec::new();
+        let _ = self.sides.run_reading(
+            Side::Left,
+            self.values,
+            self.registry,
+            &mut |read, tensor| {
+                let is_bound = match read.origin {
+                    Origin::Input => true,
+                    Origin::Constant => !self.edges.spell(&tensor),
+                    Origin::Made | Origin::Computed(_) => false,
+                };
+                let is_new = operands.iter().all(|(step, _)| *step != read.step);
+                if is_bound && is_new && tensor.dtype().is_float() {
+                    operands.push((read.step, tensor.clone()));
+                }
+                tensor
+            },
+        );
+        operands
+    }
+
+    /// The magnitude of the largest finite element among the operands.
+    pub fn largest_operand(&self) -> f64 {
+        let operands = self.operands().into_iter();
+        operands.fold(0.0, |most, (_, tensor)| compare::scale(&tensor).max(most))
     }
 }

@@ -1,33 +1,33 @@
 //! Testing rules: each is applied to many small instances, and both sides are evaluated.
 
+mod explore;
 mod finding;
 mod judge;
+mod listing;
+mod range;
+mod rounding;
 mod search;
 mod sides;
+mod simplify;
 
 use std::hash::BuildHasher;
 
 use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 
+use self::explore::Exploration;
 use self::finding::Example;
 pub use self::finding::{Finding, Outcome};
 use self::judge::{Judgement, Promise};
-pub(super) use self::search::{Attempt, CounterexampleSearch};
-use self::sides::{Sides, Values};
+pub(super) use self::search::CounterexampleSearch;
+use self::sides::Sides;
 use crate::egraph::View;
 use crate::error::Result;
 use crate::eval::Tensors;
 use crate::ir::Graph;
-use crate::rules::program::{Program, Shape};
+use crate::rules::program::Program;
 use crate::rules::{Rule, RuleSet};
 
-/// How many graphs may be generated for each instance that is wanted.
-const ATTEMPTS_PER_INSTANCE: usize = 12;
-/// The same, while no match has been found.
-const FRUITLESS_ATTEMPTS_PER_INSTANCE: usize = 100;
-/// How many instances are taken from around one random start.
-const NEIGHBOURS: usize = 6;
 /// How many of one rule's matches are tested in each graph that is given.
 const MOST_REAL_MATCHES: usize = 16;
 
@@ -52,7 +52,7 @@ struct Tally {
 pub struct Evidence(Vec<Vec<Tally>>);
 
 impl<'a> Checker<'a> {
-    pub const INSTANCES: usize = 200;
+    pub const INSTANCES: usize = 400;
 
     pub fn new(rules: &'a RuleSet) -> Self {
         Self {
@@ -139,9 +139,9 @@ impl<'a> Checker<'a> {
         real: &[&Tally],
     ) -> Finding {
         let seed = FxBuildHasher.hash_one((self.seed, &rule.name, is_reverse));
-        let mut search =
-            CounterexampleSearch::new(program, self.rules.registry(), !rule.is_approx, seed);
-        let generated = self.explore(rule, program, &mut search);
+        let registry = self.rules.registry();
+        let mut search = CounterexampleSearch::new(program, registry, seed);
+        let generated = Exploration::new(rule, program, registry, &mut search).run(self.instances);
         let tallies = || real.iter().copied().chain([&generated]);
         let instances = tallies().map(|tally| tally.instances).sum();
         let worst = tallies()
@@ -160,86 +160,6 @@ impl<'a> Checker<'a> {
         };
         Finding::new(rule, is_reverse, instances, outcome)
     }
-
-    fn explore(&self, rule: &Rule, program: &Program, search: &mut CounterexampleSearch) -> Tally {
-        let members = program.all_patterns().map(|pattern| match &pattern.shape {
-            Shape::Call(call) => call.members.len(),
-            _ => 1,
-        });
-        let members = members.max().unwrap_or(1);
-        let wanted = self.instances.saturating_mul(members.isqrt());
-        let (mut tally, mut seen) = (Tally::default(), FxHashSet::default());
-        let mut known: Vec<Attempt> = Vec::new();
-        for turn in 0.. {
-            let most = match known.is_empty() {
-                true => self
-                    .instances
-                    .max(20)
-                    .saturating_mul(FRUITLESS_ATTEMPTS_PER_INSTANCE),
-                false => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
-            };
-            if turn >= members && (tally.instances >= wanted || search.spent >= most) {
-                break;
-            }
-            let (mut current, mut steps) = (search.fresh(turn), NEIGHBOURS);
-            if known.is_empty() && current.is_some() {
-                search.spent = 0;
-            } else if current.is_none() && members == 1 {
-                // Where matches are hard to come by, more is made of those that are known.
-                (current, steps) = (known.pop(), 4 * NEIGHBOURS);
-            }
-            let Some(mut current) = current else { continue };
-            for _ in 0..steps {
-                let is_new = seen.insert(current.fingerprint());
-                let judgement = is_new
-                    .then(|| self.trial(rule, &current))
-                    .flatten()
-                    .map(|trial| trial.0);
-                if let Some(judgement) = judgement.filter(|judgement| tally.count(judgement)) {
-                    let severity = judgement.severity();
-                    let is_as_bad = |other: &Attempt| {
-                        self.trial(rule, other)
-                            .is_some_and(|(own, ..)| own.severity() == severity)
-                    };
-                    current = search.shrink(current, is_as_bad);
-                    if let Some((judgement, sides, values)) = self.trial(rule, &current)
-                        && let Some((instance, _)) = &current.found
-                    {
-                        let example = Example::new(
-                            sides,
-                            &instance.graph,
-                            &values,
-                            &judgement,
-                            self.rules.registry(),
-                        );
-                        tally.record(example, &judgement);
-                    }
-                    if severity == 2 {
-                        return tally;
-                    }
-                }
-                current = search.near(&current).unwrap_or(current);
-            }
-            known.insert(0, current);
-        }
-        tally
-    }
-
-    /// The worst judgement on an instance's matches, with that match and the values that it reads.
-    fn trial<'t>(
-        &self,
-        rule: &Rule,
-        attempt: &'t Attempt,
-    ) -> Option<(Judgement, &'t Sides, Values)> {
-        let (registry, (instance, matches)) = (self.rules.registry(), attempt.found.as_ref()?);
-        let values: Values =
-            sides::values_for(matches, &instance.graph, &instance.inputs, registry).ok()?;
-        let judged = matches
-            .iter()
-            .map(|sides| (judge::judge(sides, &values, promise(rule), registry), sides));
-        let (judgement, sides) = judged.max_by_key(|(judgement, _)| judgement.severity())?;
-        Some((judgement, sides, values))
-    }
 }
 
 impl Tally {
@@ -257,13 +177,6 @@ impl Tally {
     }
 }
 
-fn promise(rule: &Rule) -> Promise {
-    let mut patterns = rule
-        .directions
-        .iter()
-        .flat_map(|program| program.all_patterns());
-    Promise {
-        is_approx: rule.is_approx,
-        has_near_literals: patterns.any(|pattern| matches!(pattern.shape, Shape::Near(_))),
-    }
+fn promise(rule: &Rule) -> Promise<'_> {
+    Promise(rule)
 }

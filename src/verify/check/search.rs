@@ -9,16 +9,18 @@ use std::hash::BuildHasher;
 use super::sides::{self, Sides};
 use crate::egraph::View;
 use crate::error::Span;
+use crate::ir::ValueInfo;
 use crate::ops::Registry;
 use crate::rules::program::Program;
 use crate::verify::generate::{Aspect, Constraint, Refusal};
-use crate::verify::generate::{Choice, Choices, Draft, Instance};
+use crate::verify::generate::{Choice, Choices, Draft, Edges, Instance, Stress};
 
 /// How many times one set of choices is generated again with more constraints granted.
 const MOST_PASSES: usize = 6;
 /// How many changes in a row may fail to get any further.
 const PATIENCE: usize = 48;
 const SHRINKING_ATTEMPTS: usize = 2000;
+const EASING_ATTEMPTS: usize = 12;
 
 /// All that decides an instance.
 #[derive(Clone)]
@@ -26,6 +28,7 @@ pub struct Seed {
     pub choices: Choices,
     pub constraints: Vec<Constraint>,
     pub turn: usize,
+    stress: Stress,
 }
 
 /// What came of a seed.
@@ -48,7 +51,7 @@ pub struct Obstacle {
 pub struct CounterexampleSearch<'a> {
     program: &'a Program,
     registry: &'a Registry,
-    is_extreme: bool,
+    edges: Edges,
     random: fastrand::Rng,
     /// How many graphs have been generated.
     pub spent: usize,
@@ -58,7 +61,7 @@ pub struct CounterexampleSearch<'a> {
 impl Attempt {
     /// Equal for attempts that made the same choices.
     pub fn fingerprint(&self) -> u64 {
-        rustc_hash::FxBuildHasher.hash_one((&self.made, self.seed.turn))
+        rustc_hash::FxBuildHasher.hash_one((&self.made, self.seed.turn, self.seed.stress))
     }
 
     /// The number of nodes and of elements in the instance.
@@ -67,7 +70,11 @@ impl Attempt {
             .found
             .iter()
             .flat_map(|(instance, _)| &instance.graph.values);
-        let elements = |value: &crate::ir::ValueInfo| value.ty.size().as_usize().unwrap_or(8);
+        // A dynamic axis counts as a long one.
+        let elements = |value: &ValueInfo| match value.ty.shape() {
+            Some(_) => value.ty.size().estimate(&|_| 1e4).min(1e12) as usize,
+            None => 8,
+        };
         values
             .map(|value| 2 + value.ty.rank().unwrap_or(0) + elements(value))
             .sum()
@@ -75,11 +82,11 @@ impl Attempt {
 }
 
 impl<'a> CounterexampleSearch<'a> {
-    pub fn new(program: &'a Program, registry: &'a Registry, is_extreme: bool, seed: u64) -> Self {
+    pub fn new(program: &'a Program, registry: &'a Registry, seed: u64) -> Self {
         Self {
             program,
             registry,
-            is_extreme,
+            edges: Edges::of(program),
             random: fastrand::Rng::with_seed(seed),
             spent: 0,
             closest: Obstacle::default(),
@@ -87,13 +94,22 @@ impl<'a> CounterexampleSearch<'a> {
     }
 
     /// Looks for a match from a random start.
-    pub fn fresh(&mut self, turn: usize) -> Option<Attempt> {
-        let choices = Choices::new(self.random.u64(..));
-        let start = self.attempt(Seed {
-            choices,
+    pub fn fresh(&mut self, turn: usize, stress: Stress) -> Option<Attempt> {
+        let seed = Seed {
+            choices: Choices::new(self.random.u64(..)),
             constraints: Vec::new(),
             turn,
-        });
+            stress: stress.varied(&self.edges, &mut self.random),
+        };
+        let start = self.attempt(seed);
+        self.climb(start, PATIENCE)
+    }
+
+    /// Looks for a match like one that is known, under another stress.
+    pub fn restressed(&mut self, known: &Attempt, stress: Stress) -> Option<Attempt> {
+        let mut seed = known.seed.lasting();
+        seed.stress = stress.varied(&self.edges, &mut self.random);
+        let start = self.attempt(seed);
         self.climb(start, PATIENCE)
     }
 
@@ -105,8 +121,34 @@ impl<'a> CounterexampleSearch<'a> {
         self.climb(start, 3)
     }
 
-    /// The simplest instance found, by lowering one choice at a time, that `keeps` still holds of.
-    pub fn shrink(&mut self, mut best: Attempt, keeps: impl Fn(&Attempt) -> bool) -> Attempt {
+    /// The simplest instance found that `keeps` still holds of.
+    pub fn shrink(&mut self, best: Attempt, keeps: impl Fn(&Attempt) -> bool) -> Attempt {
+        let best = self.eased(best, &keeps);
+        let best = self.lowered(best, &keeps);
+        self.eased(best, &keeps)
+    }
+
+    /// Lessens the stress as far as it goes.
+    fn eased(&mut self, mut best: Attempt, keeps: impl Fn(&Attempt) -> bool) -> Attempt {
+        loop {
+            let easier = best.seed.stress.eased().into_iter().find_map(|stress| {
+                // Other shapes get other numbers, which may hide the fault.
+                (0..EASING_ATTEMPTS).find_map(|changes| {
+                    let mut seed = self.changed(&best, changes.min(2), true);
+                    seed.stress = stress;
+                    let other = self.attempt(seed);
+                    (other.size() <= best.size() && keeps(&other)).then_some(other)
+                })
+            });
+            match easier {
+                Some(easier) => best = easier,
+                None => return best,
+            }
+        }
+    }
+
+    /// Lowers one choice at a time.
+    fn lowered(&mut self, mut best: Attempt, keeps: impl Fn(&Attempt) -> bool) -> Attempt {
         let limit = self.spent + SHRINKING_ATTEMPTS;
         let (mut position, mut unchanged) = (0, 0);
         while unchanged < best.made.len() && self.spent < limit {
@@ -179,8 +221,7 @@ impl<'a> CounterexampleSearch<'a> {
 
     fn pass(&mut self, seed: Seed, pass: usize) -> (Attempt, Vec<Constraint>) {
         self.spent += 1;
-        let mut draft = Draft::new(&seed.choices);
-        draft.is_extreme = self.is_extreme;
+        let mut draft = Draft::under(seed.stress, &self.edges, &seed.choices);
         let (mut found, mut constraints) = (None, Vec::new());
         let mut obstacle = Obstacle::default();
         match draft.plant(self.program, &seed.constraints, seed.turn) {

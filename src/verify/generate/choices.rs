@@ -26,6 +26,8 @@ pub struct Chooser {
     choices: Choices,
     place: Place,
     pub made: Vec<Choice>,
+    /// What [`Chooser::amount`] may give besides the usual.
+    pub rare_amounts: Vec<usize>,
 }
 
 /// Names the next choice.
@@ -54,6 +56,7 @@ impl Chooser {
             choices: choices.clone(),
             place: Place::default(),
             made: Vec::new(),
+            rare_amounts: Vec::new(),
         }
     }
 
@@ -72,6 +75,14 @@ impl Chooser {
     /// One of the options, which come simplest first. A repeated option is more likely.
     pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
         options[self.below(options.len())].clone()
+    }
+
+    /// A kernel's side, a step, a pad or a count: one of the usual, or now and then a rare one.
+    pub fn amount(&mut self, usual: &[i64]) -> i64 {
+        let (usual, count) = (self.pick(usual), self.rare_amounts.len());
+        let rare = self.below(4 * count).checked_sub(3 * count);
+        let rare = rare.and_then(|nth| self.rare_amounts.get(nth));
+        rare.map_or(usual, |&amount| amount as i64)
     }
 
     /// True once in so many times.

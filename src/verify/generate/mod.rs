@@ -6,16 +6,21 @@
 
 mod choices;
 mod constraints;
+mod edges;
+mod extremes;
 mod recipes;
 mod requirement;
 mod site;
+mod stress;
 mod walk;
 
 pub use self::choices::{Choice, Choices, Chooser};
 pub use self::constraints::{Aspect, Constraint, Refusal};
+pub use self::edges::Edges;
 pub use self::requirement::{Content, Requirement};
+pub use self::stress::{LARGEST, Stress};
 use self::walk::Walk;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, ensure};
 use crate::eval::Tensors;
 use crate::ir::{DType, Dim, Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Arg, Fact, NEWEST_OPSET, SlotKind};
@@ -29,8 +34,11 @@ const DTYPES: &[DType] = {
         Bool,
     ]
 };
-/// The most elements in any one value.
-const LARGEST: usize = 1 << 13;
+/// The types whose ends are soonest reached, and those that differ from others only there.
+const EXTREME_DTYPES: &[DType] = {
+    use DType::{F16, I8, I16, I32, I64, U8, U16, U32, U64};
+    &[F16, F16, F16, F16, I32, I64, I8, U8, I16, U16, U32, U64]
+};
 
 /// A graph, with inputs for it.
 #[derive(Clone)]
@@ -79,8 +87,12 @@ pub struct Draft {
     /// Equal extents hide swapped axes from the types, so that only the values can tell.
     usual_extent: Option<usize>,
     has_empty_axes: bool,
-    /// Whether numbers may be large enough to overflow.
-    pub is_extreme: bool,
+    stress: Stress,
+    /// Whether a value so far has the shape that the stress asks for.
+    is_stressed: bool,
+    /// If numbers come from the whole range of their types, what decides their size.
+    extreme_scale: Option<u64>,
+    edges: Edges,
     /// The values that a fresh variable may stand for, instead of a new input.
     pub pool: Vec<Made>,
     /// The inputs and results so far.
@@ -97,11 +109,30 @@ impl Draft {
             dtype: chooser.pick(DTYPES),
             usual_extent: chooser.pick(&[None, None, None, Some(2), Some(3)]),
             has_empty_axes: chooser.one_in(32),
-            is_extreme: false,
+            stress: Stress::None,
+            is_stressed: true,
+            extreme_scale: None,
+            edges: Edges::default(),
             pool: Vec::new(),
             values: Vec::new(),
             chooser,
         }
+    }
+
+    /// Like [`Draft::new`], for an instance that goes beyond the ordinary in one way.
+    pub fn under(stress: Stress, edges: &Edges, choices: &Choices) -> Self {
+        let mut draft = Self::new(choices);
+        if stress != Stress::None {
+            let outer = draft.chooser.enter("stress");
+            let is_extreme = stress == Stress::Values || draft.chooser.one_in(6);
+            draft.extreme_scale = is_extreme.then(|| draft.chooser.below(1 << 12) as u64);
+            draft.dtype = draft.or_extreme(draft.dtype);
+            draft.chooser.leave(outer);
+            draft.chooser.rare_amounts = stress.amounts(edges);
+            (draft.stress, draft.edges) = (stress, edges.clone());
+            draft.is_stressed = stress == Stress::Values;
+        }
+        draft
     }
 
     pub fn node_count(&self) -> usize {
@@ -119,7 +150,9 @@ impl Draft {
             self.opset = NEWEST_OPSET;
         }
         let want = Requirement::loose(self.dtype, self.shape(0));
-        Walk::new(self, program, constraints, turn).roots(&want)
+        let roots = Walk::new(self, program, constraints, turn).roots(&want)?;
+        ensure!(self.is_stressed, "no operand has a shape that large");
+        Ok(roots)
     }
 
     /// Ends the graph with these outputs, and makes some extents of its inputs dynamic.
@@ -166,13 +199,24 @@ impl Draft {
 
     fn extent(&mut self) -> usize {
         let (own, is_odd_one) = (
-            self.chooser.pick(&[1, 2, 2, 3, 3, 4, 5]),
+            self.chooser.pick(&[1usize, 2, 2, 3, 3, 4, 5]),
             self.chooser.one_in(8),
         );
-        match self.usual_extent {
+        match (self.stress, self.usual_extent) {
+            (Stress::Extent(long), _) if self.chooser.one_in(3) => long,
             _ if self.has_empty_axes && is_odd_one => 0,
-            Some(usual) if !is_odd_one => usual,
+            (Stress::Extent(_), _) if !is_odd_one => own.div_ceil(3),
+            (Stress::Rank(_), _) if !is_odd_one => own.min(2),
+            (_, Some(usual)) if !is_odd_one => usual,
             _ => own,
+        }
+    }
+
+    /// This element type, or now and then one that suits extreme numbers.
+    fn or_extreme(&mut self, dtype: DType) -> DType {
+        match self.extreme_scale.is_some() && self.chooser.one_in(3) {
+            true => self.chooser.pick(EXTREME_DTYPES),
+            false => dtype,
         }
     }
 
@@ -187,7 +231,22 @@ impl Draft {
         let rank = self
             .chooser
             .pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 5]);
+        let rank = match self.stress {
+            Stress::Rank(high) => high,
+            _ => rank,
+        };
         self.extents(rank.max(least_rank))
+    }
+
+    /// Most tensors of an extreme instance are extreme.
+    fn contents(&mut self, want: &Requirement) -> Result<Tensor> {
+        let is_free = !matches!(want.content, Content::Exactly(_));
+        match self.extreme_scale {
+            Some(scale) if is_free && self.chooser.below(5) > 0 => {
+                want.extreme_tensor(&mut self.chooser, &self.edges, scale)
+            }
+            _ => want.tensor(&mut self.chooser, false),
+        }
     }
 
     /// A new input or constant, or else a value of the pool.
@@ -209,10 +268,11 @@ impl Draft {
                 .max(self.chooser.below(fitting.len()));
             return Ok(fitting[recent].clone());
         }
-        if ops::checked_size(&want.shape)? > LARGEST {
+        if ops::checked_size(&want.shape)? > self.stress.largest() {
             bail!("an operand of shape {:?} is too large", want.shape);
         }
-        let tensor = want.tensor(&mut self.chooser, self.is_extreme)?;
+        self.is_stressed |= self.stress.is_met_by(&want.shape);
+        let tensor = self.contents(want)?;
         if is_constant {
             return Ok(tensor.into());
         }
@@ -260,7 +320,8 @@ impl Draft {
             facts.opset += 1;
         }
         let results = ops::infer(&facts).map_err(|error| error.within(&call.op))?;
-        if (results.iter()).any(|fact| fact.ty.size().as_usize() > Some(LARGEST)) {
+        let largest = Some(self.stress.largest());
+        if (results.iter()).any(|fact| fact.ty.size().as_usize() > largest) {
             bail!("the result of {} is too large", call.op);
         }
         self.opset = facts.opset;
@@ -292,6 +353,7 @@ impl Draft {
         let results: Vec<_> = results.into_iter().map(result).collect();
         node.results = results.iter().map(|made| made.id).collect();
         self.graph.main.nodes.push(node);
+        self.is_stressed |= (results.iter()).any(|made| self.stress.is_met_by(&made.shape));
         self.values.extend(results.iter().cloned());
         Ok(results)
     }

@@ -1,7 +1,7 @@
 //! One call of a pattern, whose slots a recipe fills.
 
 use super::walk::{Bound, Walk};
-use super::{Chooser, Made, Requirement, recipes};
+use super::{Chooser, Made, Requirement, Stress, recipes};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Tensor};
 use crate::ops::{self, Arg, Arity, Op, SlotKind};
@@ -107,7 +107,12 @@ impl<'s, 'w> Site<'s, 'w> {
     }
 
     /// The shape that is asked of the result, or another if its rank is out of this range.
+    /// A high rank is let through, unless the operator takes only one.
     pub fn shape_of_rank(&mut self, least: usize, most: usize) -> Vec<usize> {
+        let most = match self.walk.draft.stress {
+            Stress::Rank(high) if least < most => high.max(most),
+            _ => most,
+        };
         let rank = (least + self.chooser().pick(&[0, 1, 1])).min(most);
         let other = self.extents(rank);
         let fits = (least..=most).contains(&self.want.shape.len());
@@ -129,7 +134,18 @@ impl<'s, 'w> Site<'s, 'w> {
     }
 
     pub fn any_dtype(&mut self) -> DType {
-        self.chooser().pick(&super::DTYPES[6..])
+        let usual = self.chooser().pick(&super::DTYPES[6..]);
+        self.walk.draft.or_extreme(usual)
+    }
+
+    /// A float for an attribute: one of the usual, or in an extreme instance any.
+    pub fn float(&mut self, usual: &[f32]) -> Result<Tensor> {
+        let draft = &mut *self.walk.draft;
+        let usual = Tensor::scalar(draft.chooser.pick(usual));
+        match draft.extreme_scale.is_some() && draft.chooser.one_in(2) {
+            true => draft.contents(&Requirement::weight(DType::F32, vec![])),
+            false => Ok(usual),
+        }
     }
 
     pub fn slot(&self, name: &str) -> Option<usize> {
@@ -191,11 +207,11 @@ impl<'s, 'w> Site<'s, 'w> {
         first.map_or(2, |element| self.walk.freedom(element.pattern()))
     }
 
-    /// Leaves a slot empty, unless the pattern mentions it.
+    /// Leaves a slot empty, unless it is decided or the pattern mentions it.
     pub fn omit(&mut self, name: &str) {
         if let Some(slot) = self
             .slot(name)
-            .filter(|&slot| self.elements(slot).is_none())
+            .filter(|&slot| self.elements(slot).is_none() && !self.is_decided(slot))
         {
             self.args[slot] = Some(self.captured(slot).unwrap_or_default());
         }
@@ -341,13 +357,14 @@ impl<'s, 'w> Site<'s, 'w> {
                         (1, _) | (_, 1..) => &[1, 2, 2, 2, 3],
                         _ => &[0, 0, 1, 1, 2],
                     };
-                    let count = self.walk.count(collected, options);
+                    let count = self.chooser().amount(options) as usize;
+                    let count = self.walk.count(collected, &[count]);
                     pieces.extend((0..count).map(|member| Piece::One(pattern, member)));
                 }
             }
         }
         if elements.is_empty() {
-            pieces = vec![Piece::Free; self.chooser().pick(&[1, 2, 2, 2, 3])];
+            pieces = vec![Piece::Free; self.chooser().amount(&[1, 2, 2, 2, 3]) as usize];
         }
         let mut order: Vec<_> = (0..pieces.len()).collect();
         order.sort_by_key(|&at| match pieces[at] {

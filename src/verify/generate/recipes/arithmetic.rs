@@ -59,7 +59,7 @@ pub fn elementwise(site: &mut Site) -> Result<()> {
     if site.result_dtype == DType::Bool && site.want.dtype == DType::Bool && name == "Equal" {
         site.want.dtype = site.any_dtype();
     }
-    if ["Sqrt", "Log", "Pow"].contains(&name) && !site.chooser().one_in(2) {
+    if ["Sqrt", "Log", "Pow"].contains(&name) && site.chooser().below(3) == 0 {
         site.want.content = Content::Positive;
     }
     let count = signature.operand_count();
@@ -82,7 +82,7 @@ pub fn elementwise(site: &mut Site) -> Result<()> {
             },
             _ => beside(site, own, &shape, site.is_constrained(slot)),
         };
-        if slot == 1 && (name == "BitShift" || name == "Pow" && !site.chooser().one_in(2)) {
+        if slot == 1 && (name == "BitShift" || name == "Pow" && site.chooser().below(3) == 0) {
             want.content = Content::Between(0, 3);
         }
         let Some(made) = site.optional(slot, want)? else {

@@ -86,7 +86,7 @@ pub fn slice(site: &mut Site) -> Result<()> {
         let extent = x.shape[axis] as i64;
         let is_cut = axis == main % x.shape.len() || !cuts_one && chooser.one_in(2);
         let step = if may_step && is_cut {
-            chooser.pick(&[1i64, 1, 1, 1, 2, -1, 3, -2])
+            chooser.amount(&[1, 1, 1, 1, 2, -1, 3, -2])
         } else {
             1
         };
@@ -132,7 +132,7 @@ pub fn pad(site: &mut Site) -> Result<()> {
             site.chooser().one_in(6),
         );
         site.chooser().list(2 * rank, |chooser, at| {
-            match chooser.pick(&[0, 1, 1, 2, -1]) {
+            match chooser.amount(&[0, 1, 1, 2, -1]) {
                 _ if rank > 2 && at % rank < first => 0,
                 amount if may_crop => amount,
                 amount => i64::max(amount, 0),
@@ -280,7 +280,7 @@ pub fn with_integer(site: &mut Site) -> Result<()> {
             site.omit("sorted");
             Tensor::vector(vec![1 + site.chooser().below(x.shape[axis]) as i64])
         }
-        "Trilu" => Tensor::scalar(site.chooser().pick(&[0i64, 1, -1])),
+        "Trilu" => Tensor::scalar(site.chooser().amount(&[0, 1, -1, 2, -2])),
         _ => Tensor::scalar(site.chooser().below(x.shape.len()) as i64),
     };
     site.optional(1, Requirement::exactly(value)).map(drop)

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod indexing;
+mod resampling;
 mod sequences;
 mod shapes;
 mod windows;
@@ -28,7 +29,8 @@ pub fn fill(site: &mut Site) -> Result<()> {
         _ if site.slot("kernel_w").is_some() => windows::ncnn_pool(site),
         _ if op.meaning().is_some() && !is_variadic => Ok(()),
         "GlobalAveragePool" | "GlobalMaxPool" | "GlobalLpPool" | "LRN" => windows::planes(site),
-        "Resize" => windows::resize(site),
+        "Resize" => resampling::resize(site),
+        "GridSample" => resampling::grid_sample(site),
         "DepthToSpace" | "SpaceToDepth" => windows::blocks(site),
 
         "Transpose" => shapes::transpose(site),
@@ -125,13 +127,13 @@ fn guess(site: &mut Site, slot: usize) -> Result<()> {
                 .list(shape.len(), |chooser, _| chooser.pick(&[1i64, 0, 2])),
         ),
         (SlotKind::Int, name) if name == "p" || default.is_none() => {
-            Tensor::scalar(site.chooser().pick(&[2i64, 1, 3]))
+            Tensor::scalar(site.chooser().amount(&[2, 1, 3]))
         }
         (SlotKind::Int, _) => Tensor::scalar(site.chooser().pick(&[0i64, 1])),
-        (SlotKind::Float, "epsilon") => Tensor::scalar(site.chooser().pick(&[1e-5f32, 0.5, 0.01])),
-        (SlotKind::Float, _) => {
-            Tensor::scalar(site.chooser().pick(&[1f32, 0.5, 2.0, 0.3, -1.5, 0.0]))
+        (SlotKind::Float, "epsilon") => {
+            Tensor::scalar(site.chooser().pick(&[1e-5f32, 0.5, 0.01, 1e-12]))
         }
+        (SlotKind::Float, _) => site.float(&[1.0, 0.5, 2.0, 0.3, -1.5, 0.0])?,
         (SlotKind::Floats, _) => Tensor::vector(vec![1f32; shape.len()]),
         (SlotKind::Type, _) => Tensor::scalar(site.any_dtype().code()),
         (SlotKind::String, name) => match words(&site.op().name().name, name) {
@@ -150,18 +152,13 @@ fn guess(site: &mut Site, slot: usize) -> Result<()> {
 fn words(op: &str, slot: &str) -> &'static [&'static str] {
     match (op, slot) {
         ("Pad", "mode") => &["constant", "constant", "edge", "reflect", "wrap"],
-        ("Resize", "mode") => &["nearest", "linear", "cubic"],
+        ("Resize" | "GridSample", "mode") => &["nearest", "linear", "cubic"],
+        ("GridSample", "padding_mode") => &["zeros", "border", "reflection"],
         ("DepthToSpace" | "SpaceToDepth", "mode") => &["DCR", "CRD"],
         ("BitShift", "direction") => &["LEFT", "RIGHT"],
         (_, "approximate") => &["none", "tanh"],
         (_, "reduction") => &["none", "add", "mul", "max", "min"],
         (_, "nearest_mode") => &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"],
-        (_, "coordinate_transformation_mode") => &[
-            "half_pixel",
-            "asymmetric",
-            "align_corners",
-            "pytorch_half_pixel",
-        ],
         _ => &[],
     }
 }

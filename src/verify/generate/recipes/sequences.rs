@@ -41,6 +41,16 @@ pub fn recurrent(site: &mut Site, gates: usize) -> Result<()> {
             .map(|slot| site.optional(slot, want))
             .transpose()?;
     }
+    let names = site
+        .chooser()
+        .list(directions * gates.saturating_sub(1).max(1), |chooser, _| {
+            chooser.pick(&["Tanh", "Sigmoid", "Relu"]).into()
+        });
+    site.suggest(
+        "activations",
+        Tensor::from_strings(&[names.len()], names)?,
+        true,
+    )?;
     for name in [
         "activation_alpha",
         "activation_beta",
@@ -65,9 +75,12 @@ pub fn rotary_embedding(site: &mut Site) -> Result<()> {
     let ids = Requirement::firm(DType::I64, tokens.clone());
     let ids = site.optional(3, ids.holding(Content::Between(0, positions as i64 - 1)))?;
     let mut cache = ids.map_or(tokens, |_| vec![positions]);
-    cache.push(x.shape[3] / 2);
+    let pairs = site.chooser().below(x.shape[3] / 2) as i64;
+    let rotated = site
+        .int("rotary_embedding_dim", 2 * pairs)?
+        .filter(|&some| some > 0);
+    cache.push(rotated.map_or(x.shape[3], |some| some as usize) / 2);
     site.omit("num_heads");
-    site.omit("rotary_embedding_dim");
     (1..3).try_for_each(|slot| {
         site.operand(slot, Requirement::weight(x.dtype, cache.clone()))
             .map(drop)
@@ -89,7 +102,7 @@ pub fn attention(site: &mut Site) -> Result<()> {
     })?;
     site.optional(3, Requirement::firm(q.dtype, vec![q.shape[2], keys[2]]))?;
     for slot in &site.op().signature().slots[4..] {
-        if !["scale", "is_causal"].contains(&&*slot.name) {
+        if !["scale", "is_causal", "softcap"].contains(&&*slot.name) {
             site.omit(&slot.name);
         }
     }

@@ -214,7 +214,7 @@ pub fn tile(site: &mut Site) -> Result<()> {
     let rank = site.first(shape)?.shape.len();
     let repeats = site
         .chooser()
-        .list(rank, |chooser, _| chooser.pick(&[1, 1, 2, 3]));
+        .list(rank, |chooser, _| chooser.amount(&[1, 1, 2, 3]));
     site.ints("repeats", repeats).map(drop)
 }
 

@@ -34,8 +34,7 @@ fn kernel(site: &mut Site, plane: &[usize]) -> Vec<usize> {
         .list(plane.len(), |chooser, axis| match kind {
             0 => 1,
             1 if !is_firm => plane[axis].max(1),
-            _ => chooser
-                .pick(&[1, 2, 3, 3])
+            _ => (chooser.amount(&[1, 2, 3, 3]) as usize)
                 .min(plane[axis].max(1) + usize::from(is_firm)),
         });
     let given = site.foreseen("kernel_shape");
@@ -55,7 +54,7 @@ fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
         if is_firm || is_plain[0] {
             1
         } else {
-            chooser.pick(&[1i64, 2, 2, 3])
+            chooser.amount(&[1, 2, 2, 3])
         }
     });
     site.suggest("strides", Tensor::vector(strides), true)?;
@@ -64,7 +63,7 @@ fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
             .get(axis)
             .is_some_and(|&extent| 2 * kernel[axis] <= extent + 1);
         if has_room && !is_plain[1] {
-            chooser.pick(&[1i64, 1, 2])
+            chooser.amount(&[1, 1, 2])
         } else {
             1
         }
@@ -79,7 +78,7 @@ fn window(site: &mut Site, plane: &[usize], kernel: &[usize]) -> Result<()> {
             (true, _) => (reach + i64::from(at >= rank)) / 2,
             (_, true) => 0,
             _ => chooser
-                .pick(&[0, 1, 1, 2])
+                .amount(&[0, 1, 1, 2])
                 .min(kernel[axis].max(2) as i64 - 1),
         }
     });
@@ -179,6 +178,12 @@ pub fn convolution(site: &mut Site) -> Result<()> {
                 .map_or(1, |&stride| stride.clamp(1, 4) as usize),
         ) as i64
     });
+    if is_transposed && !site.want.is_firm && site.chooser().one_in(6) {
+        let stride = |axis: usize| strides.get(axis).copied().unwrap_or(1);
+        let sides = signed(&x.shape[2..]).into_iter().enumerate();
+        let sides = sides.map(|(axis, side)| side.saturating_mul(stride(axis)));
+        site.ints("output_shape", sides.collect())?;
+    }
     site.omit("output_shape");
     site.suggest("output_padding", Tensor::vector(extra), true)
         .map(drop)
@@ -200,36 +205,10 @@ pub fn planes(site: &mut Site) -> Result<()> {
     image(site, None).map(drop)
 }
 
-pub fn resize(site: &mut Site) -> Result<()> {
-    let shape = site.shape_of_rank(3, 4);
-    let x = site.first(shape)?;
-    let scales = site
-        .chooser()
-        .list(x.shape.len(), |chooser, axis| match axis {
-            0 | 1 => 1f32,
-            _ => chooser.pick(&[1.0, 2.0, 2.0, 1.5, 0.5, 1.1]),
-        });
-    let size = |(&extent, scale): (&usize, &f32)| ((extent as f32 * scale) as i64).max(1);
-    let sizes = x.shape.iter().zip(&scales).map(size).collect();
-    let by_size =
-        !site.is_mentioned("scales") && (site.is_mentioned("sizes") || site.chooser().one_in(2));
-    for name in [
-        "roi",
-        "axes",
-        "antialias",
-        if by_size { "scales" } else { "sizes" },
-    ] {
-        site.omit(name);
-    }
-    site.optional(1, Requirement::weight(DType::F32, vec![0]))?;
-    site.suggest("scales", Tensor::vector(scales), false)?;
-    site.ints("sizes", sizes).map(drop)
-}
-
 pub fn blocks(site: &mut Site) -> Result<()> {
     let mut shape = site.shape_of_rank(4, 4);
-    let block = site.chooser().pick(&[1, 2, 2, 2]);
-    let block = site.int("blocksize", block)?.unwrap_or(1).clamp(1, 4) as usize;
+    let block = site.chooser().amount(&[1, 2, 2, 2, 3]);
+    let block = site.int("blocksize", block)?.unwrap_or(1).clamp(1, 8) as usize;
     match site.op().name().is("DepthToSpace") {
         true => shape[1] *= block * block,
         false => shape[2..].iter_mut().for_each(|extent| *extent *= block),

@@ -1,0 +1,88 @@
+//! Overflow, and whose fault it is.
+//!
+//! Regrouping a sum or a product changes which numbers overflow, but not how large they may be before
+//! some do. A rule is wrong when it *shortens* the range: its right side overflows on operands of a
+//! size at which its left side never does.
+
+use fastrand::Rng;
+
+use super::judge::Dispute;
+use super::sides::{Origin, Read, Side, Sides, Values};
+use crate::error::Result;
+use crate::ir::Tensor;
+use crate::ops::{Call, Registry};
+use crate::verify::compare;
+
+/// How many ways to give the operands their signs and sizes are tried.
+const ARRANGEMENTS: u64 = 96;
+
+/// The results of one side, and what happened on the way.
+pub struct Watched {
+    pub roots: Vec<Tensor>,
+    pub overflows: bool,
+    /// Whether a large constant that the rule folds is not finite. The optimizer then withdraws it.
+    pub is_withdrawn: bool,
+}
+
+impl Watched {
+    pub fn run(sides: &Sides, side: Side, values: &Values, registry: &Registry) -> Result<Self> {
+        Self::reading(sides, side, values, registry, |_, tensor| tensor)
+    }
+
+    fn reading(
+        sides: &Sides,
+        side: Side,
+        values: &Values,
+        registry: &Registry,
+        mut change: impl FnMut(&Read, Tensor) -> Tensor,
+    ) -> Result<Self> {
+        let (mut overflows, mut folds_badly) = (false, false);
+        let mut read = |read: &Read, tensor: Tensor| {
+            let is_folded = matches!(read.origin, Origin::Made);
+            folds_badly |= is_folded && compare::has(&tensor, |number| !number.is_finite());
+            change(read, tensor)
+        };
+        let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
+            overflows |= call.is_some_and(|call| compare::has_overflowed(call, &result));
+            result
+        };
+        let roots = sides.run_with(side, values, registry, &mut read, &mut watch)?;
+        Ok(Self {
+            roots,
+            overflows,
+            is_withdrawn: folds_badly && overflows,
+        })
+    }
+}
+
+/// Whether the left side overflows once each operand is filled with the magnitude of the largest, or
+/// with its reciprocal, under some choice of signs.
+pub fn left_overflows_too(dispute: &Dispute) -> bool {
+    let (operands, largest) = (dispute.operands(), dispute.largest_operand().max(1.0));
+    (0..ARRANGEMENTS).any(|arrangement| {
+        let mut random = Rng::with_seed(arrangement);
+        let mut filled = |tensor: &Tensor| {
+            let size = if random.u8(..4) == 0 {
+                largest.recip()
+            } else {
+                largest
+            };
+            let (is_mixed, is_negative) = (random.u8(..4) == 0, random.bool());
+            let draw = |_| match is_negative != (is_mixed && random.bool()) {
+                true => -size,
+                false => size,
+            };
+            let numbers: Vec<_> = (0..tensor.size()).map(draw).collect();
+            Tensor::from_numbers(tensor.dtype(), tensor.shape(), &numbers).ok()
+        };
+        let others = operands.iter().map(|(step, own)| (*step, filled(own)));
+        let others: Vec<_> = others.collect();
+        let change = |read: &Read, tensor: Tensor| {
+            let other = others.iter().find(|(step, _)| *step == read.step);
+            other.and_then(|(_, own)| own.clone()).unwrap_or(tensor)
+        };
+        let (sides, values) = (dispute.sides, dispute.values);
+        Watched::reading(sides, Side::Left, values, dispute.registry, change)
+            .is_ok_and(|run| run.overflows)
+    })
+}

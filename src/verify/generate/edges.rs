@@ -1,0 +1,94 @@
+//! The numbers that a rule names. If it is wrong anywhere, it is likely wrong beside one of them.
+
+use std::ops::RangeInclusive;
+
+use crate::ir::Tensor;
+use crate::rules::program::{Expr, Form, Item, Literal, Program, Shape};
+
+/// How far rounding to the narrowest float moves a literal.
+const ROUNDING: f64 = 1.0 / 256.0;
+
+/// The magnitudes of a rule's finite numbers, in order.
+#[derive(Clone, Debug, Default)]
+pub struct Edges(Vec<f64>);
+
+impl Edges {
+    pub fn of(program: &Program) -> Self {
+        let mut pending: Vec<_> = program.right.iter().map(Item::expr).collect();
+        pending.extend(program.clauses.iter().map(|clause| &clause.value));
+        let mut numbers = Vec::new();
+        for pattern in program.all_patterns() {
+            if let Shape::Equals(expr) | Shape::Near(expr) = &pattern.shape {
+                let value = program.constant(expr).and_then(|own| own.to_f64s().ok());
+                numbers.extend(value.into_iter().flatten());
+                pending.push(expr);
+            }
+        }
+        while let Some(expr) = pending.pop() {
+            match expr.form {
+                Form::Literal(Literal::Int(number)) => numbers.push(number as f64),
+                Form::Literal(Literal::Float(number)) => numbers.push(number),
+                _ => pending.extend(parts(expr)),
+            }
+        }
+        numbers.retain(|number| number.is_finite());
+        numbers.iter_mut().for_each(|number| *number = number.abs());
+        numbers.sort_by(f64::total_cmp);
+        numbers.dedup();
+        Self(numbers)
+    }
+
+    pub fn magnitudes(&self) -> &[f64] {
+        &self.0
+    }
+
+    /// The whole numbers at, above and below the edges, as far as they lie in a range.
+    pub fn wholes(&self, range: RangeInclusive<usize>) -> Vec<usize> {
+        let wholes = self.0.iter().filter(|number| number.fract() == 0.0);
+        let around = wholes.flat_map(|number| [number - 1.0, *number, number + 1.0]);
+        let mut all: Vec<_> = around.map(|number| number as usize).collect();
+        all.retain(|number| range.contains(number));
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    /// Whether the rule may have spelled out this constant, rather than bound a variable to it.
+    pub fn spell(&self, constant: &Tensor) -> bool {
+        let is_named = |number: &f64| {
+            let is_near = |edge: &f64| (number.abs() - edge).abs() <= ROUNDING * edge;
+            !number.is_finite() || self.0.iter().any(is_near)
+        };
+        constant.to_f64s().is_ok_and(|all| all.iter().all(is_named))
+    }
+}
+
+fn parts(expr: &Expr) -> Vec<&Expr> {
+    match &expr.form {
+        Form::Literal(_) | Form::Var(_) | Form::Member(_) => Vec::new(),
+        Form::List(items) => items.iter().map(Item::expr).collect(),
+        Form::Call(call) => call.arguments.iter().map(Item::expr).collect(),
+        Form::Function(_, arguments) => arguments.iter().collect(),
+        Form::Inlined(arguments, body) => {
+            let given = arguments.iter().map(|(_, given)| given);
+            given.chain([&**body]).collect()
+        }
+        Form::Comprehension {
+            item, list, filter, ..
+        } => [&**item, list]
+            .into_iter()
+            .chain(filter.as_deref())
+            .collect(),
+        Form::Slice(list, from, to) => {
+            let bounds = [from, to].into_iter().filter_map(Option::as_deref);
+            bounds.chain([&**list]).collect()
+        }
+        Form::Not(inner) => vec![inner],
+        Form::Index(a, b) | Form::Binary(_, a, b) => vec![a, b],
+        Form::Choice {
+            then,
+            condition,
+            otherwise,
+        } => vec![then, condition, otherwise],
+    }
+}

@@ -30,6 +30,13 @@ pub fn numbers(tensor: &Tensor) -> Option<Vec<f64>> {
     tensor.to_f64s().or_else(|_| widened()).ok()
 }
 
+/// The tensor with each element changed, if it holds floats.
+pub fn mapped(tensor: &Tensor, change: impl FnMut(f64) -> f64) -> Option<Tensor> {
+    let dtype = Some(tensor.dtype()).filter(|dtype| dtype.is_float())?;
+    let numbers: Vec<_> = tensor.to_f64s().ok()?.into_iter().map(change).collect();
+    Tensor::from_numbers(dtype, tensor.shape(), &numbers).ok()
+}
+
 /// The magnitude of the largest finite element.
 pub fn scale(tensor: &Tensor) -> f64 {
     let finite = numbers(tensor)
@@ -65,13 +72,17 @@ pub fn has(tensor: &Tensor, is_it: impl Fn(f64) -> bool) -> bool {
 
 /// Whether finite operands gave an infinity that more range would have spared.
 pub fn has_overflowed(call: &Call<Tensor>, result: &Tensor) -> bool {
-    let divides = matches!(&*call.op.name().name, "Div" | "Reciprocal");
-    let mut divisor = call.operands().last().into_iter().filter(|_| divides);
     has(result, f64::is_infinite)
         && !call
             .operands()
             .any(|operand| has(operand, f64::is_infinite))
-        && !divisor.any(|divisor| has(divisor, |number| number == 0.0))
+        && !divides_by_zero(call)
+}
+
+pub fn divides_by_zero(call: &Call<Tensor>) -> bool {
+    let divisor = call.operands().last();
+    matches!(&*call.op.name().name, "Div" | "Reciprocal")
+        && divisor.is_some_and(|divisor| has(divisor, |number| number == 0.0))
 }
 
 /// NaN is no distance from NaN, and infinitely far from all else.

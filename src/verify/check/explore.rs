@@ -1,5 +1,7 @@
 //! Spending one direction's instances: first on ordinary ones, then under each stress.
 
+use std::cell::Cell;
+
 use rustc_hash::FxHashSet;
 
 use super::finding::Example;
@@ -130,7 +132,10 @@ impl<'e, 's> Exploration<'e, 's> {
         let Some((judgement, ..)) = first.filter(|(own, ..)| self.tally.count(own)) else {
             return attempt;
         };
-        let is_as_bad = |own: &Judgement| own.severity() == judgement.severity();
+        // What looked like rounding may turn out worse on the way.
+        let worst = Cell::new(judgement.severity());
+        let is_as_bad =
+            |own: &Judgement| own.severity() >= worst.replace(own.severity().max(worst.get()));
         let attempt = self.search.shrink(attempt, |other| {
             trial(rule, other, registry).is_some_and(|(own, ..)| is_as_bad(&own))
         });

@@ -124,7 +124,7 @@ impl Finding {
                     .with_note("help: mark it `approx rule`, so that `--exact` leaves it out"),
                 &self.span,
                 &example.difference,
-                None,
+                Some(&example.listing),
             ),
             Outcome::Untested(span, reason) => (
                 Diagnostic::error()

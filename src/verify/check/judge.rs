@@ -66,10 +66,10 @@ pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Regist
             return Judgement::Void(format!("the left side cannot be evaluated: {reason}"));
         }
     };
+    if sides.is_withdrawn(values, registry) {
+        return Judgement::Void("the constants of the right side cannot be folded".into());
+    }
     let right = match Watched::run(sides, Side::Right, values, registry) {
-        Ok(right) if right.is_withdrawn => {
-            return Judgement::Void("the right side folds finite constants into others".into());
-        }
         Ok(right) => right,
         Err(error) => return Judgement::Fails(error),
     };
@@ -93,10 +93,13 @@ pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Regist
     let excused = if dispute.left.overflows {
         Judgement::Void("the left side overflows".into())
     } else {
-        let floor = |result: &Tensor| floor(promise, result);
+        let meant = rule
+            .tolerance
+            .map_or(0.0, |share| share * dispute.largest_element());
+        let floor = |result: &Tensor| floor(promise, result, meant);
         match Rounding::new(&dispute, floor).unexplained() {
             None => Judgement::Same,
-            Some(_) if dispute.right.overflows && range::left_overflows_too(&dispute) => {
+            Some(_) if range::is_only_moved(&dispute) => {
                 Judgement::Void("both sides overflow on numbers this large".into())
             }
             Some((root, difference)) => return Judgement::Differs(root, difference),
@@ -108,14 +111,14 @@ pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Regist
     }
 }
 
-/// How far any element of a result may be off: a few last bits of the largest.
-fn floor(Promise(rule): Promise, result: &Tensor) -> f64 {
+/// How far any element of a result may be off: a few last bits of the largest, and the error that is `meant`.
+fn floor(Promise(rule): Promise, result: &Tensor, meant: f64) -> f64 {
     let mut patterns = (rule.directions.iter()).flat_map(|program| program.all_patterns());
     let has_near_literals = patterns.any(|pattern| matches!(pattern.shape, Shape::Near(_)));
     let least = if has_near_literals { NEARNESS } else { 2e-6 };
     match result.dtype() {
         dtype if dtype.is_float() => {
-            (4.0 * compare::last_bit(dtype)).max(least) * compare::scale(result)
+            meant + (4.0 * compare::last_bit(dtype)).max(least) * compare::scale(result)
         }
         _ => 0.0,
     }
@@ -143,6 +146,12 @@ impl Dispute<'_> {
             },
         );
         operands
+    }
+
+    /// The magnitude of the largest finite element among the operands and the results.
+    fn largest_element(&self) -> f64 {
+        let results = self.left.roots.iter().map(compare::scale);
+        results.fold(self.largest_operand(), f64::max)
     }
 
     /// The magnitude of the largest finite element among the operands.

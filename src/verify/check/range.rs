@@ -7,9 +7,9 @@
 use fastrand::Rng;
 
 use super::judge::Dispute;
-use super::sides::{Origin, Read, Side, Sides, Values};
+use super::sides::{Read, Side, Sides, Values};
 use crate::error::Result;
-use crate::ir::Tensor;
+use crate::ir::{DType, Tensor};
 use crate::ops::{Call, Registry};
 use crate::verify::compare;
 
@@ -20,8 +20,7 @@ const ARRANGEMENTS: u64 = 96;
 pub struct Watched {
     pub roots: Vec<Tensor>,
     pub overflows: bool,
-    /// Whether a large constant that the rule folds is not finite. The optimizer then withdraws it.
-    pub is_withdrawn: bool,
+    pub divides_by_zero: bool,
 }
 
 impl Watched {
@@ -36,29 +35,35 @@ impl Watched {
         registry: &Registry,
         mut change: impl FnMut(&Read, Tensor) -> Tensor,
     ) -> Result<Self> {
-        let (mut overflows, mut folds_badly) = (false, false);
-        let mut read = |read: &Read, tensor: Tensor| {
-            let is_folded = matches!(read.origin, Origin::Made);
-            folds_badly |= is_folded && compare::has(&tensor, |number| !number.is_finite());
-            change(read, tensor)
-        };
+        let (mut overflows, mut divides_by_zero) = (false, false);
         let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
             overflows |= call.is_some_and(|call| compare::has_overflowed(call, &result));
+            divides_by_zero |= call.is_some_and(compare::divides_by_zero);
             result
         };
-        let roots = sides.run_with(side, values, registry, &mut read, &mut watch)?;
+        let roots = sides.run_with(side, values, registry, &mut change, &mut watch)?;
         Ok(Self {
             roots,
             overflows,
-            is_withdrawn: folds_badly && overflows,
+            divides_by_zero,
         })
     }
 }
 
-/// Whether the left side overflows once each operand is filled with the magnitude of the largest, or
-/// with its reciprocal, under some choice of signs.
-pub fn left_overflows_too(dispute: &Dispute) -> bool {
-    let (operands, largest) = (dispute.operands(), dispute.largest_operand().max(1.0));
+/// Whether the right side has left the range, and the left side does so too once each operand is
+/// filled with the magnitude of the largest, or with its reciprocal, under some choice of signs.
+pub fn is_only_moved(dispute: &Dispute) -> bool {
+    let (operands, mut largest) = (dispute.operands(), dispute.largest_operand().max(1.0));
+    if dispute.right.divides_by_zero && !dispute.left.divides_by_zero {
+        // A divisor may have underflowed, for which the smallest operand is what matters.
+        let numbers = operands.iter().filter_map(|(_, own)| compare::numbers(own));
+        let inverses = numbers.flatten().map(|number| number.abs().recip());
+        largest = inverses
+            .filter(|own| own.is_finite())
+            .fold(largest, f64::max);
+    } else if !dispute.right.overflows {
+        return false;
+    }
     (0..ARRANGEMENTS).any(|arrangement| {
         let mut random = Rng::with_seed(arrangement);
         let mut filled = |tensor: &Tensor| {
@@ -66,6 +71,10 @@ pub fn left_overflows_too(dispute: &Dispute) -> bool {
                 largest.recip()
             } else {
                 largest
+            };
+            let size = match tensor.dtype() {
+                DType::F16 => size.min(half::f16::MAX.into()),
+                _ => size,
             };
             let (is_mixed, is_negative) = (random.u8(..4) == 0, random.bool());
             let draw = |_| match is_negative != (is_mixed && random.bool()) {

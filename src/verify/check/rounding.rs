@@ -15,7 +15,7 @@ use super::sides::{self, Origin, Read, Side, Sides};
 use crate::egraph::View;
 use crate::ir::{DType, Graph, Tensor};
 use crate::ops::{self, Call, Care, Demands};
-use crate::verify::compare::{self, Difference};
+use crate::verify::compare::{self, Difference, mapped};
 
 const DISTURBED_RUNS: u64 = 8;
 const REFOLDED_RUNS: u64 = 16;
@@ -306,11 +306,4 @@ fn multiplies(op: &ops::Op) -> bool {
     let name = &*op.name().name;
     ["Mul", "MatMul", "Gemm", "Conv", "ConvTranspose", "PRelu"].contains(&name)
         || name.ends_with("Normalization")
-}
-
-/// The tensor with each element changed, if it holds floats.
-fn mapped(tensor: &Tensor, change: impl FnMut(f64) -> f64) -> Option<Tensor> {
-    let dtype = Some(tensor.dtype()).filter(|dtype| dtype.is_float())?;
-    let numbers: Vec<_> = tensor.to_f64s().ok()?.into_iter().map(change).collect();
-    Tensor::from_numbers(dtype, tensor.shape(), &numbers).ok()
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::ir::Tensor;
-use crate::rules::program::{Expr, Form, Item, Literal, Program, Shape};
+use crate::rules::program::{ClauseKind, Expr, Form, Item, Literal, Program, Shape};
 
 /// How far rounding to the narrowest float moves a literal.
 const ROUNDING: f64 = 1.0 / 256.0;
@@ -16,12 +16,21 @@ impl Edges {
     pub fn of(program: &Program) -> Self {
         let mut pending: Vec<_> = program.right.iter().map(Item::expr).collect();
         pending.extend(program.clauses.iter().map(|clause| &clause.value));
+        let matched = program
+            .clauses
+            .iter()
+            .flat_map(|clause| match &clause.kind {
+                ClauseKind::Matches(pattern) => pattern.all_parts(),
+                _ => Vec::new(),
+            });
         let mut numbers = Vec::new();
-        for pattern in program.all_patterns() {
+        for pattern in program.all_patterns().chain(matched) {
             if let Shape::Equals(expr) | Shape::Near(expr) = &pattern.shape {
                 let value = program.constant(expr).and_then(|own| own.to_f64s().ok());
                 numbers.extend(value.into_iter().flatten());
                 pending.push(expr);
+            } else if let Shape::Guarded(_, clauses) = &pattern.shape {
+                pending.extend(clauses.iter().map(|clause| &clause.value));
             }
         }
         while let Some(expr) = pending.pop() {

@@ -245,7 +245,7 @@ impl Draft {
             Some(scale) if is_free && self.chooser.below(5) > 0 => {
                 want.extreme_tensor(&mut self.chooser, &self.edges, scale)
             }
-            _ => want.tensor(&mut self.chooser, false),
+            _ => want.tensor(&mut self.chooser),
         }
     }
 

@@ -121,12 +121,12 @@ impl Requirement {
                 let numbers: Vec<_> = numbers.map(|number| number as i64).collect();
                 ops::cast(&Tensor::new(&self.shape, numbers)?, self.dtype)
             }
-            _ => self.tensor(chooser, false),
+            _ => self.tensor(chooser),
         }
     }
 
     /// Random contents of an ordinary size.
-    pub fn tensor(&self, chooser: &mut Chooser, _: bool) -> Result<Tensor> {
+    pub fn tensor(&self, chooser: &mut Chooser) -> Result<Tensor> {
         let (style, seed) = (chooser.pick(STYLES), chooser.below(64));
         // The place keeps two tensors that have the simplest seed from being equal.
         let mut random = fastrand::Rng::with_seed(chooser.here() ^ seed as u64);

@@ -298,7 +298,7 @@ impl<'w> Walk<'w> {
     }
 
     fn list(&mut self, elements: &'w [Element], want: &Requirement) -> Result<Made> {
-        let suggested = want.tensor(&mut self.draft.chooser, false)?.to_f64s()?;
+        let suggested = want.tensor(&mut self.draft.chooser)?.to_f64s()?;
         let (outer, mut numbers) = (self.member, Vec::new());
         for (position, element) in elements.iter().enumerate() {
             let count = match element {

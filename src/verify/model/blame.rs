@@ -17,27 +17,28 @@ pub fn used_rules<'a>(optimizer: &'a Optimizer, report: &Report) -> impl Iterato
     all.filter(move |rule| report.rules.iter().any(|used| is_it(rule, used)))
 }
 
+/// The same optimizer, without any other rule.
+pub fn with_only(optimizer: &Optimizer, kept: &[&Rule]) -> Optimizer {
+    let all = optimizer.rules().rules().iter();
+    let others = all.filter(|rule| !kept.iter().any(|own| std::ptr::eq(*own, *rule)));
+    let names = others.map(|rule| format!("{}.{}", rule.source.name(), rule.name));
+    names.fold(optimizer.clone(), |optimizer, name| optimizer.skip(&name))
+}
+
 /// Finds by bisection some rules that make the result wrong, none of which can be spared.
 pub fn culprits(
     optimizer: &Optimizer,
     original: &Graph,
     report: &Report,
-    mut is_wrong: impl FnMut(&Graph) -> bool,
+    mut is_wrong: impl FnMut(&Graph, &Report) -> bool,
 ) -> Vec<String> {
-    let all = optimizer.rules().rules();
     let mut suspects: Vec<_> = used_rules(optimizer, report).collect();
     suspects.sort_by_key(|rule| !rule.is_built_in);
     let mut differs = |optimizer: Optimizer| {
         let optimized = optimizer.run(original.clone());
-        optimized.is_ok_and(|(graph, _)| is_wrong(&graph))
+        optimized.is_ok_and(|(graph, report)| is_wrong(&graph, &report))
     };
-    let with_only = |kept: &[&Rule]| {
-        let others = all
-            .iter()
-            .filter(|rule| !kept.iter().any(|own| std::ptr::eq(*own, *rule)));
-        let names = others.map(|rule| format!("{}.{}", rule.source.name(), rule.name));
-        names.fold(optimizer.clone(), |optimizer, name| optimizer.skip(&name))
-    };
+    let with_only = |kept: &[&Rule]| with_only(optimizer, kept);
     let mut needed = Vec::new();
     while !suspects.is_empty() && !differs(with_only(&needed)) {
         let counts: Vec<_> = (1..suspects.len()).collect();

@@ -7,6 +7,7 @@ mod extents;
 mod original;
 mod rounding;
 mod samples;
+mod tolerance;
 mod trace;
 mod trial;
 
@@ -48,6 +49,9 @@ pub fn verify(
     (optimized, report): (&Graph, &Report),
     inputs: Option<Tensors>,
 ) -> Result<Result<Verified, Mismatch>> {
+    if let Some(mismatch) = without_tolerances(optimizer, original, report, &inputs) {
+        return Ok(Err(mismatch));
+    }
     let is_made_up = inputs.is_none();
     let refusal = |error: Error| {
         let error = error.within("cannot verify");
@@ -65,7 +69,7 @@ pub fn verify(
     };
     let (mut next, mut error) = (Some(first.map_err(refusal)?), 0f64);
     while let Some(mut trial) = next {
-        match trial.judge(optimized) {
+        match trial.judge(optimized, report) {
             Ok(agreement) => {
                 error = error.max(agreement.error);
                 trial
@@ -74,7 +78,7 @@ pub fn verify(
                 coverage.overflowed.extend(agreement.overflowed);
             }
             Err(what) => {
-                let is_wrong = |graph: &Graph| trial.judge(graph).is_err();
+                let is_wrong = |graph: &Graph, report: &Report| trial.judge(graph, report).is_err();
                 let rules = blame::culprits(optimizer, original, report, is_wrong);
                 return Ok(Err(Mismatch { what, rules }));
             }
@@ -93,6 +97,25 @@ pub fn verify(
         error,
         omissions: coverage.omissions(),
     }))
+}
+
+/// What the other rules do wrong by themselves, if a rule with a tolerance was used beside them.
+/// Just before an approximation, their error would pass for its own.
+fn without_tolerances(
+    optimizer: &Optimizer,
+    original: &Graph,
+    report: &Report,
+    inputs: &Option<Tensors>,
+) -> Option<Mismatch> {
+    let (tolerant, others): (Vec<_>, Vec<_>) =
+        blame::used_rules(optimizer, report).partition(|rule| rule.tolerance.is_some());
+    if tolerant.is_empty() || others.is_empty() {
+        return None;
+    }
+    let optimizer = blame::with_only(optimizer, &others);
+    let (optimized, report) = optimizer.run(original.clone()).ok()?;
+    let verified = verify(&optimizer, original, (&optimized, &report), inputs.clone());
+    verified.ok()?.err()
 }
 
 impl Mismatch {

@@ -35,6 +35,15 @@ impl<'a> Original<'a> {
         })
     }
 
+    /// Another graph in the place of this one.
+    pub fn with_graph(&self, graph: Graph) -> Self {
+        Self {
+            graph,
+            effort: Cell::new(0),
+            ..*self
+        }
+    }
+
     /// Runs the original or a result. It gives up once the effort passes `limit`: an input that is made
     /// up may be a size or a count.
     pub fn trace(&self, graph: &Graph, inputs: Tensors, limit: u64) -> Result<(Tensors, Trace)> {

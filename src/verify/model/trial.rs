@@ -4,10 +4,12 @@ use indexmap::IndexMap;
 
 use super::original::Original;
 use super::rounding::{self, Noise};
+use super::tolerance::Approximated;
 use super::trace::Trace;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::eval::Tensors;
 use crate::ir::{Graph, Tensor};
+use crate::report::Report;
 use crate::verify::compare::{self, Difference};
 
 /// Each coarse run explains at least half of the differences that are left, if rounding made them.
@@ -25,6 +27,13 @@ pub struct Trial<'a> {
     /// Found only once an output differs, and only from as many runs as it takes.
     noise: IndexMap<String, Noise>,
     coarse_runs: u32,
+    /// For the outputs that are approximations, what their rules allow besides.
+    tolerated: IndexMap<String, Tolerated>,
+}
+
+struct Tolerated {
+    label: String,
+    allowed: Vec<f64>,
 }
 
 /// How a graph's outputs agreed.
@@ -49,6 +58,7 @@ impl<'a> Trial<'a> {
             is_extreme: false,
             noise: IndexMap::new(),
             coarse_runs: 0,
+            tolerated: IndexMap::new(),
         })
     }
 
@@ -62,10 +72,63 @@ impl<'a> Trial<'a> {
         outputs.any(|output| compare::has(output, f64::is_finite))
     }
 
-    /// How well a graph's outputs agree, or what is wrong with them.
-    pub fn judge(&mut self, graph: &Graph) -> Result<Agreement, String> {
-        let (found, trace) = (self.original.trace(graph, self.inputs.clone(), u64::MAX))
-            .map_err(|error| format!("the result cannot be evaluated: {}", error.message()))?;
+    /// How well the outputs of an optimized graph agree, or what is wrong with them.
+    pub fn judge(&mut self, graph: &Graph, report: &Report) -> Result<Agreement, String> {
+        match Approximated::new(self.original, graph, report) {
+            Some(approximated) => self.judge_in_parts(&approximated),
+            None => self.compare(graph, self.run(graph)?),
+        }
+    }
+
+    fn run(&self, graph: &Graph) -> Result<(Tensors, Trace), String> {
+        (self.original.trace(graph, self.inputs.clone(), u64::MAX))
+            .map_err(|error| format!("the result cannot be evaluated: {}", error.message()))
+    }
+
+    /// Compares with an original that carries on from each approximation as the result has it.
+    fn judge_in_parts(&self, approximated: &Approximated) -> Result<Agreement, String> {
+        let (found, trace) = self.run(&approximated.result)?;
+        let mut inputs = self.inputs.clone();
+        for cut in &approximated.cuts {
+            inputs.extend(
+                found
+                    .get(&cut.output)
+                    .map(|own| (cut.input.clone(), own.clone())),
+            );
+        }
+        let misfit = |error: Error| format!("an approximation does not fit: {}", error.message());
+        let original = self.original.with_graph(approximated.original.clone());
+        let mut trial = Trial::new(&original, inputs, u64::MAX).map_err(misfit)?;
+        trial.is_extreme = self.is_extreme;
+        let allowances = approximated.allowances(&original, &trial.inputs, &trial.expected);
+        for (cut, allowed) in approximated.cuts.iter().zip(allowances.map_err(misfit)?) {
+            let label = cut.label.clone();
+            (trial.tolerated).insert(cut.output.clone(), Tolerated { label, allowed });
+        }
+        let error = |(name, expected)| {
+            let difference = compare::compare(expected, found.get(name)?, |_| 0.0)?;
+            Some(share(&difference, expected, &found[name]))
+        };
+        let error = self.expected.iter().filter_map(error).fold(0.0, f64::max);
+        let agreement = trial.compare(&approximated.result, (found, trace));
+        self.original.spend(original.effort());
+        let mut agreement = Agreement {
+            error,
+            ..agreement?
+        };
+        for name in &mut agreement.overflowed {
+            if let Some(tolerated) = trial.tolerated.get(name) {
+                name.clone_from(&tolerated.label);
+            }
+        }
+        Ok(agreement)
+    }
+
+    fn compare(
+        &mut self,
+        graph: &Graph,
+        (found, trace): (Tensors, Trace),
+    ) -> Result<Agreement, String> {
         if let Some(name) = self.expected.keys().find(|name| !found.contains_key(*name)) {
             return Err(format!("output `{name}` is gone"));
         }
@@ -77,7 +140,13 @@ impl<'a> Trial<'a> {
             let Some(difference) = compare::compare(&expected, found, |_| 0.0) else {
                 continue;
             };
-            let differs = |how: Difference| format!("output `{name}` differs: {how}");
+            let what = match self.tolerated.get(name) {
+                Some(Tolerated { label, .. }) => {
+                    format!("`{label}` is beyond its rule's tolerance")
+                }
+                None => format!("output `{name}` differs"),
+            };
+            let differs = |how: Difference| format!("{what}: {how}");
             if self.original.is_exact {
                 return Err(differs(difference));
             }
@@ -88,22 +157,15 @@ impl<'a> Trial<'a> {
                 agreement.excused.push(name.clone());
                 continue;
             }
-            let Difference::Elements {
-                worst: (_, a, b), ..
-            } = difference
-            else {
+            if !matches!(difference, Difference::Elements { .. }) {
                 return Err(differs(difference));
-            };
+            }
             match self.beyond_rounding(graph, name, found) {
                 Some(_) if is_moved && self.original.is_approximated => {
                     agreement.overflowed.push(name.clone())
                 }
                 Some(difference) => return Err(differs(difference)),
-                None => {
-                    let scale = compare::scale(&expected).max(compare::scale(found));
-                    let error = (compare::distance(a, b) / scale).min(1.0);
-                    agreement.error = agreement.error.max(error);
-                }
+                None => agreement.error = agreement.error.max(share(&difference, &expected, found)),
             }
         }
         Ok(agreement)
@@ -119,7 +181,9 @@ impl<'a> Trial<'a> {
         }
         let (mut own, mut own_runs) = (Noise::new(found, is_approximated), 0);
         loop {
-            let allowed = |at| self.noise[name].allowed(at, &own);
+            let tolerated = self.tolerated.get(name).map_or(&[][..], |own| &own.allowed);
+            let allowed =
+                |at| self.noise[name].allowed(at, &own) + tolerated.get(at).unwrap_or(&0.0);
             let difference = compare::compare(&self.expected[name], found, allowed)?;
             let Difference::Elements {
                 count: (wrong, _), ..
@@ -151,4 +215,16 @@ impl<'a> Trial<'a> {
         self.original.spend(self.trace.effort);
         rounding::coarse_run(self.original, graph, &self.inputs, seed.into()).unwrap_or_default()
     }
+}
+
+/// The worst error, as a share of the largest element.
+fn share(difference: &Difference, expected: &Tensor, found: &Tensor) -> f64 {
+    let &Difference::Elements {
+        worst: (_, a, b), ..
+    } = difference
+    else {
+        return 1.0;
+    };
+    let scale = compare::scale(expected).max(compare::scale(found));
+    (compare::distance(a, b) / scale).min(1.0)
 }

@@ -20,11 +20,12 @@ impl Sides {
             calls: FxHashMap::default(),
             staged: FxHashMap::default(),
             steps: Vec::new(),
+            deferred: Vec::new(),
         };
         let replacements = proposal.replacements.iter();
         let left = replacements
             .clone()
-            .map(|(class, ..)| cutter.class(*class))
+            .map(|&(class, node, _)| cutter.class(class, Some(node)))
             .collect::<Result<_>>()?;
         let right = replacements
             .map(|(.., term)| cutter.term(term))
@@ -32,6 +33,7 @@ impl Sides {
         Ok(Self {
             steps: cutter.steps,
             roots: [left, right],
+            deferred: cutter.deferred,
             opset: view.opset(),
         })
     }
@@ -46,6 +48,7 @@ struct Cutter<'l> {
     calls: FxHashMap<Id, usize>,
     staged: FxHashMap<*const Staged, usize>,
     steps: Vec<Step>,
+    deferred: Vec<Place>,
 }
 
 impl Cutter<'_> {
@@ -54,7 +57,8 @@ impl Cutter<'_> {
         self.steps.len() - 1
     }
 
-    fn class(&mut self, class: Id) -> Result<Place> {
+    /// A `root` call goes before the other matched calls that its class may hold.
+    fn class(&mut self, class: Id, root: Option<Id>) -> Result<Place> {
         let (view, class) = (self.view, self.view.find(class));
         if let Some(&place) = self.classes.get(&class) {
             return Ok(place);
@@ -68,7 +72,9 @@ impl Cutter<'_> {
                 .iter()
                 .find(|(_, own)| view.find(**own) == class)
         };
-        let place = if let Some((node, nth)) = view.producers(class).find(is_matched) {
+        let producers = view.producers(class).filter(is_matched);
+        let producer = producers.min_by_key(|&(node, _)| Some(node) != root);
+        let place = if let Some((node, nth)) = producer {
             (self.node(node)?, nth)
         } else if let Some(tensor) = fact.tensor() {
             (self.push(Step::Constant(tensor.clone())), 0)
@@ -106,7 +112,7 @@ impl Cutter<'_> {
 
     fn term(&mut self, term: &Term) -> Result<Place> {
         match term {
-            Term::Class(class) => self.class(*class),
+            Term::Class(class) => self.class(*class, None),
             Term::Constant(fact) => {
                 let tensor = fact
                     .tensor()
@@ -120,6 +126,9 @@ impl Cutter<'_> {
                     None => self.call(&staged.call)?,
                 };
                 self.staged.insert(key, step);
+                if !staged.is_written {
+                    self.deferred.push((step, *nth));
+                }
                 Ok((step, *nth))
             }
         }

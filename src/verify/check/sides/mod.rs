@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::eval::{self, Evaluator, Tensors};
 use crate::ir::{Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Call, Fact, Registry};
+use crate::verify::compare;
 
 /// A step, and which of its results.
 type Place = (usize, usize);
@@ -36,7 +37,7 @@ pub struct Read<'s> {
 pub enum Origin<'s> {
     Input,
     Constant,
-    /// A constant that the right side spells out or folds.
+    /// A constant that the right side spells out, or that was folded as it was built.
     Made,
     Computed(&'s ops::Op),
 }
@@ -51,6 +52,8 @@ pub struct Sides {
     /// Each after those that it reads.
     steps: Vec<Step>,
     roots: [Vec<Place>; 2],
+    /// The results of the calls that the optimizer folds only once it has chosen the rewrite.
+    deferred: Vec<Place>,
     opset: i64,
 }
 
@@ -119,12 +122,10 @@ impl Sides {
         })
     }
 
-    /// For each step, whether the side needs it.
-    fn needed(&self, side: Side) -> Vec<bool> {
+    /// For each step, whether these results need it.
+    fn needed(&self, roots: &[Place]) -> Vec<bool> {
         let mut needed = vec![false; self.steps.len()];
-        self.roots[side as usize]
-            .iter()
-            .for_each(|&(step, _)| needed[step] = true);
+        roots.iter().for_each(|&(step, _)| needed[step] = true);
         for (position, step) in self.steps.iter().enumerate().rev() {
             if let (true, Step::Call(call, _)) = (needed[position], step) {
                 let read = call.args.iter().flat_map(|arg| arg.as_slice());
@@ -168,17 +169,47 @@ impl Sides {
         read: Reader,
         disturb: Disturb,
     ) -> Result<Vec<Tensor>> {
-        let origins = self.origins(side);
+        self.compute(&self.roots[side as usize], values, registry, read, disturb)
+    }
+
+    /// Whether the optimizer would withdraw the rewrite, because a large constant that it folds has
+    /// no value, or is not finite though its operands are.
+    pub fn is_withdrawn(&self, values: &Values, registry: &Registry) -> bool {
+        let is_finite = |tensor: &Tensor| !compare::has(tensor, |number| !number.is_finite());
+        let mut is_spoiled = false;
+        let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
+            let given = call.map(|call| call.args.iter().flat_map(|arg| arg.as_slice()));
+            is_spoiled |= !is_finite(&result) && given.is_some_and(|mut all| all.all(is_finite));
+            result
+        };
+        let folded = self.compute(
+            &self.deferred,
+            values,
+            registry,
+            &mut |_, own| own,
+            &mut watch,
+        );
+        folded.is_err() || is_spoiled
+    }
+
+    fn compute(
+        &self,
+        roots: &[Place],
+        values: &Values,
+        registry: &Registry,
+        read: Reader,
+        disturb: Disturb,
+    ) -> Result<Vec<Tensor>> {
         let mut fetch = |results: &[Vec<Tensor>], (step, nth): Place, reader| {
             let read_here = Read {
                 step,
-                origin: origins[step],
+                origin: self.origin(step),
                 reader,
             };
             read(&read_here, results[step][nth].clone())
         };
         let mut results: Vec<Vec<Tensor>> = Vec::new();
-        for (step, is_needed) in self.steps.iter().zip(self.needed(side)) {
+        for (step, is_needed) in self.steps.iter().zip(self.needed(roots)) {
             results.push(match step {
                 _ if !is_needed => Vec::new(),
                 Step::Constant(tensor) | Step::Made(tensor) => vec![tensor.clone()],
@@ -202,28 +233,17 @@ impl Sides {
                 }
             });
         }
-        let roots = self.roots[side as usize].iter();
-        Ok(roots.map(|&root| fetch(&results, root, None)).collect())
+        Ok((roots.iter().map(|&root| fetch(&results, root, None))).collect())
     }
 
-    fn origins(&self, side: Side) -> Vec<Origin<'_>> {
-        let mut origins = Vec::new();
-        for step in &self.steps {
-            let is_constant =
-                |&(step, _): &Place| matches!(origins[step], Origin::Constant | Origin::Made);
-            origins.push(match step {
-                Step::Given {
-                    is_constant: false, ..
-                } => Origin::Input,
-                Step::Given { .. } | Step::Constant(_) => Origin::Constant,
-                Step::Made(_) => Origin::Made,
-                // A large constant is folded only once the rewrite is chosen.
-                Step::Call(call, _) if side == Side::Right && call.operands().all(is_constant) => {
-                    Origin::Made
-                }
-                Step::Call(call, _) => Origin::Computed(&call.op),
-            });
+    fn origin(&self, step: usize) -> Origin<'_> {
+        match &self.steps[step] {
+            Step::Given {
+                is_constant: false, ..
+            } => Origin::Input,
+            Step::Given { .. } | Step::Constant(_) => Origin::Constant,
+            Step::Made(_) => Origin::Made,
+            Step::Call(call, _) => Origin::Computed(&call.op),
         }
-        origins
     }
 }

@@ -25,7 +25,10 @@ impl Sides {
         let mut graph = Graph::default();
         graph.opsets.insert(String::new(), self.opset);
         graph.main.name = "counterexample".into();
-        let needed: Vec<_> = sides.iter().map(|&side| self.needed(side)).collect();
+        let needed: Vec<_> = sides
+            .iter()
+            .map(|&side| self.needed(&self.roots[side as usize]))
+            .collect();
         let mut ids: Vec<Vec<ValueId>> = Vec::new();
         for (position, step) in self.steps.iter().enumerate() {
             ids.push(match step {

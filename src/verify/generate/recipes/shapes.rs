@@ -235,7 +235,7 @@ pub fn shape(site: &mut Site) -> Result<()> {
 
 pub fn constant_of_shape(site: &mut Site) -> Result<()> {
     site.ints("input", signed(&site.want.shape))?;
-    let value = Requirement::weight(site.result_dtype, vec![1]).tensor(site.chooser(), false)?;
+    let value = Requirement::weight(site.result_dtype, vec![1]).tensor(site.chooser())?;
     let may_omit = site.result_dtype == DType::F32;
     site.suggest("value", value, may_omit).map(drop)
 }

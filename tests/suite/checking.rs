@@ -16,25 +16,116 @@ fn check(status: i32, rules: &str) -> String {
         .transcript(status, &["check", "my.rules"])
 }
 
+/// The names of the rules in a file of the repository.
+fn names_in(path: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(path).unwrap();
+    let rules = text.lines().map(|line| line.trim_start_matches("approx "));
+    let names = rules.filter_map(|line| line.strip_prefix("rule ")?.split(':').next());
+    names.map(str::to_owned).collect()
+}
+
+/// Checks a file of wrong rules, and runs each counterexample as it is printed.
+#[track_caller]
+fn assert_all_refuted(path: &str, least: usize) {
+    let (folder, path) = (Folder::new(), repository(path));
+    let (listing, names) = (folder.transcript(1, &["check", &path]), names_in(&path));
+    let caught = with_verdict(&listing, "wrong");
+    let missed = names.iter().filter(|name| !caught.contains(&name.as_str()));
+    assert_eq!(Vec::from_iter(missed), [""; 0], "these were missed");
+    let reports: Vec<_> = listing.split("\nerror: rule ").skip(1).collect();
+    assert!(reports.len() == names.len() && names.len() >= least);
+    for report in reports {
+        assert_runs_as_printed(&folder, &path, report);
+    }
+}
+
+#[track_caller]
+fn assert_runs_as_printed(folder: &Folder, rules: &str, report: &str) {
+    let text = &report[report.find("\nopset ").expect(report)..];
+    let text = text.split("\nrules: ").next().unwrap();
+    folder.write("it.graph", text);
+    let eval = ["eval", "it.graph", "--reference", "--rules", rules];
+    if report.contains("the right side cannot be evaluated") {
+        folder.refusal(&eval);
+        return;
+    }
+    let printed = text.lines().filter_map(|line| line.strip_prefix("// "));
+    let evaluated = folder.run(&eval);
+    assert_eq!(
+        Vec::from_iter(evaluated.lines()),
+        Vec::from_iter(printed),
+        "{report}"
+    );
+}
+
 #[test]
 fn every_built_in_rule_holds() {
     let listing = Folder::new().run(&["check", &repository("rules")]);
-    assert_eq!(with_verdict(&listing, "inexact"), [""; 0], "{listing}");
     assert!(with_verdict(&listing, "ok").len() > 100, "{listing}");
 }
 
 #[test]
-fn unsound_rules_are_caught() {
-    let path = repository("tests/checking/unsound.rules");
-    let text = std::fs::read_to_string(&path).unwrap();
-    let rules = text.lines().map(|line| line.trim_start_matches("approx "));
-    let names = rules.filter_map(|line| line.strip_prefix("rule ")?.split(':').next());
-    let names: Vec<_> = names.collect();
-    let listing = Folder::new().transcript(1, &["check", &path]);
-    let caught = with_verdict(&listing, "wrong");
-    let missed: Vec<_> = names.iter().filter(|name| !caught.contains(name)).collect();
-    assert!(names.len() >= 40);
-    assert!(missed.is_empty(), "missed {missed:?}");
+fn unsound_rules_are_caught_by_counterexamples_that_run() {
+    assert_all_refuted("tests/checking/unsound.rules", 70);
+}
+
+#[test]
+fn so_are_rules_that_hold_only_on_ordinary_tensors() {
+    assert_all_refuted("tests/checking/extreme.rules", 28);
+}
+
+#[test]
+fn textbook_definitions_are_not_accused() {
+    let path = repository("tests/checking/sound.rules");
+    let listing = Folder::new().run(&["check", &path]);
+    assert_eq!(with_verdict(&listing, "ok").len(), names_in(&path).len());
+}
+
+#[test]
+fn the_rounding_of_a_folded_right_side_is_no_fault() {
+    // The mean of each row rounds, and its two elements are too close for that not to show.
+    let graph = "graph g() -> (y) {
+        const x: f32[4, 2] = [1.0001, 1.0104, 7.013, 7.0201, -3.3001, -3.2904, 5.1203, 5.1301];
+        y = LayerNormalization(x, [-2.0, 3.0], [-1.0, -2.0]);
+    }";
+    let rules = repository("tests/checking/sound.rules");
+    let only = ["--only", "layer_norm_parts", "--instances", "1"];
+    let folder = Folder::new();
+    folder.write("g.graph", graph);
+    let listing = folder.run(&[&["check", &rules, "--on", "g.graph"], &only[..]].concat());
+    assert_eq!(with_verdict(&listing, "ok"), ["layer_norm_parts"]);
+}
+
+#[test]
+fn verifying_a_counterexample_shows_the_fault() {
+    let declared = "op acme.Twice(x) = Add(x, x);";
+    for rule in [
+        "approx rule bad: Softplus(x) => Log(Add(Exp(x), 1)) where dtype(x) == f32;",
+        "rule bad: Max(Abs(x), 0) => Abs(x) where dtype(x) == i32;",
+        "rule bad: ArgMax(x, ..r) => Cast(Cast(ArgMin(Neg(x), ..r), to = u8), to = i64) where dtype(x) == f32;",
+        "rule bad: acme.Twice(x) => Mul(x, x);",
+        "rule bad: Relu(x) => x;",
+    ] {
+        let folder = Folder::new();
+        folder.write("my.rules", format!("{declared}\n{rule}"));
+        let report = folder.transcript(1, &["check", "my.rules"]);
+        assert_runs_as_printed(&folder, "my.rules", &report);
+        assert_contains(
+            &folder.transcript(1, &["it.graph", "--rules", "my.rules", "--verify"]),
+            "the rule responsible is `bad`",
+        );
+    }
+}
+
+#[test]
+fn an_approximation_is_held_to_its_tolerance() {
+    for (marker, status) in [("approx(2e-3)", 0), ("approx(1e-6)", 1), ("approx", 1)] {
+        let rule = format!("{marker} rule g: Gelu(x) => Gelu(x, approximate = \"tanh\");");
+        let verdict = if status == 0 { "ok" } else { "wrong" };
+        assert_eq!(with_verdict(&check(status, &rule), verdict), ["g"]);
+    }
+    let overflows = "approx(0.1) rule g: Softplus(x) => Log(Add(Exp(x), 1)) where dtype(x) == f32;";
+    assert_contains(&check(1, overflows), "became inf");
 }
 
 #[test]
@@ -61,15 +152,15 @@ fn a_rule_is_checked_in_both_directions() {
         let count = listing
             .split(['(', ' '])
             .find_map(|word| word.parse::<usize>().ok());
-        count.unwrap() / 200
+        count.unwrap() / 400
     };
     assert_eq!([instances("=>"), instances("<=>")], [1, 2]);
 }
 
 #[test]
-fn rounding_alone_is_a_warning_until_the_rule_says_approx() {
+fn rounding_alone_fails_until_the_rule_says_approx() {
     let rule = "rule regroup: Add(Add(a, b), c) => Add(a, Add(b, c));";
-    let listing = check(0, rule);
+    let listing = check(1, rule);
     assert_eq!(with_verdict(&listing, "inexact"), ["regroup"]);
     assert_contains(&listing, "mark it `approx rule`");
     assert_eq!(
@@ -95,8 +186,8 @@ rule opaque: acme.Opaque(acme.Opaque(x)) => acme.Opaque(x);";
 #[test]
 fn a_graph_supplies_the_matches_that_cannot_be_generated() {
     let folder = Folder::new();
-    let graph = "graph g(x: f32[10007]) -> (y) { y = Neg(Abs(Neg(x))); }";
-    let rule = |right| format!("rule long: Abs(Neg(x)) => {right} where size(x) == 10007;");
+    let graph = "graph g(x: f32[100003]) -> (y) { y = Neg(Abs(Neg(x))); }";
+    let rule = |right| format!("rule long: Abs(Neg(x)) => {right} where size(x) == 100003;");
     folder
         .write("g.graph", graph)
         .write("good.rules", rule("Abs(x)"))
@@ -112,7 +203,9 @@ fn a_graph_supplies_the_matches_that_cannot_be_generated() {
         )
     };
     assert_contains(&on_graph(0, "good.rules"), "ok       long (1 instance)");
-    assert_contains(&on_graph(1, "bad.rules"), "wrong    long");
+    let refutation = on_graph(1, "bad.rules");
+    assert_contains(&refutation, "wrong    long");
+    assert_contains(&refutation, "too large to print");
 }
 
 #[test]

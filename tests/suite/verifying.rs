@@ -323,3 +323,68 @@ fn each_member_of_a_sequence_is_compared() {
         "output `y[1]` differs",
     );
 }
+
+/// Makes the tanh form of Gelu the cheaper one.
+fn approximating(marker: &str, others: &str, body: &str) -> Folder {
+    let folder = with_rules(&format!(
+        "{marker} rule g: Gelu(x) => Gelu(x, approximate = \"tanh\");
+        target quick {{ cost Gelu(x) = 1000 * bytes(x); }}
+        {others}"
+    ));
+    let graph = format!("target quick; graph g(x: f32[8, 16], w: f32[16, 16]) -> (y) {{ {body} }}");
+    folder.write("g.graph", graph);
+    folder
+}
+
+#[test]
+fn an_approximation_is_held_to_its_tolerance_whatever_is_around_it() {
+    for body in [
+        "y = Gelu(x);",
+        "y = Softmax(MatMul(Gelu(MatMul(Gelu(x), w)), w));",
+        "y = Mul(Sub(Gelu(x), Relu(x)), 1000.0);",
+        "y = MatMul(Mul(Mul(x, Add(Erf(Div(x, 1.4142135)), 1.0)), 0.5), w);",
+        "y = If(Less(ReduceMin(x, keepdims = 0), 100.0),
+             then_branch = graph() -> (t) { t = Gelu(x); }, else_branch = graph() -> (e) { e = Neg(x); });",
+    ] {
+        let folder = approximating("approx(2e-3)", "use std;", body);
+        assert_contains(&folder.transcript(0, &VERIFY), "verified: the output is within");
+        assert_contains(&String::from_utf8(folder.read("out.graph")).unwrap(), "tanh");
+        for marker in ["approx(1e-6)", "approx"] {
+            let verdict = approximating(marker, "use std;", body).transcript(1, &VERIFY);
+            assert_contains(&verdict, "the rule responsible is `g`");
+        }
+    }
+}
+
+#[test]
+fn an_approximation_that_leaves_no_operator_is_held_to_its_tolerance() {
+    let body = "y = MatMul(Mul(x, 1.001), w);";
+    for (tolerance, status) in [("2e-3", 0), ("1e-5", 1)] {
+        let rule = format!("approx({tolerance}) rule near_one: Mul(x, 1.001) => x;");
+        let verdict = approximating("approx", &rule, body).transcript(status, &VERIFY);
+        assert_contains(&verdict, "near_one");
+    }
+}
+
+#[test]
+fn a_tolerance_hides_no_other_rule() {
+    // Its error is a quarter of what the tolerance allows.
+    let slip = "approx rule slip: Mul(x, 1.0005) => x;";
+    for body in [
+        "y = Mul(MatMul(Gelu(x), w), 1.0005);",
+        "y = Neg(Mul(Gelu(x), 1.0005));",
+        "y = Gelu(Mul(x, 1.0005));",
+        "y = Add(Gelu(x), Mul(x, 1.0005));",
+    ] {
+        let verdict = approximating("approx(2e-3)", slip, body).transcript(1, &VERIFY);
+        assert_contains(&verdict, "the rule responsible is `slip`");
+    }
+    // This one applies only once the approximation is there.
+    let sequel = "approx rule slip: Mul(Abs(Neg(g @ Gelu(_, approximate = \"tanh\"))), 1.0005) => Abs(Neg(g));";
+    let folder = approximating(
+        "approx(2e-3)",
+        sequel,
+        "y = Mul(Abs(Neg(Gelu(x))), 1.0005);",
+    );
+    assert_contains(&folder.transcript(1, &VERIFY), "`slip`");
+}

@@ -17,12 +17,12 @@ use crate::verify::generate::Stress;
 
 /// How many graphs may be generated for each instance that is wanted.
 const ATTEMPTS_PER_INSTANCE: usize = 12;
+const ATTEMPTS_PER_STRESSED_INSTANCE: usize = 6;
 /// The same, while no ordinary match has been found, and the least that such a search gets.
 const FRUITLESS_ATTEMPTS_PER_INSTANCE: usize = 100;
 const FRUITLESS_ATTEMPTS: usize = 2000;
-/// How many instances are taken from around one random start, without stress and under it.
-const NEIGHBOURS: usize = 6;
-const STRESSED_NEIGHBOURS: usize = 3;
+/// The most instances that are taken from around one random start. The more that took to find, the more are.
+const MOST_NEIGHBOURS: usize = 12;
 
 pub struct Exploration<'e, 's> {
     rule: &'e Rule,
@@ -59,36 +59,49 @@ impl<'e, 's> Exploration<'e, 's> {
     }
 
     pub fn run(mut self, instances: usize) -> Tally {
-        let wanted = instances.saturating_mul(self.members.isqrt());
         for (stress, share) in Stress::KINDS {
-            self.under(stress, (wanted as f64 * share).ceil() as usize);
+            // The members of a family differ in what they do to numbers, seldom to shapes.
+            let times = if stress.is_of_shape() {
+                1
+            } else {
+                self.members.isqrt()
+            };
+            self.under(stress, (instances as f64 * share).ceil() as usize * times);
         }
         self.tally
     }
 
     fn under(&mut self, stress: Stress, wanted: usize) {
-        let (goal, is_ordinary) = (self.tally.instances + wanted, stress == Stress::None);
+        let (before, is_ordinary) = (self.tally.instances, stress == Stress::None);
         self.search.spent = 0;
         for turn in 0.. {
-            let most = match self.known.is_empty() && is_ordinary {
-                true => wanted
+            let most = match (is_ordinary, self.known.is_empty()) {
+                (true, true) => wanted
                     .saturating_mul(FRUITLESS_ATTEMPTS_PER_INSTANCE)
                     .max(FRUITLESS_ATTEMPTS),
-                false => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
+                (true, false) => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
+                // The rule may leave no room for this stress.
+                (false, _) if self.tally.instances == before => wanted.saturating_mul(2),
+                (false, _) => wanted.saturating_mul(ATTEMPTS_PER_STRESSED_INSTANCE),
             };
-            let is_spent = self.tally.instances >= goal || self.search.spent >= most;
+            let is_spent = self.tally.instances - before >= wanted || self.search.spent >= most;
             if self.is_refuted() || turn >= self.members && is_spent {
                 return;
             }
             let Some((mut current, steps)) = self.start(turn, stress) else {
                 continue;
             };
-            for _ in 0..steps {
+            for step in 1..=steps {
                 current = self.test(current);
                 if self.is_refuted() {
                     return;
                 }
-                current = self.search.near(&current).unwrap_or(current);
+                let next = match stress {
+                    _ if step == steps => break,
+                    Stress::Values if step % 3 > 0 => self.search.redrawn(&current),
+                    _ => self.search.near(&current),
+                };
+                current = next.unwrap_or(current);
             }
             if is_ordinary {
                 self.known.insert(0, current);
@@ -99,25 +112,23 @@ impl<'e, 's> Exploration<'e, 's> {
     /// A match, and how many instances to take from around it.
     fn start(&mut self, turn: usize, stress: Stress) -> Option<(Attempt, usize)> {
         let is_ordinary = stress == Stress::None;
-        let steps = if is_ordinary {
-            NEIGHBOURS
-        } else {
-            STRESSED_NEIGHBOURS
-        };
+        let before = self.search.spent;
         if let Some(fresh) = self.search.fresh(turn, stress) {
+            let least = if stress.is_of_shape() { 1 } else { 3 };
+            let steps = ((self.search.spent - before) / 2).clamp(least, MOST_NEIGHBOURS);
             if self.known.is_empty() && is_ordinary {
                 self.search.spent = 0;
             }
             return Some((fresh, steps));
         }
         // Where matches are hard to come by, more is made of those that are known.
-        let mut known = self.known.pop_if(|_| self.members == 1)?;
+        let known = self.known.pop_if(|_| self.members == 1)?;
         if !is_ordinary {
             let restressed = self.search.restressed(&known, stress);
             self.known.insert(0, known);
-            known = restressed?;
+            return Some((restressed?, MOST_NEIGHBOURS / 2));
         }
-        Some((known, 4 * steps))
+        Some((known, 2 * MOST_NEIGHBOURS))
     }
 
     fn is_refuted(&self) -> bool {

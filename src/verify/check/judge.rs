@@ -3,14 +3,17 @@
 //! Sides that are equal in exact arithmetic differ for two reasons: floats have a [range](super::range),
 //! and they [round](super::rounding).
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use super::range::{self, Watched};
 use super::rounding::Rounding;
 use super::sides::{Origin, Side, Sides, Values};
+use super::unfold::unfolded;
 use crate::error::Error;
 use crate::ir::Tensor;
 use crate::ops::Registry;
 use crate::rules::Rule;
-use crate::rules::program::{Program, Shape};
+use crate::rules::program::Shape;
 use crate::verify::compare::{self, Difference};
 use crate::verify::generate::Edges;
 
@@ -37,7 +40,6 @@ pub struct Dispute<'d> {
     pub sides: &'d Sides,
     pub values: &'d Values,
     pub registry: &'d Registry,
-    pub programs: &'d [std::sync::Arc<Program>],
     pub edges: Edges,
     pub left: Watched,
     pub right: Watched,
@@ -56,75 +58,85 @@ impl Judgement {
 
 pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Registry) -> Judgement {
     let Promise(rule) = promise;
-    if let Some(op) = sides.opaque_operator() {
-        return Judgement::Void(format!("the evaluator cannot run {op}"));
+    let (dispute, root, difference) = match Dispute::new(sides, values, rule, registry) {
+        Continue(found) => found,
+        Break(judgement) => return judgement,
+    };
+    let mut judgement = dispute.settle(rule);
+    if judgement.severity() > 0
+        && let Some((twin, values)) = unfolded(&dispute, rule)
+        && let Continue((dispute, ..)) = Dispute::new(&twin, &values, rule, registry)
+    {
+        judgement = dispute.settle(rule);
     }
-    let left = match Watched::run(sides, Side::Left, values, registry) {
-        Ok(left) => left,
-        Err(error) => {
-            let reason = error.message();
-            return Judgement::Void(format!("the left side cannot be evaluated: {reason}"));
-        }
-    };
-    if sides.is_withdrawn(values, registry) {
-        return Judgement::Void("the constants of the right side cannot be folded".into());
-    }
-    let right = match Watched::run(sides, Side::Right, values, registry) {
-        Ok(right) => right,
-        Err(error) => return Judgement::Fails(error),
-    };
-    let mut pairs = left.roots.iter().zip(&right.roots).enumerate();
-    let inexact = pairs.find_map(|(root, (a, b))| Some((root, compare::compare(a, b, |_| 0.0)?)));
-    let Some((root, difference)) = inexact else {
-        return Judgement::Same;
-    };
-    if !matches!(difference, Difference::Elements { .. }) {
-        return Judgement::Differs(root, difference);
-    }
-    let dispute = Dispute {
-        sides,
-        values,
-        registry,
-        programs: &rule.directions,
-        edges: Edges::of(&rule.directions[0]),
-        left,
-        right,
-    };
-    let excused = if dispute.left.overflows {
-        Judgement::Void("the left side overflows".into())
-    } else {
-        let meant = rule
-            .tolerance
-            .map_or(0.0, |share| share * dispute.largest_element());
-        let floor = |result: &Tensor| floor(promise, result, meant);
-        match Rounding::new(&dispute, floor).unexplained() {
-            None => Judgement::Same,
-            Some(_) if range::is_only_moved(&dispute) => {
-                Judgement::Void("both sides overflow on numbers this large".into())
-            }
-            Some((root, difference)) => return Judgement::Differs(root, difference),
-        }
-    };
-    match rule.is_approx {
-        true => excused,
+    match rule.is_approx || judgement.severity() > 0 {
+        true => judgement,
         false => Judgement::Rounds(root, difference),
     }
 }
 
-/// How far any element of a result may be off: a few last bits of the largest, and the error that is `meant`.
-fn floor(Promise(rule): Promise, result: &Tensor, meant: f64) -> f64 {
-    let mut patterns = (rule.directions.iter()).flat_map(|program| program.all_patterns());
-    let has_near_literals = patterns.any(|pattern| matches!(pattern.shape, Shape::Near(_)));
-    let least = if has_near_literals { NEARNESS } else { 2e-6 };
-    match result.dtype() {
-        dtype if dtype.is_float() => {
-            meant + (4.0 * compare::last_bit(dtype)).max(least) * compare::scale(result)
+impl<'d> Dispute<'d> {
+    /// Runs both sides. Unless some elements differ, and nothing else does, that decides the matter.
+    fn new(
+        sides: &'d Sides,
+        values: &'d Values,
+        rule: &Rule,
+        registry: &'d Registry,
+    ) -> ControlFlow<Judgement, (Self, usize, Difference)> {
+        let void = |reason: &str| Break(Judgement::Void(reason.into()));
+        if let Some(op) = sides.opaque_operator() {
+            return void(&format!("the evaluator cannot run {op}"));
         }
-        _ => 0.0,
+        let left = match Watched::run(sides, Side::Left, values, registry) {
+            Ok(left) if left.pools_nothing => return void("the left side pools an empty plane"),
+            Ok(left) => left,
+            Err(error) => {
+                return void(&format!(
+                    "the left side cannot be evaluated: {}",
+                    error.message()
+                ));
+            }
+        };
+        if sides.is_withdrawn(values, registry) {
+            return void("the constants of the right side cannot be folded");
+        }
+        let right = match Watched::run(sides, Side::Right, values, registry) {
+            Ok(right) => right,
+            Err(error) => return Break(Judgement::Fails(error)),
+        };
+        let mut pairs = left.roots.iter().zip(&right.roots).enumerate();
+        match pairs.find_map(|(root, (a, b))| Some((root, compare::compare(a, b, |_| 0.0)?))) {
+            None => Break(Judgement::Same),
+            Some((root, difference @ Difference::Elements { .. })) => {
+                let dispute = Self {
+                    sides,
+                    values,
+                    registry,
+                    edges: Edges::of(&rule.directions[0]),
+                    left,
+                    right,
+                };
+                Continue((dispute, root, difference))
+            }
+            Some((root, difference)) => Break(Judgement::Differs(root, difference)),
+        }
     }
-}
 
-impl Dispute<'_> {
+    /// The judgement if the rule may round.
+    fn settle(&self, rule: &Rule) -> Judgement {
+        if self.left.overflows {
+            return Judgement::Void("the left side overflows".into());
+        }
+        let meant = (rule.tolerance).map_or(0.0, |share| share * self.largest_element());
+        match Rounding::new(self, |result| floor(rule, result, meant)).unexplained() {
+            None => Judgement::Same,
+            Some(_) if range::is_only_moved(self) => {
+                Judgement::Void("both sides overflow on numbers this large".into())
+            }
+            Some((root, difference)) => Judgement::Differs(root, difference),
+        }
+    }
+
     /// The floats that the rule's variables stand for, each with its step.
     pub fn operands(&self) -> Vec<(usize, Tensor)> {
         let mut operands = Vec::new();
@@ -158,5 +170,18 @@ impl Dispute<'_> {
     pub fn largest_operand(&self) -> f64 {
         let operands = self.operands().into_iter();
         operands.fold(0.0, |most, (_, tensor)| compare::scale(&tensor).max(most))
+    }
+}
+
+/// How far any element of a result may be off: a few last bits of the largest, and the error that is `meant`.
+fn floor(rule: &Rule, result: &Tensor, meant: f64) -> f64 {
+    let mut patterns = (rule.directions.iter()).flat_map(|program| program.all_patterns());
+    let has_near_literals = patterns.any(|pattern| matches!(pattern.shape, Shape::Near(_)));
+    let least = if has_near_literals { NEARNESS } else { 2e-6 };
+    match result.dtype() {
+        dtype if dtype.is_float() => {
+            meant + (4.0 * compare::last_bit(dtype)).max(least) * compare::scale(result)
+        }
+        _ => 0.0,
     }
 }

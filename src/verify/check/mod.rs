@@ -9,6 +9,7 @@ mod rounding;
 mod search;
 mod sides;
 mod simplify;
+mod unfold;
 
 use std::hash::BuildHasher;
 

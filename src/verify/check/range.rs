@@ -21,6 +21,8 @@ pub struct Watched {
     pub roots: Vec<Tensor>,
     pub overflows: bool,
     pub divides_by_zero: bool,
+    /// Whether it pools a plane without elements. ONNX gives that no value, and ONNX Runtime refuses it.
+    pub pools_nothing: bool,
 }
 
 impl Watched {
@@ -35,10 +37,14 @@ impl Watched {
         registry: &Registry,
         mut change: impl FnMut(&Read, Tensor) -> Tensor,
     ) -> Result<Self> {
-        let (mut overflows, mut divides_by_zero) = (false, false);
+        let (mut overflows, mut divides_by_zero, mut pools_nothing) = (false, false, false);
         let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
             overflows |= call.is_some_and(|call| compare::has_overflowed(call, &result));
             divides_by_zero |= call.is_some_and(compare::divides_by_zero);
+            pools_nothing |= call.is_some_and(|call| {
+                let is_empty = call.get(0).is_some_and(|own| own.size() == 0);
+                is_empty && result.size() > 0 && call.op.name().is("GlobalMaxPool")
+            });
             result
         };
         let roots = sides.run_with(side, values, registry, &mut change, &mut watch)?;
@@ -46,6 +52,7 @@ impl Watched {
             roots,
             overflows,
             divides_by_zero,
+            pools_nothing,
         })
     }
 }

@@ -3,22 +3,18 @@
 //! No fixed tolerance suits both a sum that cancels and one that does not. So the sides are run again:
 //!
 //! - in `f64`, where the errors of narrower floats are gone;
-//! - with each number off by its last bit or two, which shows how far such an error carries;
-//! - after applying the rule to constants that are off in that way. What a right side computes from
-//!   constants has been folded, so the other runs do not see how it rounded.
+//! - with each number off by its last bit or two, which shows how far such an error carries.
 
 use fastrand::Rng;
 use half::f16;
 
 use super::judge::Dispute;
-use super::sides::{self, Origin, Read, Side, Sides};
-use crate::egraph::View;
-use crate::ir::{DType, Graph, Tensor};
+use super::sides::{Origin, Read, Reader, Side};
+use crate::ir::{DType, Tensor};
 use crate::ops::{self, Call, Care, Demands};
 use crate::verify::compare::{self, Difference, mapped};
 
 const DISTURBED_RUNS: u64 = 8;
-const REFOLDED_RUNS: u64 = 16;
 /// How many times the largest disturbance a difference may be.
 const SLACK: f64 = 8.0;
 
@@ -68,12 +64,6 @@ impl<'r> Rounding<'r> {
             }
             remaining = self.remaining()?;
         }
-        if self.dispute.sides.has_made_floats() {
-            for seed in 0..REFOLDED_RUNS {
-                self.add(Side::Right, &self.refolded_run(seed).unwrap_or_default());
-                remaining = self.remaining()?;
-            }
-        }
         Some(remaining)
     }
 
@@ -87,7 +77,7 @@ impl<'r> Rounding<'r> {
         })
     }
 
-    fn run(&self, side: Side, read: sides::Reader) -> Vec<Tensor> {
+    fn run(&self, side: Side, read: Reader) -> Vec<Tensor> {
         let Dispute {
             sides,
             values,
@@ -149,53 +139,6 @@ impl<'r> Rounding<'r> {
         let roots = sides.run_with(side, values, registry, &mut read, &mut revive);
         roots.unwrap_or_default()
     }
-
-    /// The right side that the rule makes of a left side whose constants are a little off.
-    fn refolded_run(&self, seed: u64) -> Option<Vec<Tensor>> {
-        let Dispute {
-            sides,
-            values,
-            registry,
-            programs,
-            edges,
-            ..
-        } = self.dispute;
-        let (mut graph, inputs) = sides.graph(Side::Left, &Graph::default(), values).ok()?;
-        let constants = graph
-            .values
-            .iter_mut()
-            .filter_map(|own| own.constant.as_mut());
-        let mut is_changed = false;
-        for constant in constants.filter(|own| !edges.spell(own)) {
-            let (dtype, mut random) = (constant.dtype(), Rng::with_seed(seed));
-            if let Some(other) = mapped(constant, |number| nudged(number, dtype, &mut random)) {
-                (*constant, is_changed) = (other, true);
-            }
-        }
-        let lowered = is_changed.then(|| sides::lower(&graph, registry))?;
-        let (view, root) = (View(&lowered.egraph), *lowered.roots.first()?);
-        let proposals = programs.iter().flat_map(|own| own.matches(view, root));
-        let runs = proposals.filter_map(|proposal| {
-            let twin = Sides::cut(&lowered, &proposal).ok()?;
-            let values = sides::values_for([&twin], &graph, &inputs, registry).ok()?;
-            twin.run(Side::Right, &values, registry, &mut |_, own| own)
-                .ok()
-        });
-        // Of several matches, the nearest is the one in dispute.
-        runs.min_by(|a, b| {
-            self.distance_from_right(a)
-                .total_cmp(&self.distance_from_right(b))
-        })
-    }
-
-    fn distance_from_right(&self, roots: &[Tensor]) -> f64 {
-        let of_root = |(root, tensor): (&Root, &Tensor)| {
-            let numbers = compare::numbers(tensor).unwrap_or_default();
-            let pairs = root.numbers[Side::Right as usize].iter().zip(numbers);
-            pairs.map(|(&a, b)| compare::distance(a, b)).sum::<f64>()
-        };
-        self.roots.iter().zip(roots).map(of_root).sum()
-    }
 }
 
 impl Root {
@@ -204,9 +147,9 @@ impl Root {
         let [left, right] = self.numbers.each_ref().map(|all| all[at]);
         let [left_moved, right_moved] = self.moved.each_ref().map(|all| all[at]);
         let leeway = self.floor + SLACK * left_moved.max(right_moved);
-        let agree_when_wide = (self.wide.as_ref()).is_some_and(|[left, right]| {
-            let gap = compare::distance(left[at], right[at]);
-            left[at].is_finite() && gap <= leeway
+        let wide = (self.wide.as_ref()).map(|both| both.each_ref().map(|all| all[at]));
+        let agree_when_wide = wide.is_some_and(|[a, b]| {
+            (a.is_finite() || !left.is_finite()) && compare::distance(a, b) <= leeway
         });
         let anything_if = |holds| if holds { f64::INFINITY } else { 0.0 };
         match (left.is_finite(), right.is_finite()) {
@@ -260,10 +203,7 @@ fn disturbed(read: &Read, tensor: &Tensor, random: &mut Rng) -> Option<Tensor> {
     if !is_computed && read.reader.is_none_or(is_on_step) {
         return None;
     }
-    let is_factor = read.reader.is_some_and(|(call, _)| multiplies(&call.op));
-    let may_have_underflowed = is_factor && matches!(read.origin, Origin::Made);
     mapped(tensor, |number| match number {
-        0.0 if may_have_underflowed => least_positive(dtype),
         // A whole number that is given may be an exponent.
         _ if !is_computed && number.fract() == 0.0 && number.abs() <= 64.0 => number,
         _ => nudged(number, dtype, random),
@@ -300,10 +240,4 @@ fn vanishes_only_by_underflow(call: &Call<Tensor>) -> bool {
         "Pow" => has(1, |exponent| exponent.abs() > 16.0),
         _ => false,
     }
-}
-
-fn multiplies(op: &ops::Op) -> bool {
-    let name = &*op.name().name;
-    ["Mul", "MatMul", "Gemm", "Conv", "ConvTranspose", "PRelu"].contains(&name)
-        || name.ends_with("Normalization")
 }

@@ -19,6 +19,7 @@ use crate::verify::generate::{Choice, Choices, Draft, Edges, Instance, Stress};
 const MOST_PASSES: usize = 6;
 /// How many changes in a row may fail to get any further.
 const PATIENCE: usize = 48;
+const STRESSED_PATIENCE: usize = 12;
 const SHRINKING_ATTEMPTS: usize = 2000;
 const EASING_ATTEMPTS: usize = 12;
 
@@ -29,6 +30,7 @@ pub struct Seed {
     pub constraints: Vec<Constraint>,
     pub turn: usize,
     stress: Stress,
+    draw: u64,
 }
 
 /// What came of a seed.
@@ -100,9 +102,18 @@ impl<'a> CounterexampleSearch<'a> {
             constraints: Vec::new(),
             turn,
             stress: stress.varied(&self.edges, &mut self.random),
+            draw: self.random.u64(..),
         };
         let start = self.attempt(seed);
-        self.climb(start, PATIENCE)
+        let is_ordinary = stress == Stress::None;
+        self.climb(
+            start,
+            if is_ordinary {
+                PATIENCE
+            } else {
+                STRESSED_PATIENCE
+            },
+        )
     }
 
     /// Looks for a match like one that is known, under another stress.
@@ -110,7 +121,14 @@ impl<'a> CounterexampleSearch<'a> {
         let mut seed = known.seed.lasting();
         seed.stress = stress.varied(&self.edges, &mut self.random);
         let start = self.attempt(seed);
-        self.climb(start, PATIENCE)
+        self.climb(start, STRESSED_PATIENCE)
+    }
+
+    /// The same match with other extreme numbers, if they meet the conditions.
+    pub fn redrawn(&mut self, known: &Attempt) -> Option<Attempt> {
+        let mut seed = known.seed.clone();
+        seed.draw = self.random.u64(..);
+        Some(self.pass(seed, 0).0).filter(|attempt| attempt.found.is_some())
     }
 
     /// Looks for another match close to one that is known.
@@ -222,6 +240,7 @@ impl<'a> CounterexampleSearch<'a> {
     fn pass(&mut self, seed: Seed, pass: usize) -> (Attempt, Vec<Constraint>) {
         self.spent += 1;
         let mut draft = Draft::under(seed.stress, &self.edges, &seed.choices);
+        draft.draw = seed.draw;
         let (mut found, mut constraints) = (None, Vec::new());
         let mut obstacle = Obstacle::default();
         match draft.plant(self.program, &seed.constraints, seed.turn) {

@@ -47,7 +47,7 @@ impl<'e> Extremes<'e> {
             spread: chooser.pick(&[Scaled, Scaled, Mixed, Clustered, AtEdges, AtEdges]),
             sign: chooser.pick(&[None, None, Some(1), Some(-1)]),
             named: chooser.pick(&[&[], edges.magnitudes()]),
-            scale: Rng::with_seed(chooser.pick(&[scale, !seed])),
+            scale: Rng::with_seed(chooser.pick(&[scale, scale, scale, !seed])),
             random: Rng::with_seed(seed),
         }
     }

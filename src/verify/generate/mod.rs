@@ -90,8 +90,10 @@ pub struct Draft {
     stress: Stress,
     /// Whether a value so far has the shape that the stress asks for.
     is_stressed: bool,
-    /// If numbers come from the whole range of their types, what decides their size.
-    extreme_scale: Option<u64>,
+    /// Whether numbers come from the whole range of their types.
+    is_extreme: bool,
+    /// Other draws give the same graph other extreme numbers.
+    pub draw: u64,
     edges: Edges,
     /// The values that a fresh variable may stand for, instead of a new input.
     pub pool: Vec<Made>,
@@ -111,7 +113,8 @@ impl Draft {
             has_empty_axes: chooser.one_in(32),
             stress: Stress::None,
             is_stressed: true,
-            extreme_scale: None,
+            is_extreme: false,
+            draw: 0,
             edges: Edges::default(),
             pool: Vec::new(),
             values: Vec::new(),
@@ -124,8 +127,7 @@ impl Draft {
         let mut draft = Self::new(choices);
         if stress != Stress::None {
             let outer = draft.chooser.enter("stress");
-            let is_extreme = stress == Stress::Values || draft.chooser.one_in(6);
-            draft.extreme_scale = is_extreme.then(|| draft.chooser.below(1 << 12) as u64);
+            draft.is_extreme = stress == Stress::Values || draft.chooser.one_in(6);
             draft.dtype = draft.or_extreme(draft.dtype);
             draft.chooser.leave(outer);
             draft.chooser.rare_amounts = stress.amounts(edges);
@@ -214,7 +216,7 @@ impl Draft {
 
     /// This element type, or now and then one that suits extreme numbers.
     fn or_extreme(&mut self, dtype: DType) -> DType {
-        match self.extreme_scale.is_some() && self.chooser.one_in(3) {
+        match self.is_extreme && self.chooser.one_in(3) {
             true => self.chooser.pick(EXTREME_DTYPES),
             false => dtype,
         }
@@ -222,7 +224,10 @@ impl Draft {
 
     fn extents(&mut self, count: usize) -> Vec<usize> {
         let outer = self.chooser.branch();
-        let extents = (0..count).map(|_| self.extent()).collect();
+        let mut extents: Vec<_> = (0..count).map(|_| self.extent()).collect();
+        // Two long axes would be too many elements.
+        let long = extents.iter_mut().filter(|own| **own > stress::MEDIUM_AXIS);
+        long.rev().skip(1).for_each(|extent| *extent = 1);
         self.chooser.leave(outer);
         extents
     }
@@ -233,6 +238,8 @@ impl Draft {
             .pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 5]);
         let rank = match self.stress {
             Stress::Rank(high) => high,
+            // Among few axes, the long one is more often the one that matters.
+            Stress::Extent(_) => rank.clamp(1, self.chooser.pick(&[1, 2, 3, 5])),
             _ => rank,
         };
         self.extents(rank.max(least_rank))
@@ -240,13 +247,17 @@ impl Draft {
 
     /// Most tensors of an extreme instance are extreme.
     fn contents(&mut self, want: &Requirement) -> Result<Tensor> {
-        let is_free = !matches!(want.content, Content::Exactly(_));
-        match self.extreme_scale {
-            Some(scale) if is_free && self.chooser.below(5) > 0 => {
-                want.extreme_tensor(&mut self.chooser, &self.edges, scale)
-            }
-            _ => want.tensor(&mut self.chooser),
+        if !self.is_extreme || matches!(want.content, Content::Exactly(_)) {
+            return want.tensor(&mut self.chooser);
         }
+        let outer = self.chooser.branch();
+        self.chooser.enter(self.draw);
+        let tensor = match self.chooser.below(5) {
+            0 => want.tensor(&mut self.chooser),
+            _ => want.extreme_tensor(&mut self.chooser, &self.edges, self.draw),
+        };
+        self.chooser.leave(outer);
+        tensor
     }
 
     /// A new input or constant, or else a value of the pool.

@@ -142,7 +142,7 @@ impl<'s, 'w> Site<'s, 'w> {
     pub fn float(&mut self, usual: &[f32]) -> Result<Tensor> {
         let draft = &mut *self.walk.draft;
         let usual = Tensor::scalar(draft.chooser.pick(usual));
-        match draft.extreme_scale.is_some() && draft.chooser.one_in(2) {
+        match draft.is_extreme && draft.chooser.one_in(2) {
             true => draft.contents(&Requirement::weight(DType::F32, vec![])),
             false => Ok(usual),
         }

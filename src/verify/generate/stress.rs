@@ -11,7 +11,7 @@ const HIGHEST_RANK: usize = 9;
 const LONG_AXIS: usize = 1080;
 const LONGEST_AXIS: usize = (1 << 13) + 1;
 /// An axis up to this long leaves room for others like it.
-const MEDIUM_AXIS: usize = 40;
+pub(super) const MEDIUM_AXIS: usize = 40;
 /// The most elements in any one value of an ordinary instance, and of any.
 const LARGEST_ORDINARY: usize = 1 << 13;
 pub const LARGEST: usize = 1 << 15;
@@ -30,28 +30,34 @@ pub enum Stress {
 impl Stress {
     /// Each kind, with its share of a rule's instances.
     pub const KINDS: [(Self, f64); 4] = [
-        (Self::None, 0.45),
-        (Self::Values, 0.25),
-        (Self::Extent(LONG_AXIS), 0.2),
-        (Self::Rank(ORDINARY + 1), 0.1),
+        (Self::None, 0.4),
+        (Self::Values, 0.3),
+        (Self::Extent(LONG_AXIS), 0.15),
+        (Self::Rank(ORDINARY + 1), 0.15),
     ];
 
     /// This stress, or another of its kind that the rule's own numbers suggest.
     pub fn varied(self, edges: &Edges, random: &mut Rng) -> Self {
-        // Beyond a bound there is more to find than within it.
-        let mut named = |most| {
-            let all = edges.wholes(ORDINARY + 1..=most);
-            let nth = random.choice(0..all.len())?;
-            Some(all[(nth + usize::from(random.bool())).min(all.len() - 1)])
+        let limit = match self {
+            Self::Rank(_) => HIGHEST_RANK,
+            _ => LONGEST_AXIS,
         };
-        let (extent, rank) = (named(LONGEST_AXIS), named(HIGHEST_RANK));
+        let named = edges.wholes(ORDINARY + 1..=limit);
+        // Beyond a bound there is more to find than beside it.
+        let (beside, highest) = (random.choice(&named), named.last());
+        let beyond = highest.map(|&extent| 2 * extent);
         match (self, random.u8(..8)) {
             (Self::Extent(_), 0) => Self::Extent(random.usize(ORDINARY + 1..=MEDIUM_AXIS)),
-            (Self::Extent(_), 1 | 2) => extent.map_or(self, Self::Extent),
-            (Self::Extent(_), 3 | 4) => extent.map_or(self, |own| Self::Extent(2 * own)),
-            (Self::Rank(_), 0..5) => rank.map_or(self, Self::Rank),
+            (Self::Extent(_), 1 | 2) => beside.copied().map_or(self, Self::Extent),
+            (Self::Extent(_), 3..5) => beyond.map_or(self, Self::Extent),
+            (Self::Rank(_), 0..2) => beside.copied().map_or(self, Self::Rank),
+            (Self::Rank(_), 2..4) => highest.copied().map_or(self, Self::Rank),
             _ => self,
         }
+    }
+
+    pub fn is_of_shape(self) -> bool {
+        matches!(self, Self::Extent(_) | Self::Rank(_))
     }
 
     /// Lesser stresses, the least first.

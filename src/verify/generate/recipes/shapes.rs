@@ -13,7 +13,7 @@ pub fn transpose(site: &mut Site) -> Result<()> {
         (None, false) => (2, 8),
     };
     let result = site.shape_of_rank(least, most);
-    let mut perm = signed(&site.chooser().permutation(result.len()));
+    let mut perm = signed(&order(site.chooser(), result.len()));
     perm = foreseen.unwrap_or(perm);
     let source = |axis| {
         perm.iter()
@@ -22,9 +22,23 @@ pub fn transpose(site: &mut Site) -> Result<()> {
     };
     let x = site.first((0..result.len()).map(|axis| result[source(axis)]).collect())?;
     if x.shape.len() != perm.len() {
-        perm = signed(&site.chooser().permutation(x.shape.len()));
+        perm = signed(&order(site.chooser(), x.shape.len()));
     }
     site.ints("perm", perm).map(drop)
+}
+
+/// Any order of the axes. Models mostly swap two and keep the rest, which among many axes chance
+/// would seldom do.
+fn order(chooser: &mut Chooser, rank: usize) -> Vec<usize> {
+    let (any, kind) = (chooser.permutation(rank), chooser.below(6));
+    let swapped = match (kind, rank) {
+        (3, 5..) => [any[0], any[1]],
+        (4 | 5, 5..) => [rank - 2, rank - 1],
+        _ => return any,
+    };
+    let mut order: Vec<_> = (0..rank).collect();
+    order.swap(swapped[0], swapped[1]);
+    order
 }
 
 /// Another shape with as many elements: axes are merged, split, inserted, dropped or swapped.

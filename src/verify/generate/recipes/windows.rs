@@ -16,7 +16,8 @@ fn image(site: &mut Site, channels: Option<usize>) -> Result<Made> {
         .or(site.foreseen("pads").map(|pads| pads.len() / 2));
     let mut shape = site.shape_of_rank(rank.unwrap_or(1) + 2, rank.unwrap_or(3) + 2);
     if !site.want.is_firm {
-        let most = if shape.len() > 4 { 1 } else { 3 };
+        let is_large = shape.len() > 4 || shape.iter().chain(&channels).any(|&own| own > 100);
+        let most = if is_large { 1 } else { 3 };
         let room = site.chooser().below(most + 1);
         shape[0] = shape[0].min(2);
         shape[2..].iter_mut().for_each(|extent| *extent += room);

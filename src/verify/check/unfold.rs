@@ -6,7 +6,7 @@
 
 use super::judge::Dispute;
 use super::sides::{self, Side, Sides, Values};
-use crate::egraph::View;
+use crate::egraph::{Insert, View};
 use crate::ir::{Graph, Tensor, Type};
 use crate::rules::Rule;
 use crate::verify::compare;
@@ -45,7 +45,8 @@ fn deferring(
     }
     let mut lowered = (!deferred.is_empty()).then(|| sides::lower(&graph, registry))?;
     for (id, constant) in deferred {
-        let class = &mut lowered.egraph[*lowered.classes.get(&id)?].data;
+        let class = *lowered.classes.get(&id)?;
+        let class = lowered.egraph.class_mut(class);
         class.stored_bytes = Some(constant.bytes().len());
         class.computed = constant.into();
     }

@@ -17,7 +17,7 @@ use crate::verify::generate::Stress;
 
 /// How many graphs may be generated for each instance that is wanted.
 const ATTEMPTS_PER_INSTANCE: usize = 12;
-const ATTEMPTS_PER_STRESSED_INSTANCE: usize = 6;
+const ATTEMPTS_PER_STRESSED_INSTANCE: usize = 5;
 /// The same, while no ordinary match has been found, and the least that such a search gets.
 const FRUITLESS_ATTEMPTS_PER_INSTANCE: usize = 100;
 const FRUITLESS_ATTEMPTS: usize = 2000;

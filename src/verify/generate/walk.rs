@@ -133,7 +133,7 @@ impl<'w> Walk<'w> {
     pub fn pattern(&mut self, pattern: &'w Pattern, want: &Requirement) -> Result<Option<Made>> {
         match &pattern.shape {
             Shape::Any => self.draft.leaf("any", want, None).map(Some),
-            Shape::Var(var) => self.variable(*var, self.named_by(*var), want),
+            Shape::Var(var) => self.variable(*var, self.program.named_by(*var), want),
             Shape::Bind(var, inner) => self.variable(*var, Some(inner), want),
             Shape::Optional(inner, vars) => {
                 let asked = vars
@@ -217,16 +217,6 @@ impl<'w> Walk<'w> {
         }
         want.dtype = dtype.unwrap_or(want.dtype);
         Ok(want)
-    }
-
-    /// The pattern that `var @` names, which may come later than a use of the variable.
-    fn named_by(&self, var: Var) -> Option<&'w Pattern> {
-        self.program
-            .all_patterns()
-            .find_map(|pattern| match &pattern.shape {
-                Shape::Bind(own, inner) if *own == var => Some(&**inner),
-                _ => None,
-            })
     }
 
     fn literal(&self, pattern: &Pattern) -> Option<Tensor> {
@@ -380,7 +370,7 @@ impl<'w> Walk<'w> {
     pub fn freedom(&self, pattern: &Pattern) -> u8 {
         match &pattern.shape {
             Shape::Var(var) | Shape::Bind(var, _) if self.bound.contains_key(&self.key(*var)) => 0,
-            Shape::Var(var) if self.named_by(*var).is_some() => 1,
+            Shape::Var(var) if self.program.named_by(*var).is_some() => 1,
             Shape::Call(_) => 1,
             Shape::Bind(_, inner)
             | Shape::Optional(inner, _)

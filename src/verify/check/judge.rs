@@ -88,7 +88,9 @@ impl<'d> Dispute<'d> {
             return void(&format!("the evaluator cannot run {op}"));
         }
         let left = match Watched::run(sides, Side::Left, values, registry) {
-            Ok(left) if left.pools_nothing => return void("the left side pools an empty plane"),
+            Ok(left) if left.pools_nothing => {
+                return void("the left side is a mean or a pool of nothing");
+            }
             Ok(left) => left,
             Err(error) => {
                 return void(&format!(

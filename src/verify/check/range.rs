@@ -21,7 +21,7 @@ pub struct Watched {
     pub roots: Vec<Tensor>,
     pub overflows: bool,
     pub divides_by_zero: bool,
-    /// Whether it pools a plane without elements. ONNX gives that no value, and ONNX Runtime refuses it.
+    /// Whether it takes a mean or a pool of no elements, to which ONNX gives no value.
     pub pools_nothing: bool,
 }
 
@@ -41,10 +41,7 @@ impl Watched {
         let mut watch = |call: Option<&Call<Tensor>>, result: Tensor| {
             overflows |= call.is_some_and(|call| compare::has_overflowed(call, &result));
             divides_by_zero |= call.is_some_and(compare::divides_by_zero);
-            pools_nothing |= call.is_some_and(|call| {
-                let is_empty = call.get(0).is_some_and(|own| own.size() == 0);
-                is_empty && result.size() > 0 && call.op.name().is("GlobalMaxPool")
-            });
+            pools_nothing |= call.is_some_and(|call| is_undefined(call, &result));
             result
         };
         let roots = sides.run_with(side, values, registry, &mut change, &mut watch)?;
@@ -101,4 +98,11 @@ pub fn is_only_moved(dispute: &Dispute) -> bool {
         Watched::reading(sides, Side::Left, values, dispute.registry, change)
             .is_ok_and(|run| run.overflows)
     })
+}
+
+fn is_undefined(call: &Call<Tensor>, result: &Tensor) -> bool {
+    let name = call.op.name();
+    (name.is("ReduceMean") || name.name.ends_with("Pool"))
+        && call.get(0).is_some_and(|operand| operand.size() == 0)
+        && result.size() > 0
 }

@@ -15,6 +15,8 @@ use crate::formats::text;
 use crate::ir::{Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Call};
 use crate::report::{Change, NodeOutline, Report};
+use crate::rules::Rule;
+use crate::rules::program::Pattern;
 use crate::verify::compare;
 
 /// Where a cut lies beyond an approximation: how many runs show what its error does there, and how
@@ -23,7 +25,7 @@ const INDIRECT_RUNS: u64 = 8;
 const INDIRECT_SLACK: f64 = 2.0;
 
 /// What an approximation has replaced a value of the original with.
-#[derive(Clone)]
+#[derive(Default)]
 struct Approximation {
     tolerance: f64,
     operands: Vec<ValueId>,
@@ -227,26 +229,49 @@ fn approximations(
     // The result names the values as the changes do.
     let ids = original.graph.value_ids();
     let ids: FxHashMap<_, _> = ids.map(|id| (text::label(result, id), id)).collect();
-    for (position, change) in report.changes.iter().enumerate() {
-        let own = tolerant
-            .iter()
-            .filter(|rule| change.rules.contains(&rule.name));
-        let tolerance: f64 = own.filter_map(|rule| rule.tolerance).sum();
-        if tolerance == 0.0 {
-            continue;
-        }
-        let (operands, roots) = boundary(change);
-        let operands: Vec<_> = operands.filter_map(|name| ids.get(name).copied()).collect();
-        for id in in_original(roots.collect(), &report.changes[..position], &ids) {
-            let approximation = found.entry(id).or_insert(Approximation {
-                tolerance: 0.0,
-                operands: Vec::new(),
-            });
-            approximation.tolerance += tolerance;
-            approximation.operands.extend(&operands);
+    for rule in tolerant {
+        for (position, replaced) in replaced_by(rule, &report.changes) {
+            let operands = boundary(&report.changes[position]).0;
+            let operands: Vec<_> = operands.filter_map(|name| ids.get(name).copied()).collect();
+            for id in in_original(replaced, &report.changes[..position], &ids) {
+                let approximation = found.entry(id).or_default();
+                approximation.tolerance += rule.tolerance.unwrap_or(0.0);
+                approximation.operands.extend(&operands);
+            }
         }
     }
     found
+}
+
+/// The position of each change in which a rule was applied, with the values that it replaced.
+///
+/// A change also cites a rule that only prepared the way for it. So the rule is looked for where its
+/// root went, or else where its right side came, and only then wherever it is cited.
+fn replaced_by<'c>(rule: &Rule, changes: &'c [Change]) -> Vec<(usize, FxHashSet<&'c String>)> {
+    let programs = || rule.directions.iter();
+    let roots = programs().flat_map(|own| own.left.patterns().iter().flat_map(Pattern::top_ops));
+    let roots: Vec<_> = roots.map(|op| op.to_string()).collect();
+    let spelled = programs().flat_map(|own| own.spelled());
+    let spelled: Vec<_> = spelled.map(|op| op.to_string()).collect();
+    let cited = || (changes.iter().enumerate()).filter(|(_, own)| own.rules.contains(&rule.name));
+    let whole = |(position, change)| (position, boundary(change).1.collect());
+    let applied = cited().filter_map(|(position, change)| {
+        let went = change
+            .removed
+            .iter()
+            .filter(|node| roots.contains(&node.op));
+        let replaced: FxHashSet<_> = went.flat_map(|node| &node.results).collect();
+        let came = change.added.iter().any(|node| spelled.contains(&node.op));
+        match replaced.is_empty() {
+            true => came.then(|| whole((position, change))),
+            false => Some((position, replaced)),
+        }
+    });
+    let applied: Vec<_> = applied.collect();
+    match applied.is_empty() {
+        true => cited().map(whole).collect(),
+        false => applied,
+    }
 }
 
 /// The values that the removed nodes read from outside the change, and those that they gave it.

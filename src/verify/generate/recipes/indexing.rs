@@ -62,14 +62,20 @@ pub fn split(site: &mut Site) -> Result<()> {
 
 pub fn slice(site: &mut Site) -> Result<()> {
     let rank = site.foreseen("starts").map(|starts| starts.len());
-    let result = site.shape_of_rank(rank.unwrap_or(1), rank.unwrap_or(8));
+    let mut result = site.shape_of_rank(rank.unwrap_or(1), rank.unwrap_or(8));
+    // A cube cut from a cube hides swapped axes from the types, so that only the values can tell.
+    let is_cube = site.chooser().one_in(4) && !site.want.is_firm;
+    if is_cube {
+        result = vec![result[0].min(2); result.len()];
+    }
     let (main, cuts_one) = (
         site.chooser().below(result.len()),
-        !site.chooser().one_in(3),
+        !site.chooser().one_in(3) && !is_cube,
     );
     let extra = site
         .chooser()
         .list(result.len(), |chooser, axis| match axis == main {
+            _ if is_cube => 1,
             true => chooser.pick(&[0, 1, 2, 2, 4]),
             false => chooser.pick(&[0, 0, 1, 2]) * usize::from(!cuts_one),
         });
@@ -81,7 +87,7 @@ pub fn slice(site: &mut Site) -> Result<()> {
             .collect(),
     )?;
     let may_step = site.is_open("steps") && site.opset() >= 10;
-    let is_firm = site.want.is_firm && x.shape.len() == result.len();
+    let is_firm = (site.want.is_firm || is_cube) && x.shape.len() == result.len();
     let ranges = site.chooser().list(x.shape.len(), |chooser, axis| {
         let extent = x.shape[axis] as i64;
         let is_cut = axis == main % x.shape.len() || !cuts_one && chooser.one_in(2);

@@ -298,6 +298,8 @@ impl Draft {
             call.put(0, Arg::One(like));
             return Ok(self.node(call)?.remove(0));
         }
+        // The variables inside a named pattern have no names.
+        let name = if name.is_empty() { "in" } else { name };
         let mut names = (1..).map(|n| {
             if n == 1 {
                 name.to_owned()

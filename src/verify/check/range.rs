@@ -58,7 +58,7 @@ impl Watched {
 /// filled with the magnitude of the largest, or with its reciprocal, under some choice of signs.
 pub fn is_only_moved(dispute: &Dispute) -> bool {
     let (operands, mut largest) = (dispute.operands(), dispute.largest_operand().max(1.0));
-    if dispute.right.divides_by_zero && !dispute.left.divides_by_zero {
+    if dispute.right.divides_by_zero {
         // A divisor may have underflowed, for which the smallest operand is what matters.
         let numbers = operands.iter().filter_map(|(_, own)| compare::numbers(own));
         let inverses = numbers.flatten().map(|number| number.abs().recip());

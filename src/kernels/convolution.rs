@@ -27,7 +27,7 @@ impl Geometry {
     }
 
     /// For each tap and then each window, its offset in a plane unless it lies on padding.
-    fn sources(&self) -> Vec<Option<u32>> {
+    pub fn sources(&self) -> Vec<Option<u32>> {
         let kernel: Vec<_> = self.axes.iter().map(|axis| axis.kernel).collect();
         let of_tap = |tap| {
             let mut offsets = vec![Some(0)];

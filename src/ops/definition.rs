@@ -3,6 +3,7 @@
 use super::Fact;
 use super::call::{Attempt, Call, OrUnknown};
 use super::evaluate::numbers::Wide;
+use super::formula::{Formula, OfElements, OfTensors};
 use super::sensitivity::{Care, Infinities, Noise};
 use crate::ir::{DType, Dim, Tensor};
 use crate::kernels::pooling::tuned::Processor;
@@ -60,6 +61,7 @@ pub(super) struct Definition {
     pub kernel: Option<Evaluate>,
     pub tuned: Option<Tuned>,
     pub symbolic: Symbolic,
+    pub formula: Formula,
     pub normalize: Option<Restate>,
     pub work: Work,
     pub is_commutative: bool,
@@ -107,6 +109,7 @@ impl Definition {
             kernel: None,
             tuned: None,
             symbolic: Symbolic::Opaque,
+            formula: Formula::Unknown,
             normalize: None,
             work: Work::PerResult(1.0),
             is_commutative: false,
@@ -174,6 +177,34 @@ impl Definition {
     ) -> Self {
         self.symbolic = Symbolic::Computed(elements);
         self
+    }
+
+    pub const fn formula(mut self, formula: OfTensors) -> Self {
+        self.formula = Formula::Whole(formula);
+        self
+    }
+
+    pub const fn elementwise(mut self, formula: OfElements) -> Self {
+        self.formula = Formula::Elementwise(formula);
+        self
+    }
+
+    /// It works element by element, and no formula says how.
+    pub const fn uninterpreted(self) -> Self {
+        match self.is_commutative {
+            true => self.elementwise(|_, function, xs| function.of_set(xs)),
+            false => self.elementwise(|_, function, xs| function.of(xs)),
+        }
+    }
+
+    /// It is a function of one element that never falls.
+    pub const fn rising(self) -> Self {
+        self.elementwise(|algebra, function, xs| algebra.rising(function, xs[0], false))
+    }
+
+    /// It never falls, and leaves its own results as they are.
+    pub const fn rounding(self) -> Self {
+        self.elementwise(|algebra, function, xs| algebra.rising(function, xs[0], true))
     }
 
     pub const fn normalize(mut self, normalize: Restate) -> Self {

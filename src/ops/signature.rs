@@ -177,14 +177,24 @@ impl Signature {
         }
         let newest = self.newest()?;
         let parameter = newest.parameter(slot)?;
-        let sibling = (0..self.slots.len())
-            .filter(|&other| parameter.is_shared() && newest.parameter(other) == Some(parameter))
-            .find_map(&dtype_of);
+        let sibling = self.tied_dtype(slot, &dtype_of);
         let takes_floats = parameter.allows(DType::F32);
         sibling.or(parameter.only()).or_else(|| match takes_floats {
             true => dtype_of(0).filter(|&first| first.is_float() && parameter.allows(first)),
             false => parameter.allows(DType::I64).then_some(DType::I64),
         })
+    }
+
+    /// The element type that an operand shares with another slot whose type is known.
+    pub fn tied_dtype(
+        &self,
+        slot: usize,
+        dtype_of: impl Fn(usize) -> Option<DType>,
+    ) -> Option<DType> {
+        let newest = self.newest()?;
+        let parameter = newest.parameter(slot).filter(|own| own.is_shared())?;
+        let is_tied = |&other: &usize| newest.parameter(other) == Some(parameter);
+        (0..self.slots.len()).filter(is_tied).find_map(dtype_of)
     }
 
     /// The element types that an operand may have in `opset`. A declared operator takes all.

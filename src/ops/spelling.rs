@@ -6,7 +6,7 @@ use super::call::Stop;
 use super::evaluate::numbers;
 use super::inference::result_dtype;
 use super::signature::{Place, Storage};
-use super::{Arg, Arity, Call, Fact, Op, Registry, SlotKind, is_default};
+use super::{Arg, Argument, Arity, Call, Fact, Op, Registry, SlotKind, is_default};
 use crate::error::{Error, Result, bail, ensure};
 use crate::ir::{Attribute, DType, Graph, Node, Tensor, ValueId};
 
@@ -324,4 +324,32 @@ fn stored_operand(call: &Call<Fact>, slot: usize, fact: &Fact) -> Result<Tensor>
             .literal_dtype(slot, first)
             .unwrap_or(value.dtype()),
     )
+}
+
+/// A call as a node that has no results yet. `operand` gives the value of each of its operands.
+pub fn node_of<T: Argument>(
+    call: &Call<T>,
+    mut operand: impl FnMut(&T) -> ValueId,
+) -> Result<Node> {
+    let mut node = Node {
+        op: call.op.name().clone(),
+        ..Node::default()
+    };
+    for (slot, arg) in call.op.signature().slots.iter().zip(&call.args) {
+        if slot.kind == SlotKind::Operand && arg.is_absent() {
+            node.operands.push(None);
+        }
+        for value in arg.as_slice() {
+            match (slot.kind, value.as_tensor()) {
+                (SlotKind::Operand, _) => node.operands.push(Some(operand(value))),
+                (_, Some(tensor)) => drop(
+                    node.attributes
+                        .insert(slot.name.clone(), slot.attribute(tensor)?),
+                ),
+                (_, None) => bail!("`{}` of {} must be a constant", slot.name, call.op),
+            }
+        }
+    }
+    while node.operands.pop_if(|operand| operand.is_none()).is_some() {}
+    Ok(node)
 }

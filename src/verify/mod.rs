@@ -3,6 +3,7 @@
 mod cases;
 mod check;
 mod compare;
+mod exhaustive;
 mod generate;
 mod model;
 #[cfg(test)]

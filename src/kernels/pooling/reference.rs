@@ -7,11 +7,11 @@ use crate::kernels::strided::coordinates;
 use crate::kernels::{Arithmetic, WindowAxis};
 
 /// One placement of the window.
-struct Placement {
+pub struct Placement {
     /// The offsets within a plane of the taps that lie on the input, in row-major order.
-    offsets: Vec<usize>,
+    pub offsets: Vec<usize>,
     /// How many taps lie on the input or its padding. A window may overhang both.
-    padded_taps: f64,
+    pub padded_taps: f64,
 }
 
 /// The largest element of each window with its offset in the input; the first on a tie.
@@ -96,10 +96,10 @@ pub(super) fn rectangles(
 }
 
 /// Calls `reduce` with the start of each plane and each placement.
-fn pool<R: Copy + Default>(
+pub fn pool<R: Copy + Default>(
     planes: usize,
     axes: &[WindowAxis],
-    reduce: impl Fn(usize, &Placement) -> R,
+    mut reduce: impl FnMut(usize, &Placement) -> R,
 ) -> Vec<R> {
     let plane_size: usize = axes.iter().map(|axis| axis.input).product();
     let output_shape: Vec<_> = axes.iter().map(|axis| axis.output).collect();

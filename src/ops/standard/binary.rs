@@ -22,55 +22,82 @@ const fn adding(definition: Definition) -> Definition {
 
 pub(super) const FAMILY: &[Definition] = &[
     adding(folding!("Add", plus))
+        .elementwise(|algebra, _, xs| algebra.plus(xs[0], xs[1]))
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, |a, b| a + b)),
-    adding(folding!("Sub", minus)).symbolic(|call, shape| fold_dims(call, shape, |a, b| a - b)),
+    adding(folding!("Sub", minus))
+        .elementwise(|algebra, _, xs| algebra.plus(xs[0], -xs[1]))
+        .symbolic(|call, shape| fold_dims(call, shape, |a, b| a - b)),
     folding!("Mul", times)
+        .elementwise(|algebra, _, xs| algebra.times(xs[0], xs[1]))
         .noise(Noise::Multiplied)
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, |a, b| a * b)),
     folding!("Max", larger)
+        .elementwise(|algebra, _, xs| algebra.largest(xs))
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, Dim::maximum)),
     folding!("Min", smaller)
+        .elementwise(|algebra, _, xs| algebra.smallest(xs))
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, Dim::minimum)),
-    adding(folding!("Sum", plus)).commutative(),
-    adding(Definition::new("Mean", broadcast_operands, mean)).commutative(),
+    adding(folding!("Sum", plus))
+        .elementwise(|algebra, function, xs| match *xs {
+            [x] => x,
+            [a, b] => algebra.plus(a, b),
+            _ if algebra.is_exact() => algebra.sum(xs),
+            _ => function.of(xs),
+        })
+        .commutative(),
+    adding(Definition::new("Mean", broadcast_operands, mean))
+        .elementwise(|algebra, function, xs| match xs.len() {
+            count if count == 1 || algebra.is_exact() => algebra.mean(xs, count),
+            2 => function.of_set(xs),
+            _ => function.of(xs),
+        })
+        .commutative(),
     Definition::new("Div", broadcast_operands, divide)
+        .elementwise(|algebra, _, xs| algebra.over(xs[0], xs[1]))
         .flops(2.0)
         .needs(|_, slot| Care::DIVISOR.when(slot == 1))
         .noise(Noise::Kept)
         .refused_if(divides_integers_by_zero)
         .symbolic(|call, shape| fold_dims(call, shape, Dim::div_trunc)),
     Definition::new("Mod", broadcast_operands, modulo)
+        .uninterpreted()
         .flops(4.0)
         .step()
         .refused_if(divides_integers_by_zero)
         .symbolic(modulo_dims),
     Definition::new("Pow", broadcast_operands, power)
+        .formula(power_formula)
         .work(Work::Counted(power_work))
         .needs(power_needs)
         .noise(Noise::Kept),
     Definition::new("PRelu", prelu_shape, prelu)
+        .uninterpreted()
         .flops(2.0)
         .noise(Noise::Kept),
     Definition::new("BitwiseAnd", broadcast_operands, |call, out| {
         bitwise(call, out, &|a, b| a & b)
     })
-    .commutative(),
+    .commutative()
+    .uninterpreted(),
     Definition::new("BitwiseOr", broadcast_operands, |call, out| {
         bitwise(call, out, &|a, b| a | b)
     })
-    .commutative(),
+    .commutative()
+    .uninterpreted(),
     Definition::new("BitwiseXor", broadcast_operands, |call, out| {
         bitwise(call, out, &|a, b| a ^ b)
     })
-    .commutative(),
+    .commutative()
+    .uninterpreted(),
     Definition::new("BitwiseNot", same_shape, |call, out| {
         out.filled(call.ints(0)?.iter().map(|x| !x).collect())
-    }),
-    Definition::new("BitShift", broadcast_operands, shift),
+    })
+    .elementwise(|_, _, xs| -xs[0] - Symbol::ONE),
+    Definition::new("BitShift", broadcast_operands, shift).uninterpreted(),
 ];
 
 /// Combines the first two operands.
@@ -190,6 +217,26 @@ fn power(call: &Call<Fact>, out: &Expected) -> Results {
             Err(_) => libm::pow(base as f64, exponent as f64) as i64,
         },
     )?)
+}
+
+/// In exact arithmetic, a small power of a float is a product.
+fn power_formula(algebra: &mut Algebra, call: &Call<Fact>, typed: &Typed) -> Symbols {
+    let operand = |slot| call.spread(slot, &typed.out.shape, Symbol::ONE);
+    let most = if algebra.is_exact() && typed.out.dtype.is_float() {
+        4
+    } else {
+        1
+    };
+    let power =
+        |(base, exponent): (Symbol, Symbol)| match (1..=most).find(|&n| exponent == n.into()) {
+            Some(n) => (1..n).fold(base, |power, _| algebra.times(power, base)),
+            None => typed.function.of(&[base, exponent]),
+        };
+    Ok(operand(0)?
+        .into_iter()
+        .zip(operand(1)?)
+        .map(power)
+        .collect())
 }
 
 /// A power below 1 is a root, and one below 0 a division. A negative base needs a whole exponent.

@@ -8,12 +8,14 @@ use crate::ops::definition::Count;
 
 pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Conv", |call| convolved_shape(call, "W"), direct)
+        .formula(direct_formula)
         .normalize(|call| normalize(call, "W"))
         .work(Work::Counted(WORK))
         .sums()
         .strict_rank()
         .tacit(&["auto_pad"]),
     Definition::new("ConvTranspose", transposed_shape, transposed)
+        .formula(transposed_formula)
         .normalize(normalize_transposed)
         .work(Work::Counted(|call, _, count| {
             Ok(2.0 * count(call.shape(0)?) * count(filter(call)?))
@@ -138,6 +140,53 @@ fn direct(call: &Call<Fact>, out: &Expected) -> Results {
     })
 }
 
+fn direct_formula(algebra: &mut Algebra, call: &Call<Fact>, Typed { out, .. }: &Typed) -> Symbols {
+    let (input, weights) = (call.symbols(0)?, call.symbols("W")?);
+    let mut factors = vec![Vec::new(); out.shape.iter().product()];
+    each_product(&geometry(call, "W", out)?, |source, weight, window| {
+        factors[window].extend([source.map_or(Symbol::ZERO, |at| input[at]), weights[weight]]);
+    });
+    biased(algebra, call, out, &factors)
+}
+
+/// Visits each product: its element under the window unless that is padding, its weight, and its window.
+fn each_product(geometry: &Geometry, mut visit: impl FnMut(Option<usize>, usize, usize)) {
+    let &Geometry {
+        batch,
+        groups,
+        channels,
+        filters,
+        ..
+    } = geometry;
+    let ((plane, taps, windows), sources) = (geometry.sizes(), geometry.sources());
+    for (part, filter) in (0..batch * groups * filters).map(|at| (at / filters, at % filters)) {
+        for channel in 0..channels {
+            let weights = ((part % groups * filters + filter) * channels + channel) * taps;
+            for (at, source) in sources.iter().enumerate() {
+                let source =
+                    source.map(|offset| (part * channels + channel) * plane + offset as usize);
+                visit(
+                    source,
+                    weights + at / windows,
+                    (part * filters + filter) * windows + at % windows,
+                );
+            }
+        }
+    }
+}
+
+fn biased(
+    algebra: &mut Algebra,
+    call: &Call<Fact>,
+    out: &Expected,
+    factors: &[Vec<Symbol>],
+) -> Symbols {
+    let bias = call.spread("B", &out.shape[1..2], Symbol::ZERO)?;
+    let plane: usize = out.shape[2..].iter().product();
+    let sum = |(at, factors): (usize, &Vec<_>)| algebra.dot(factors, bias[at / plane % bias.len()]);
+    Ok(factors.iter().enumerate().map(sum).collect())
+}
+
 /// The extents of a transposed convolution's result, and the total padding that is cut from each.
 fn spread_extents(call: &Call<Fact>, window: &Window, spatial: &[Dim]) -> Attempt<Vec<(Dim, Dim)>> {
     let rank = spatial.len();
@@ -208,14 +257,37 @@ fn normalize_transposed(call: &mut Call<Fact>) -> Attempt<()> {
     )
 }
 
-fn transposed(call: &Call<Fact>, out: &Expected) -> Results {
+fn transposed_geometry(call: &Call<Fact>, out: &Expected) -> Attempt<Geometry> {
     let (window, input, _) = operands(call, "W")?;
     let pads = transposed_pads(call, &window, &input[2..])?;
-    let geometry = grouped(
-        call,
-        call.extents("W")?,
-        window.axes(&out.shape[2..], &call.extents(0)?[2..], &pads),
-    )?;
+    let axes = window.axes(&out.shape[2..], &call.extents(0)?[2..], &pads);
+    grouped(call, call.extents("W")?, axes)
+}
+
+fn transposed_formula(
+    algebra: &mut Algebra,
+    call: &Call<Fact>,
+    Typed { out, .. }: &Typed,
+) -> Symbols {
+    let (input, weights) = (call.symbols(0)?, call.symbols("W")?);
+    let geometry = transposed_geometry(call, out)?;
+    let mut factors = vec![Vec::new(); out.shape.iter().product()];
+    each_product(&geometry, |target, weight, window| {
+        if let Some(target) = target {
+            factors[target].extend([input[window], weights[weight]]);
+        }
+    });
+    // The kernel sums tap by tap, which rounds as no plain product does.
+    if !algebra.is_exact() {
+        factors
+            .iter_mut()
+            .for_each(|own| own.push(geometry.filters.into()));
+    }
+    biased(algebra, call, out, &factors)
+}
+
+fn transposed(call: &Call<Fact>, out: &Expected) -> Results {
+    let geometry = transposed_geometry(call, out)?;
     with_float!(out.dtype, T => {
         let sums = convolve_transposed::<T>(&geometry, &call.load(0)?, &call.load("W")?);
         out.filled(add_bias(call, out, sums)?)

@@ -51,6 +51,10 @@ pub(super) const FAMILY: &[Definition] = &[
         dropout,
     )
     .random(may_train)
+    .formula(|_, call, _| {
+        let is_off = call.spread("training_mode", &[], Symbol::ZERO)? == [Symbol::ZERO];
+        is_off.then(|| call.symbols(0)).known()?
+    })
     .noise(Noise::Kept)
     .optional_results()
     .flops(0.0),

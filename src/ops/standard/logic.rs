@@ -12,6 +12,7 @@ macro_rules! comparison {
             compare(call, out, &$orderings)
         })
         .symbolic(|call, shape| fold_dims(call, shape, |$a, $b| truth($provable)))
+        .uninterpreted()
         .step()
     };
 }
@@ -27,17 +28,26 @@ macro_rules! connective {
 }
 
 pub(super) const FAMILY: &[Definition] = &[
-    comparison!("Equal", [Equal], |a, b| a.equals(b)).commutative(),
+    comparison!("Equal", [Equal], |a, b| a.equals(b))
+        .commutative()
+        .uninterpreted(),
     comparison!("Less", [Less], |a, b| a.less(b)),
     comparison!("LessOrEqual", [Less, Equal], |a, b| a.at_most(b)),
     comparison!("Greater", [Greater], |a, b| b.less(a)),
     comparison!("GreaterOrEqual", [Greater, Equal], |a, b| b.at_most(a)),
-    connective!("And", &, |a, b| a * b),
-    connective!("Or", |, |a, b| if a.is(1) || b.is(1) { 1.into() } else { a + b }),
-    connective!("Xor", ^, |a, b| truth(a.equals(b).map(|same| !same))),
+    connective!("And", &, |a, b| a * b).elementwise(|algebra, _, xs| algebra.smallest(xs)),
+    connective!("Or", |, |a, b| if a.is(1) || b.is(1) { 1.into() } else { a + b })
+        .elementwise(|algebra, _, xs| algebra.largest(xs)),
+    connective!("Xor", ^, |a, b| truth(a.equals(b).map(|same| !same))).elementwise(
+        |_, function, xs| match *xs {
+            [x, Symbol::ZERO] | [Symbol::ZERO, x] => x,
+            _ => function.of_set(xs),
+        },
+    ),
     Definition::new("Not", same_shape, |call, out| {
         test(call, out, &|x| x == 0.0)
     })
+    .elementwise(|_, _, xs| Symbol::ONE - xs[0])
     .symbolic(|call, _| {
         Ok(call
             .dims(0)?
@@ -47,9 +57,19 @@ pub(super) const FAMILY: &[Definition] = &[
     }),
     Definition::new("IsNaN", same_shape, |call, out| {
         test(call, out, &f64::is_nan)
-    }),
-    Definition::new("IsInf", same_shape, is_infinite),
-    Definition::new("Where", broadcast_operands, select).symbolic(select_dims),
+    })
+    .uninterpreted(),
+    Definition::new("IsInf", same_shape, is_infinite).uninterpreted(),
+    Definition::new("Where", broadcast_operands, select)
+        .symbolic(select_dims)
+        .elementwise(|_, function, xs| {
+            // Of a condition and its negation, always the same one is asked.
+            let (negation, then, otherwise) = (Symbol::ONE - xs[0], xs[1], xs[2]);
+            match (xs[0], then, otherwise).min((negation, otherwise, then)) {
+                (condition, a, b) if condition == Symbol::ZERO || a == b => b,
+                (condition, a, b) => function.of(&[condition, a, b]),
+            }
+        }),
 ];
 
 /// A boolean as a symbolic element.

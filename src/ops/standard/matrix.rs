@@ -10,6 +10,9 @@ pub(super) const FAMILY: &[Definition] = &[
         |call| product_shape(call.shape(0)?, call.shape(1)?),
         product,
     )
+    .formula(|algebra, call, typed| {
+        product_formula(algebra, call.tensor(0)?, call.tensor(1)?, &typed.out.shape)
+    })
     .work(Work::Counted(WORK))
     .sums(),
     Definition::new(
@@ -20,6 +23,7 @@ pub(super) const FAMILY: &[Definition] = &[
     .work(Work::Counted(|call, result, count| {
         Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1]))
     }))
+    .formula(gemm_formula)
     .exported(list_bias)
     .sums(),
 ];
@@ -87,6 +91,52 @@ pub(super) fn multiply<T: Arithmetic>(
     sums
 }
 
+fn product_formula(algebra: &mut Algebra, a: &Tensor, b: &Tensor, result: &[usize]) -> Symbols {
+    let ((a_batch, a_matrix), (b_batch, b_matrix)) =
+        (matrix_axes(a.shape()), matrix_axes(b.shape()));
+    let m = if a_matrix.len() == 2 { a_matrix[0] } else { 1 };
+    let (k, n) = (b_matrix[0], b_matrix.get(1).copied().unwrap_or(1));
+    let batch = &result[..a_batch.len().max(b_batch.len())];
+    let whole = |tensor: &Tensor, own: &[usize], matrix: [usize; 2]| {
+        let matrices = tensor.reshaped(&[own, &matrix].concat())?;
+        formula::spread(&matrices, &[batch, &matrix].concat())
+    };
+    let (a, b) = (whole(a, a_batch, [m, k])?, whole(b, b_batch, [k, n])?);
+    let element = |at: usize| {
+        let (row, column) = (at / n * k, at / (m * n) * k * n + at % n);
+        let factors = (0..k).flat_map(|step| [a[row + step], b[column + step * n]]);
+        algebra.dot(&Vec::from_iter(factors), Symbol::ZERO)
+    };
+    Ok((0..result.iter().product()).map(element).collect())
+}
+
+fn gemm_formula(algebra: &mut Algebra, call: &Call<Fact>, Typed { out, .. }: &Typed) -> Symbols {
+    let operand = |slot| movement::transposed(call.tensor(slot)?, &orientation(call, slot)?);
+    let product = product_formula(algebra, &operand(0)?, &operand(1)?, &out.shape)?;
+    let alpha = algebra.number(gemm_factor(call, out, "alpha")?);
+    let beta = algebra.number(gemm_factor(call, out, "beta")?);
+    let element = |(x, c): (Symbol, Symbol)| {
+        let is_left_out = c == Symbol::ZERO || beta == Symbol::ZERO;
+        let bias = if is_left_out {
+            Symbol::ZERO
+        } else {
+            algebra.affine(c, beta, Symbol::ZERO)
+        };
+        algebra.affine(x, alpha, bias)
+    };
+    let bias = call.spread("C", &out.shape, Symbol::ZERO)?;
+    Ok(product.into_iter().zip(bias).map(element).collect())
+}
+
+fn gemm_factor(call: &Call<Fact>, out: &Expected, name: &str) -> Attempt<f64> {
+    let value = call.float(name)?;
+    require!(
+        out.dtype.is_float() || value.fract() == 0.0,
+        "the evaluator does not scale integers by {value}"
+    );
+    Ok(value)
+}
+
 /// The order in which `Gemm` reads an operand's axes.
 fn orientation(call: &Call<Fact>, slot: usize) -> Attempt<Vec<usize>> {
     let rank = call.rank(slot)?;
@@ -134,14 +184,7 @@ fn list_bias(call: &mut Call<Fact>) -> Attempt<()> {
 
 fn gemm<T: Wide>(call: &Call<Fact>, out: &Expected) -> Results {
     let operand = |slot| movement::transposed(call.tensor(slot)?, &orientation(call, slot)?);
-    let factor = |name| -> Attempt<T> {
-        let value = call.float(name)?;
-        require!(
-            out.dtype.is_float() || value.fract() == 0.0,
-            "the evaluator does not scale integers by {value}"
-        );
-        Ok(T::from_f64(value))
-    };
+    let factor = |name| gemm_factor(call, out, name).map(T::from_f64);
     let (a, b, alpha, beta) = (operand(0)?, operand(1)?, factor("alpha")?, factor("beta")?);
     let product = multiply::<T>(
         &T::load(&a)?,

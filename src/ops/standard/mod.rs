@@ -34,6 +34,7 @@ mod prelude {
     };
     pub(super) use crate::ops::evaluate::movement;
     pub(super) use crate::ops::evaluate::numbers::{Wide, with_float, with_wide};
+    pub(super) use crate::ops::formula::{self, Algebra, Symbol, Typed};
     pub(super) use crate::ops::sensitivity::{Care, Noise};
     pub(super) use crate::ops::shapes::{
         agreed, broadcast_operands, broadcast_shapes, require_broadcasts_to,
@@ -41,6 +42,7 @@ mod prelude {
     pub(super) use crate::ops::{Arg, Call, Fact, cast, checked_size};
 
     pub(super) type Results = Attempt<Vec<Tensor>>;
+    pub(super) type Symbols = Attempt<Vec<Symbol>>;
 }
 
 use super::definition::Definition;

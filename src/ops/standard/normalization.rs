@@ -8,6 +8,7 @@ use crate::ops::definition::Evaluate;
 /// Before opset 13 these flatten their operand at `axis`, and work on the rows of that matrix.
 const fn softmax(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, shape_with_axis, kernel)
+        .formula(line_formula)
         .along_axis()
         .flops(TRANSCENDENTAL + 4.0)
         .averages()
@@ -49,12 +50,16 @@ pub(super) const FAMILY: &[Definition] = &[
     })
     .step(),
     Definition::new("BatchNormalization", batch_shapes, batch)
+        .formula(batch_formula)
         .noise(Noise::Kept)
         .tacit(&["spatial", "training_mode"])
         .flops(2.0)
         .portable(|call| call.opset >= 14 || call.results == 1),
     Definition::new("InstanceNormalization", same_shape, |call, out| {
         grouped(call, out, *out.shape.get(1).known()?, "B")
+    })
+    .formula(|algebra, call, Typed { out, .. }| {
+        grouped_formula(algebra, call, out, planes(out)?.1, "B")
     })
     .averages()
     .flops(7.0),
@@ -66,9 +71,14 @@ pub(super) const FAMILY: &[Definition] = &[
             "bias",
         )
     })
+    .formula(|algebra, call, Typed { out, .. }| {
+        let groups = usize::try_from(call.int("num_groups")?).unwrap_or(0);
+        grouped_formula(algebra, call, out, groups, "bias")
+    })
     .averages()
     .flops(7.0),
     Definition::new("LayerNormalization", layer_shapes, layer)
+        .formula(|algebra, call, typed| trailing_formula(algebra, call, &typed.out, true))
         .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()
@@ -76,6 +86,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .averages()
         .flops(7.0),
     Definition::new("RMSNormalization", shape_with_axis, root_mean_square)
+        .formula(|algebra, call, typed| trailing_formula(algebra, call, &typed.out, false))
         .along_axis()
         .exported(count_axis_back)
         .averages()
@@ -109,17 +120,39 @@ fn shape_with_axis(call: &Call<Fact>) -> Attempt<Shapes> {
     same_shape(call)
 }
 
+/// A shape of the operand whose middle axis is the one that is worked along.
+fn lines(call: &Call<Fact>, out: &Expected) -> Attempt<[usize; 3]> {
+    let (outer, extent, inner) = strided::around(&out.shape, call.axis()?);
+    Ok(if call.opset < 13 {
+        [outer, extent * inner, 1]
+    } else {
+        [outer, extent, inner]
+    })
+}
+
+/// Each element is an uninterpreted function of its line and its place in it.
+fn line_formula(algebra: &mut Algebra, call: &Call<Fact>, typed: &Typed) -> Symbols {
+    let (function, shape) = (
+        algebra.function(&call.op.name().name),
+        lines(call, &typed.out)?,
+    );
+    Ok(strided::map_lines(
+        &call.symbols(0)?,
+        &shape,
+        1,
+        shape[1],
+        &mut |line, result| {
+            result.extend((0..line.len()).map(|place| function.with(place).of(line)));
+        },
+    ))
+}
+
 fn along_axis(
     call: &Call<Fact>,
     out: &Expected,
     change: &mut dyn FnMut(&[f64], &mut Vec<f64>),
 ) -> Results {
-    let (outer, extent, inner) = strided::around(&out.shape, call.axis()?);
-    let shape = if call.opset < 13 {
-        [outer, extent * inner, 1]
-    } else {
-        [outer, extent, inner]
-    };
+    let shape = lines(call, out)?;
     out.filled(strided::map_lines(
         &call.load(0)?,
         &shape,
@@ -218,22 +251,117 @@ fn batch(call: &Call<Fact>, out: &Expected) -> Results {
     Ok([out.filled(values)?, running].concat())
 }
 
-fn grouped(call: &Call<Fact>, out: &Expected, groups: usize, bias: &str) -> Results {
+fn group_length(out: &Expected, groups: usize) -> Attempt<usize> {
     let (_, channels, plane) = planes(out)?;
     require!(
         groups > 0 && channels % groups == 0,
         "{channels} channels do not divide into {groups} groups"
     );
+    Ok(channels / groups * plane)
+}
+
+/// For each element of the result, that of an operand which has one for each channel.
+fn channel_symbols(call: &Call<Fact>, out: &Expected, slot: &str) -> Symbols {
+    let (images, channels, plane) = planes(out)?;
+    per_channel(call, slot, channels)?;
+    formula::spread(
+        &call.tensor(slot)?.reshaped(&[channels, 1])?,
+        &[images, channels, plane],
+    )
+}
+
+/// `x / sqrt(variance + epsilon)`
+fn deviations(algebra: &mut Algebra, x: Symbol, variance: Symbol, epsilon: Symbol) -> Symbol {
+    let root = algebra.function("Sqrt").of(&[variance + epsilon]);
+    algebra.over(x, root)
+}
+
+/// Each run of `length` elements over the root of its mean square, once it is centred if `centres`.
+fn standardized(algebra: &mut Algebra, call: &Call<Fact>, length: usize, centres: bool) -> Symbols {
+    let (epsilon, mut symbols) = (algebra.number(call.float("epsilon")?), call.symbols(0)?);
+    for run in symbols.chunks_exact_mut(length.max(1)) {
+        if !algebra.is_exact() {
+            let function = algebra
+                .function("standardized")
+                .with((centres, epsilon, &*run));
+            run.iter_mut().for_each(|x| *x = function.of(&[*x]));
+            continue;
+        }
+        let mean = if centres {
+            algebra.mean(run, length)
+        } else {
+            Symbol::ZERO
+        };
+        let squares = Vec::from_iter(run.iter().map(|&x| (x - mean) * (x - mean)));
+        let variance = algebra.mean(&squares, length);
+        run.iter_mut()
+            .for_each(|x| *x = deviations(algebra, *x - mean, variance, epsilon));
+    }
+    Ok(symbols)
+}
+
+fn affine(algebra: &mut Algebra, xs: &[Symbol], scale: &[Symbol], bias: &[Symbol]) -> Symbols {
+    Ok((0..xs.len())
+        .map(|at| algebra.affine(xs[at], scale[at], bias[at]))
+        .collect())
+}
+
+fn batch_formula(algebra: &mut Algebra, call: &Call<Fact>, Typed { out, .. }: &Typed) -> Symbols {
+    (!call.flag("training_mode")?).then_some(()).known()?;
+    let of = |slot| channel_symbols(call, out, slot);
+    let (means, variances) = (of("input_mean")?, of("input_var")?);
+    let (epsilon, mut symbols) = (algebra.number(call.float("epsilon")?), call.symbols(0)?);
+    for ((x, mean), variance) in symbols.iter_mut().zip(means).zip(variances) {
+        let given = [*x, mean, variance, epsilon];
+        *x = algebra.compound("batch", &given, |own| {
+            deviations(own, *x - mean, variance, epsilon)
+        });
+    }
+    affine(algebra, &symbols, &of("scale")?, &of("B")?)
+}
+
+fn grouped_formula(
+    algebra: &mut Algebra,
+    call: &Call<Fact>,
+    out: &Expected,
+    groups: usize,
+    bias: &str,
+) -> Symbols {
+    let symbols = standardized(algebra, call, group_length(out, groups)?, true)?;
+    let of = |slot| channel_symbols(call, out, slot);
+    affine(algebra, &symbols, &of("scale")?, &of(bias)?)
+}
+
+fn trailing_formula(
+    algebra: &mut Algebra,
+    call: &Call<Fact>,
+    out: &Expected,
+    centres: bool,
+) -> Symbols {
+    require_broadcasts_to(call, call.slot_name(1), call.shape(0)?)?;
+    let symbols = standardized(
+        algebra,
+        call,
+        out.shape[call.axis()?..].iter().product(),
+        centres,
+    )?;
+    let scale = call.spread(1, &out.shape, Symbol::ONE)?;
+    affine(
+        algebra,
+        &symbols,
+        &scale,
+        &call.spread("B", &out.shape, Symbol::ZERO)?,
+    )
+}
+
+fn grouped(call: &Call<Fact>, out: &Expected, groups: usize, bias: &str) -> Results {
+    let ((_, channels, plane), length) = (planes(out)?, group_length(out, groups)?);
     let (scale, bias) = (
         per_channel(call, "scale", channels)?,
         per_channel(call, bias, channels)?,
     );
     let mut values = call.floats(0)?;
-    standardize(
-        &mut values,
-        channels / groups * plane,
-        call.float("epsilon")?,
-    );
+    standardize(&mut values, length, call.float("epsilon")?);
     for (plane, c) in values
         .chunks_exact_mut(plane.max(1))
         .zip((0..channels).cycle())

@@ -40,6 +40,9 @@ const fn picking(definition: Definition) -> Definition {
 
 pub(super) const FAMILY: &[Definition] = &[
     picking(windowed("MaxPool", max))
+        .formula(|algebra, call, Typed { out, .. }| {
+            each_window(call, &max_axes(call, out)?, |taps, _| algebra.largest(taps))
+        })
         .needs(|call, _| Care::STEP.when(call.results > 1))
         .optional_results_if(|call| !may_skip_elements(call))
         .tuned(|call, out, processor| {
@@ -54,6 +57,12 @@ pub(super) const FAMILY: &[Definition] = &[
             count_pads,
         ))
     })
+    .formula(|algebra, call, Typed { out, .. }| {
+        let counts_pads = call.flag("count_include_pad")?;
+        each_window(call, &slide(call, out)?, |taps, padded| {
+            algebra.mean(taps, if counts_pads { padded } else { taps.len() })
+        })
+    })
     .tuned(|call, out, processor| {
         tuned_windows(call, &slide(call, out)?, processor, Reduction::Average)
     })
@@ -65,7 +74,8 @@ pub(super) const FAMILY: &[Definition] = &[
             &slide(call, out)?,
             call.float("p")?,
         ))
-    }),
+    })
+    .formula(|algebra, call, typed| norm_formula(algebra, call, &slide(call, &typed.out)?)),
     global("GlobalAveragePool", |call, out| {
         out.filled(reference::average(
             &call.load(0)?,
@@ -74,11 +84,19 @@ pub(super) const FAMILY: &[Definition] = &[
             false,
         ))
     })
+    .formula(|algebra, call, _| {
+        each_window(call, &whole_plane(call)?, |taps, count| {
+            algebra.mean(taps, count)
+        })
+    })
     .tuned(|call, _, processor| tuned_planes(call, processor, Reduction::Average)),
     picking(global("GlobalMaxPool", |call, out| {
         let peaks = reference::max(&call.load(0)?, planes(out), &whole_plane(call)?);
         out.filled(peaks.iter().map(|peak| peak.0).collect())
     }))
+    .formula(|algebra, call, _| {
+        each_window(call, &whole_plane(call)?, |taps, _| algebra.largest(taps))
+    })
     .tuned(|call, _, processor| tuned_planes(call, processor, Reduction::Max)),
     global("GlobalLpPool", |call, out| {
         out.filled(reference::norm(
@@ -87,7 +105,8 @@ pub(super) const FAMILY: &[Definition] = &[
             &whole_plane(call)?,
             call.float("p")?,
         ))
-    }),
+    })
+    .formula(|algebra, call, _| norm_formula(algebra, call, &whole_plane(call)?)),
 ];
 
 /// Runtimes disagree on whether dilation counts when `auto_pad` works out a pool's pads.
@@ -164,6 +183,29 @@ fn whole_plane(call: &Call<Fact>) -> Attempt<[WindowAxis; 1]> {
         pad_before: 0,
         pad_after: 0,
     }])
+}
+
+/// Reduces the elements under each window. `reduce` is also told how many taps lie on them or on padding.
+fn each_window(
+    call: &Call<Fact>,
+    axes: &[WindowAxis],
+    mut reduce: impl FnMut(&[Symbol], usize) -> Symbol,
+) -> Symbols {
+    let (input, planes) = (call.symbols(0)?, call.extents(0)?[..2].iter().product());
+    Ok(reference::pool(planes, axes, |start, window| {
+        let taps = window.offsets.iter().map(|offset| input[start + offset]);
+        reduce(&Vec::from_iter(taps), window.padded_taps as usize)
+    }))
+}
+
+/// A zero adds nothing to a norm.
+fn norm_formula(algebra: &mut Algebra, call: &Call<Fact>, axes: &[WindowAxis]) -> Symbols {
+    let norm = algebra.function("norm").with(call.int("p")?);
+    each_window(call, axes, |taps, _| {
+        norm.of(&Vec::from_iter(
+            taps.iter().copied().filter(|&tap| tap != Symbol::ZERO),
+        ))
+    })
 }
 
 fn tuned_windows(

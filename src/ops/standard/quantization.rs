@@ -6,6 +6,7 @@ use crate::kernels::convolution::convolve;
 
 pub(super) const FAMILY: &[Definition] = &[
     Definition::new("QuantizeLinear", quantized_shape, quantize)
+        .formula(conversion_formula)
         .dtype(|call| output_dtype(call, quantized_dtype(call)))
         .normalize(|call| normalize(call, quantized_dtype(call)))
         .marks_weights()
@@ -13,6 +14,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .tacit(&["block_size", "output_dtype", "precision", "saturate"])
         .flops(4.0),
     Definition::new("DequantizeLinear", quantized_shape, dequantize)
+        .formula(conversion_formula)
         .dtype(|call| output_dtype(call, call.dtype(1)))
         .normalize(|call| normalize(call, call.dtype(1)))
         // Quantized weights stay quantized: runtimes turn the group around them into integer kernels.
@@ -184,6 +186,24 @@ fn along(
     let mut own = vec![1; shape.len()];
     own[axis] = shape[axis];
     Ok(parameter.reshaped(&own)?)
+}
+
+/// An uninterpreted function of an element, its scale and its zero point.
+fn conversion_formula(algebra: &mut Algebra, call: &Call<Fact>, typed: &Typed) -> Symbols {
+    (!call.flag("block_size")?).then_some(()).known()?;
+    let (shape, settings) = (
+        &typed.out.shape,
+        ["precision", "saturate"].map(|name| call.int(name).ok()),
+    );
+    let function = algebra.function(&call.op.name().name).with(settings);
+    let parameter = |slot: usize| match call.tensor(slot) {
+        Ok(given) => formula::spread(&along(given, shape, || call.axis())?, shape),
+        Err(_) => call.spread(slot, shape, Symbol::ZERO),
+    };
+    let (xs, scales, zeros) = (call.symbols(0)?, parameter(1)?, parameter(2)?);
+    Ok((0..xs.len())
+        .map(|at| function.of(&[xs[at], scales[at], zeros[at]]))
+        .collect())
 }
 
 fn saturated(out: &Expected, values: Vec<f64>) -> Results {

@@ -36,38 +36,54 @@ macro_rules! reduction {
 
 pub(super) const FAMILY: &[Definition] = &[
     reduction!("ReduceSum", |group: T| sum(group, |x| x))
+        .formula(|algebra, call, _| each_group(call, |group| algebra.sum(group)))
         .symbolic(|call, _| reduce_dims(call, |all| Dim::sum(all))),
     reduction!("ReduceProd", |group: T| group
         .iter()
         .fold(T::ONE, |product, &x| product.times(x)))
+    .formula(|algebra, call, _| {
+        each_group(call, |group| match *group {
+            [only] => only,
+            _ => algebra.compound("product", group, |_| {
+                group.iter().fold(Symbol::ONE, |a, &b| a * b)
+            }),
+        })
+    })
     .passes(|_| Care::ALL)
     .symbolic(|call, _| reduce_dims(call, |all| Dim::product(all))),
     reduction!("ReduceMean", |group: T| sum(group, |x| x)
-        .over(group.len() as T)),
+        .over(group.len() as T))
+    .formula(|algebra, call, _| each_group(call, |group| algebra.mean(group, group.len()))),
     reduction!("ReduceMax", |group: T| group
         .iter()
         .copied()
         .fold(T::LEAST, T::larger))
+    .formula(|algebra, call, _| each_group(call, |group| algebra.largest(group)))
     .passes(|_| Care::ALL),
     reduction!("ReduceMin", |group: T| group
         .iter()
         .copied()
         .fold(T::GREATEST, T::smaller))
+    .formula(|algebra, call, _| each_group(call, |group| algebra.smallest(group)))
     .passes(|_| Care::ALL),
-    reduction!("ReduceL1", |group: T| sum(group, T::magnitude)),
+    reduction!("ReduceL1", |group: T| sum(group, T::magnitude)).formula(statistic),
     reduction!("ReduceSumSquare", |group: T| sum(group, |x| x.times(x)))
+        .formula(statistic)
         .work(Work::PerOperand(2.0)),
     reduction("ReduceL2", |call, out| {
         reduce::<f64>(call, out, |group| sum(group, |x| x * x).sqrt())
     })
+    .formula(statistic)
     .work(Work::PerOperand(2.0)),
     reduction("ReduceLogSum", |call, out| {
         reduce(call, out, |group| libm::log(sum(group, |x| x)))
     })
+    .formula(statistic)
     .pole(),
     reduction("ReduceLogSumExp", |call, out| {
         reduce(call, out, log_sum_exp)
     })
+    .formula(statistic)
     .work(Work::PerOperand(TRANSCENDENTAL)),
     Definition::new("ArgMax", arg_shape, |call, out| arg_best(call, out, true))
         .step()
@@ -159,14 +175,36 @@ fn reduced_shape(call: &Call<Fact>) -> Attempt<Shapes> {
     }
 }
 
-fn reduce<T: Wide>(call: &Call<Fact>, out: &Expected, reduce: fn(&[T]) -> T) -> Results {
+/// The operand with its groups one after another, and the length of each.
+fn grouped(call: &Call<Fact>) -> Attempt<(Tensor, usize)> {
     let (x, axes) = (call.tensor(0)?, reduced_axes(call)?);
     let kept = (0..x.rank()).filter(|axis| !axes.contains(axis));
     let grouped = movement::transposed(x, &kept.chain(axes.iter().copied()).collect::<Vec<_>>())?;
-    let (values, length) = (
-        T::load(&grouped)?,
-        axes.iter().map(|&axis| x.shape()[axis]).product(),
+    Ok((grouped, axes.iter().map(|&axis| x.shape()[axis]).product()))
+}
+
+fn each_group(call: &Call<Fact>, mut reduce: impl FnMut(&[Symbol]) -> Symbol) -> Symbols {
+    let (grouped, length) = grouped(call)?;
+    let (symbols, shape) = (
+        formula::symbols_of(&grouped)?,
+        fixed(&reduced_shape(call)?[0])?,
     );
+    let group = |index: usize| reduce(&symbols[index * length..][..length]);
+    Ok((0..shape.iter().product()).map(group).collect())
+}
+
+/// An uninterpreted function of each group, whose order matters only to rounding.
+fn statistic(algebra: &mut Algebra, call: &Call<Fact>, _: &Typed) -> Symbols {
+    let function = algebra.function(&call.op.name().name);
+    each_group(call, |group| match algebra.is_exact() {
+        true => function.of_set(group),
+        false => function.of(group),
+    })
+}
+
+fn reduce<T: Wide>(call: &Call<Fact>, out: &Expected, reduce: fn(&[T]) -> T) -> Results {
+    let (grouped, length) = grouped(call)?;
+    let values = T::load(&grouped)?;
     // The extremes of an empty group are those of the element type, not of the type computed in.
     let range = out
         .dtype

@@ -15,6 +15,7 @@ macro_rules! real {
             map_reals(call, out, &|$x: f64| $body)
         })
         .flops($flops)
+        .uninterpreted()
         .noise(Noise::Kept)
     };
     ($name:literal, $function:path) => { real!($name, TRANSCENDENTAL, |x| $function(x)) };
@@ -33,38 +34,45 @@ macro_rules! exact {
 
 pub(super) const FAMILY: &[Definition] = &[
     exact!("Abs", |x: T| x.magnitude())
+        .elementwise(|algebra, _, xs| algebra.magnitude(xs[0]))
         .noise(Noise::Kept)
         .symbolic(|call, _| map_dims(call, |x| x.maximum(&-x))),
     exact!("Neg", |x: T| x.times(T::ZERO.minus(T::ONE)))
+        .elementwise(|_, _, xs| -xs[0])
         .noise(Noise::Kept)
         .symbolic(|call, _| map_dims(call, |x| -x)),
-    exact!("Relu", |x: T| x.larger(T::ZERO)),
+    exact!("Relu", |x: T| x.larger(T::ZERO))
+        .elementwise(|algebra, _, xs| algebra.largest(&[xs[0], Symbol::ZERO])),
     exact!("Sign", |x: T| if x == T::ZERO { x } else { sign(x) })
+        .rounding()
         .step()
         .saturates(),
     real!("Acos", libm::acos).pole(),
     real!("Acosh", libm::acosh).pole(),
     real!("Asin", libm::asin).pole(),
     real!("Asinh", libm::asinh),
-    real!("Atan", libm::atan).saturates(),
+    real!("Atan", libm::atan).rising().saturates(),
     real!("Atanh", libm::atanh).pole(),
     real!("Cos", libm::cos).blurs(),
     real!("Cosh", libm::cosh).blurs().overflows(),
-    real!("Erf", libm::erf).saturates(),
-    real!("Exp", libm::exp).blurs().overflows(),
+    real!("Erf", libm::erf).rising().saturates(),
+    real!("Exp", libm::exp).rising().blurs().overflows(),
     real!("Expm1", libm::expm1).overflows(),
     real!("Log", libm::log).pole(),
     real!("Log1p", libm::log1p).pole(),
-    real!("Sigmoid", sigmoid).blurs().saturates(),
+    real!("Sigmoid", sigmoid).rising().blurs().saturates(),
     real!("Sin", libm::sin),
     real!("Sinh", libm::sinh).overflows(),
     real!("Softplus", softplus).blurs(),
     real!("Tan", libm::tan),
-    real!("Tanh", libm::tanh).saturates(),
-    real!("Ceil", 1.0, |x| x.ceil()).step(),
-    real!("Floor", 1.0, |x| x.floor()).step(),
-    real!("Round", 1.0, |x| x.round_ties_even()).step(),
+    real!("Tanh", libm::tanh).rising().saturates(),
+    real!("Ceil", 1.0, |x| x.ceil()).rounding().step(),
+    real!("Floor", 1.0, |x| x.floor()).rounding().step(),
+    real!("Round", 1.0, |x| x.round_ties_even())
+        .rounding()
+        .step(),
     real!("Reciprocal", 2.0, |x| 1.0 / x)
+        .elementwise(|algebra, _, xs| algebra.over(Symbol::ONE, xs[0]))
         .needs(|_, _| Care::DIVISOR)
         .noise(Noise::Lost),
     real!("Sqrt", 2.0, |x| x.sqrt()).pole(),
@@ -123,6 +131,7 @@ pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Gelu", same_shape, |call, out| {
         map_reals(call, out, &gelu(call)?)
     })
+    .uninterpreted()
     .flops(TRANSCENDENTAL + 4.0),
     Definition::new("GeGLU", broadcast_operands, |call, out| {
         let gelu = gelu(call)?;
@@ -130,6 +139,7 @@ pub(super) const FAMILY: &[Definition] = &[
             gelu(gate) * value
         })?)
     })
+    .uninterpreted()
     .flops(TRANSCENDENTAL + 5.0),
     Definition::new("SwiGLU", broadcast_operands, |call, out| {
         let alpha = call.float("alpha")?;
@@ -137,18 +147,22 @@ pub(super) const FAMILY: &[Definition] = &[
             gate * sigmoid(alpha * gate) * value
         })?)
     })
+    .uninterpreted()
     .flops(TRANSCENDENTAL + 2.0),
     Definition::new("Clip", clip_shape, clip)
+        .formula(clip_formula)
         .flops(2.0)
         .normalize(scalar_bounds)
         .complete(scalar_bounds),
     Definition::new("Cast", same_shape, convert)
+        .formula(convert_formula)
         .dtype(|call| call.named_dtype("to"))
         .symbolic(convert_dims)
         .needs(|call, _| truncation(call.named_dtype("to")))
         .noise(Noise::Kept)
         .tacit(&["round_mode", "saturate"]),
     Definition::new("CastLike", same_shape, convert)
+        .formula(convert_formula)
         .symbolic(convert_dims)
         .needs(|call, slot| truncation(call.dtype(1)).when(slot == 0))
         .noise(Noise::Kept)
@@ -231,18 +245,49 @@ fn scalar_bounds(call: &mut Call<Fact>) -> Attempt<()> {
 }
 
 /// An absent bound is the type's least or greatest finite number.
-fn clip(call: &Call<Fact>, out: &Expected) -> Results {
-    let greatest = match out.dtype {
+fn open_bound(dtype: DType) -> f64 {
+    match dtype {
         DType::F16 => half::f16::MAX.into(),
         DType::BF16 => half::bf16::MAX.into(),
         DType::F32 => f32::MAX.into(),
         _ => f64::MAX,
-    };
+    }
+}
+
+fn clip(call: &Call<Fact>, out: &Expected) -> Results {
+    let greatest = open_bound(out.dtype);
     with_wide!(out.dtype, T => {
         let bound = |name, open| call.load::<T>(name).map_or(T::from_f64(open), |values| values[0]);
         let (low, high) = (bound("min", -greatest), bound("max", greatest));
         out.filled(call.load::<T>(0)?.iter().map(|x| x.larger(low).smaller(high)).collect())
     })
+}
+
+fn clip_formula(algebra: &mut Algebra, call: &Call<Fact>, typed: &Typed) -> Symbols {
+    let (dtype, greatest) = (typed.out.dtype, open_bound(typed.out.dtype));
+    let mut bound = |name, open: f64| match call.has(name) {
+        true => call.symbols(name),
+        false => Ok(Vec::from_iter(
+            dtype.is_float().then(|| algebra.number(open)),
+        )),
+    };
+    let (low, high) = (bound("min", -greatest)?, bound("max", greatest)?);
+    let clamp = |x: Symbol| {
+        let raised = algebra.largest(&[&[x], &low[..]].concat());
+        algebra.smallest(&[&[raised], &high[..]].concat())
+    };
+    Ok(call.symbols(0)?.into_iter().map(clamp).collect())
+}
+
+fn convert_formula(algebra: &mut Algebra, call: &Call<Fact>, typed: &Typed) -> Symbols {
+    let mut cast = algebra.function("Cast");
+    if typed.out.dtype.is_float() && typed.out.dtype.bits() <= 8 {
+        cast = cast.with((call.int("saturate").ok(), call.text("round_mode").ok()));
+    }
+    let symbols = call.symbols(0)?.into_iter();
+    Ok(symbols
+        .map(|x| algebra.converted(cast, x, typed.from))
+        .collect())
 }
 
 fn convert(call: &Call<Fact>, out: &Expected) -> Results {

@@ -13,6 +13,7 @@ use crate::verify::{Checker, Finding, Outcome};
 
 const EXAMPLES: &str = "Examples:
   rewrite check my.rules                  Look for counterexamples
+  rewrite check my.rules --exhaustive     Also on every small instance, for all values
   rewrite check my.rules --on model.onnx  Also where the rules match in a model";
 
 /// Test rules on generated instances
@@ -31,9 +32,15 @@ pub struct Check {
     /// Test only this rule, or the rules of this file
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
-    /// How many instances to test each rule on
-    #[arg(long, value_name = "N", default_value_t = Checker::INSTANCES as u32)]
+    /// Also verify each rule on every instance up to a bound, for all values
+    #[arg(long)]
+    exhaustive: bool,
+    /// The most instances within one bound; more allow a higher bound
+    #[arg(long, value_name = "N", default_value_t = Checker::BUDGET as u32, requires = "exhaustive")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    budget: u32,
+    /// How many random instances to test each rule on; 0 needs --exhaustive
+    #[arg(long, value_name = "N", default_value_t = Checker::INSTANCES as u32)]
     instances: u32,
     /// Generate other instances
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -47,7 +54,12 @@ impl Check {
             self.inputs.len() <= self.on.len(),
             "there are more --inputs than --on"
         );
+        ensure!(
+            self.instances > 0 || self.exhaustive,
+            "`--instances 0` leaves nothing to check without `--exhaustive`"
+        );
         let mut checker = Checker::new(set);
+        checker.budget = self.exhaustive.then_some(self.budget as usize);
         (checker.seed, checker.instances) = (self.seed, self.instances as usize);
         let mut evidence = Vec::new();
         for (position, path) in self.on.iter().enumerate() {
@@ -99,7 +111,8 @@ impl Check {
 /// A line for each rule, the diagnostics, and the totals.
 fn listing(findings: &[Finding]) -> String {
     let word = |finding: &Finding| match finding.outcome {
-        Outcome::Passed => "ok",
+        Outcome::Verified(_) => "verified",
+        Outcome::Passed(_) => "ok",
         Outcome::Rounds(_) => "inexact",
         Outcome::Untested(..) => "untested",
         Outcome::Wrong(_) => "wrong",
@@ -107,10 +120,15 @@ fn listing(findings: &[Finding]) -> String {
     let mut text = String::new();
     for finding in findings {
         text += &format!("{:9}{}", word(finding), finding.rule);
-        text += &match finding.instances {
-            _ if finding.is_failure() => "\n".to_owned(),
-            1 => " (1 instance)\n".to_owned(),
-            count => format!(" ({count} instances)\n"),
+        let tested = match finding.instances {
+            1 => "1 instance".to_owned(),
+            count => format!("{count} instances"),
+        };
+        text += &match &finding.outcome {
+            Outcome::Verified(verified) => format!(" ({verified})\n"),
+            Outcome::Passed(None) => format!(" ({tested})\n"),
+            Outcome::Passed(Some(gap)) => format!(" ({tested}; only tested, as {gap})\n"),
+            _ => "\n".to_owned(),
         };
     }
     for diagnostic in findings
@@ -121,7 +139,7 @@ fn listing(findings: &[Finding]) -> String {
     }
     let totals = streams::totals(
         findings.iter().map(word),
-        &["ok", "inexact", "untested", "wrong"],
+        &["verified", "ok", "inexact", "untested", "wrong"],
     );
     format!("{text}\nrules: {totals}\n")
 }

@@ -227,6 +227,16 @@ impl Program {
         }
     }
 
+    /// The most operators that one call of its left side may be.
+    pub fn largest_family(&self) -> usize {
+        let parts = self.left.patterns().iter().flat_map(Pattern::all_parts);
+        let sizes = parts.map(|part| match &part.shape {
+            Shape::Call(call) => call.members.len(),
+            _ => 1,
+        });
+        sizes.max().unwrap_or(1)
+    }
+
     /// The pattern that `var @` names, which may come later than a use of the variable.
     pub fn named_by(&self, var: Var) -> Option<&Pattern> {
         let mut parts = self.left.patterns().iter().flat_map(Pattern::all_parts);

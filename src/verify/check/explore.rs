@@ -12,7 +12,7 @@ use super::simplify::simplify;
 use super::{Tally, promise};
 use crate::ops::Registry;
 use crate::rules::Rule;
-use crate::rules::program::{Program, Shape};
+use crate::rules::program::Program;
 use crate::verify::generate::Stress;
 
 /// How many graphs may be generated for each instance that is wanted.
@@ -43,15 +43,11 @@ impl<'e, 's> Exploration<'e, 's> {
         registry: &'e Registry,
         search: &'e mut CounterexampleSearch<'s>,
     ) -> Self {
-        let members = program.all_patterns().map(|pattern| match &pattern.shape {
-            Shape::Call(call) => call.members.len(),
-            _ => 1,
-        });
         Self {
             rule,
             registry,
             search,
-            members: members.max().unwrap_or(1),
+            members: program.largest_family(),
             tally: Tally::default(),
             seen: FxHashSet::default(),
             known: Vec::new(),

@@ -9,6 +9,7 @@ use crate::error::{Source, Span};
 use crate::ir::Graph;
 use crate::ops::Registry;
 use crate::rules::Rule;
+use crate::verify::exhaustive::Verified;
 
 pub struct Finding {
     pub rule: String,
@@ -21,7 +22,9 @@ pub struct Finding {
 }
 
 pub enum Outcome {
-    Passed,
+    Verified(Verified),
+    /// With the reason why it is not verified, if that was tried.
+    Passed(Option<String>),
     /// A plain rule whose sides differ, but by no more than rounding.
     Rounds(Example),
     /// The part of the rule that no instance got past, and why.
@@ -67,7 +70,7 @@ impl Example {
 impl Outcome {
     fn severity(&self) -> u8 {
         match self {
-            Self::Passed => 0,
+            Self::Verified(_) | Self::Passed(_) => 0,
             Self::Rounds(_) => 1,
             Self::Untested(..) => 2,
             Self::Wrong(_) => 3,
@@ -90,7 +93,18 @@ impl Finding {
     /// The finding for both directions of a rule.
     pub(super) fn and(self, other: Self) -> Self {
         let instances = self.instances + other.instances;
-        let is_worse = other.outcome.severity() > self.outcome.severity();
+        if let (Outcome::Verified(own), Outcome::Verified(reverse)) =
+            (&self.outcome, &other.outcome)
+        {
+            let outcome = Outcome::Verified(own.clone().and(reverse));
+            return Self {
+                instances,
+                outcome,
+                ..self
+            };
+        }
+        let is_worse = other.outcome.severity() > self.outcome.severity()
+            || matches!(self.outcome, Outcome::Verified(_));
         Self {
             instances,
             ..if is_worse { other } else { self }
@@ -111,7 +125,7 @@ impl Finding {
         };
         let says = |what: &str| format!("rule `{}`{direction} {what}", self.rule);
         let (diagnostic, span, label, listing) = match &self.outcome {
-            Outcome::Passed => return None,
+            Outcome::Verified(_) | Outcome::Passed(_) => return None,
             Outcome::Wrong(example) => (
                 Diagnostic::error().with_message(says("is wrong")),
                 &self.span,

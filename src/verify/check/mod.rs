@@ -1,5 +1,6 @@
 //! Testing rules: each is applied to many small instances, and both sides are evaluated.
 
+mod exhaust;
 mod explore;
 mod finding;
 mod judge;
@@ -38,6 +39,8 @@ pub struct Checker<'a> {
     pub seed: u64,
     /// How many instances of each direction of a rule are tested. Families get more.
     pub instances: usize,
+    /// If rules are verified too, the most instances that one bound may have.
+    pub budget: Option<usize>,
 }
 
 /// What the trials of one rule have shown so far.
@@ -54,12 +57,14 @@ pub struct Evidence(Vec<Vec<Tally>>);
 
 impl<'a> Checker<'a> {
     pub const INSTANCES: usize = 400;
+    pub const BUDGET: usize = 40_000;
 
     pub fn new(rules: &'a RuleSet) -> Self {
         Self {
             rules,
             seed: 0,
             instances: Self::INSTANCES,
+            budget: None,
         }
     }
 
@@ -142,8 +147,15 @@ impl<'a> Checker<'a> {
         let seed = FxBuildHasher.hash_one((self.seed, &rule.name, is_reverse));
         let registry = self.rules.registry();
         let mut search = CounterexampleSearch::new(program, registry, seed);
-        let generated = Exploration::new(rule, program, registry, &mut search).run(self.instances);
-        let tallies = || real.iter().copied().chain([&generated]);
+        let generated = (self.instances > 0)
+            .then(|| Exploration::new(rule, program, registry, &mut search).run(self.instances));
+        let tested = || real.iter().copied().chain(&generated);
+        let budget = self
+            .budget
+            .filter(|_| tested().all(|tally| tally.worst.is_none()));
+        let (verified, confirmed) =
+            (budget.map(|budget| exhaust::exhaust(rule, program, registry, budget))).unzip();
+        let tallies = || tested().chain(&confirmed);
         let instances = tallies().map(|tally| tally.instances).sum();
         let worst = tallies()
             .filter_map(|tally| tally.worst.as_ref())
@@ -155,7 +167,11 @@ impl<'a> Checker<'a> {
         ) {
             (Some((1, example)), ..) => Outcome::Rounds(example.clone()),
             (Some((_, example)), ..) => Outcome::Wrong(example.clone()),
-            (None, 1.., _) => Outcome::Passed,
+            _ if let Some(Ok(verified)) = verified => Outcome::Verified(verified),
+            (None, 1.., _) => Outcome::Passed(verified.and_then(Result::err)),
+            (None, 0, _) if let (None, Some(Err(gap))) = (&generated, verified) => {
+                Outcome::Untested(None, gap)
+            }
             (None, 0, Some(reason)) => Outcome::Untested(None, reason),
             (None, 0, None) => Outcome::Untested(search.closest.span, search.closest.reason),
         };

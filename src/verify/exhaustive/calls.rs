@@ -16,7 +16,7 @@ type WithCall<'t, 'p> = &'t mut dyn FnMut(&mut Enumerator<'p>, &ops::Call<Value>
 struct Site<'p> {
     pattern: &'p Call<Element>,
     member: &'p Member,
-    result_rank: Option<usize>,
+    around: Around<'p>,
 }
 
 impl<'p> Site<'p> {
@@ -48,7 +48,7 @@ impl<'p> Enumerator<'p> {
             let site = Site {
                 pattern,
                 member: &pattern.members[nth],
-                result_rank: around.ty.and_then(TypePattern::listed).map(<[_]>::len),
+                around,
             };
             let op = &site.member.op;
             let (call, order) = (
@@ -72,7 +72,8 @@ impl<'p> Enumerator<'p> {
             call,
             bound: self.bound,
             dtype: self.dtype,
-            result_rank: site.result_rank,
+            result_rank: (site.around.ty.and_then(TypePattern::listed)).map(<[_]>::len),
+            result_dtype: site.around.dtype,
         };
         domains.of(slot)
     }

@@ -47,6 +47,8 @@ pub struct Domains<'c> {
     pub dtype: DType,
     /// The rank of the result, if a shape pattern states it.
     pub result_rank: Option<usize>,
+    /// The element type of the result, if the slot that it fills calls for one.
+    pub result_dtype: Option<DType>,
 }
 
 impl Domains<'_> {
@@ -160,10 +162,12 @@ impl Domains<'_> {
         };
         let others = [self.dtype].into_iter().chain(CAST_TO).chain([DType::I8]);
         let mut others = others.filter(|dtype| allowed.contains(dtype));
+        let passed_on =
+            (self.result_dtype).filter(|own| signature.holds_data(0) && allowed.contains(own));
         let chosen = match &*signature.slots[slot].name {
             "target_type" => return CAST_TO.into(),
             _ if allowed.len() == 1 => allowed.first().copied(),
-            _ if slot == 0 => dtype_of(0).or_else(|| others.find(is_alike)),
+            _ if slot == 0 => dtype_of(0).or(passed_on).or_else(|| others.find(is_alike)),
             _ => signature
                 .tied_dtype(slot, dtype_of)
                 .or_else(|| others.next()),

@@ -60,6 +60,18 @@ pub struct Enumerator<'p> {
 pub struct Around<'p> {
     pub name: &'p str,
     pub ty: Option<&'p TypePattern>,
+    /// The element type that its slot calls for.
+    pub dtype: Option<DType>,
+}
+
+impl Around<'_> {
+    fn within(self, domain: &Domain) -> Self {
+        let dtype = match domain {
+            Domain::Data(dtypes, _) if dtypes.len() == 1 => Some(dtypes[0]),
+            _ => None,
+        };
+        Self { dtype, ..self }
+    }
 }
 
 impl<'p> Enumerator<'p> {
@@ -225,17 +237,19 @@ impl<'p> Enumerator<'p> {
             (Shape::Var(var) | Shape::Bind(var, _), _) => {
                 self.variable(*var, pattern, domain, around, then)
             }
-            (Shape::Call(call), _) => self.call(call, around, &mut |this, results| {
-                let nth = if let Pick::Nth(nth) = call.pick {
-                    nth
-                } else {
-                    0
-                };
-                match results.get(nth) {
-                    Some(value) => then(this, Some(value.clone())),
-                    None => Continue(()),
-                }
-            }),
+            (Shape::Call(call), _) => {
+                self.call(call, around.within(domain), &mut |this, results| {
+                    let nth = if let Pick::Nth(nth) = call.pick {
+                        nth
+                    } else {
+                        0
+                    };
+                    match results.get(nth) {
+                        Some(value) => then(this, Some(value.clone())),
+                        None => Continue(()),
+                    }
+                })
+            }
             (Shape::Near(_), _) => Break(Stop::Open("`~` matches many values".into())),
             (Shape::Equals(_), _) if let Some(value) = self.literal(pattern) => {
                 self.constants(spellings(&value, domain), then)

@@ -329,7 +329,7 @@ fn stored_operand(call: &Call<Fact>, slot: usize, fact: &Fact) -> Result<Tensor>
 /// A call as a node that has no results yet. `operand` gives the value of each of its operands.
 pub fn node_of<T: Argument>(
     call: &Call<T>,
-    mut operand: impl FnMut(&T) -> ValueId,
+    mut operand: impl FnMut(&T) -> Option<ValueId>,
 ) -> Result<Node> {
     let mut node = Node {
         op: call.op.name().clone(),
@@ -341,7 +341,7 @@ pub fn node_of<T: Argument>(
         }
         for value in arg.as_slice() {
             match (slot.kind, value.as_tensor()) {
-                (SlotKind::Operand, _) => node.operands.push(Some(operand(value))),
+                (SlotKind::Operand, _) => node.operands.push(operand(value)),
                 (_, Some(tensor)) => drop(
                     node.attributes
                         .insert(slot.name.clone(), slot.attribute(tensor)?),

@@ -3,7 +3,7 @@
 use crate::command::{Folder, assert_contains, repository, snapshot};
 
 /// The names on the lines that begin with a verdict.
-fn with_verdict<'l>(listing: &'l str, verdict: &str) -> Vec<&'l str> {
+pub fn with_verdict<'l>(listing: &'l str, verdict: &str) -> Vec<&'l str> {
     let rows = listing.lines().take_while(|line| !line.is_empty());
     let rest = rows.filter_map(|row| row.strip_prefix(verdict));
     rest.filter_map(|rest| rest.split_whitespace().next())

@@ -7,6 +7,7 @@ mod command;
 mod damage;
 mod editing;
 mod editor;
+mod exhausting;
 mod explaining;
 mod extremes;
 mod graph_text;

@@ -93,9 +93,9 @@ impl Instance {
         for call in &self.calls {
             let mut node = ops::node_of(call, |value| match value.fact.tensor() {
                 Some(tensor) if matches!(value.source, Source::Constant) => {
-                    graph.add_constant("", tensor.clone())
+                    Some(graph.add_constant("", tensor.clone()))
                 }
-                _ => find(&graph, value.source).expect("all else has a source"),
+                _ => find(&graph, value.source),
             })?;
             let result = |_| Some(graph.add_value("", Type::Unknown));
             node.results = (0..call.results).map(result).collect();

@@ -22,8 +22,8 @@ pub use self::stress::{LARGEST, Stress};
 use self::walk::Walk;
 use crate::error::{Result, bail, ensure};
 use crate::eval::Tensors;
-use crate::ir::{DType, Dim, Graph, Node, Tensor, Type, ValueId};
-use crate::ops::{self, Arg, Fact, NEWEST_OPSET, SlotKind};
+use crate::ir::{DType, Dim, Graph, Tensor, Type, ValueId};
+use crate::ops::{self, Arg, Fact, NEWEST_OPSET};
 use crate::rules::program::Program;
 
 const OPSETS: [i64; 10] = [21, 21, 17, 13, 13, 18, 11, 9, 23, NEWEST_OPSET];
@@ -68,6 +68,12 @@ impl Made {
 
     fn ints(&self) -> Option<Vec<i64>> {
         self.fact.tensor()?.to_i64s().ok()
+    }
+}
+
+impl ops::Argument for Made {
+    fn as_tensor(&self) -> Option<&Tensor> {
+        self.fact.tensor()
     }
 }
 
@@ -338,30 +344,10 @@ impl Draft {
             bail!("the result of {} is too large", call.op);
         }
         self.opset = facts.opset;
-        let mut node = Node {
-            op: call.op.name().clone(),
-            ..Node::default()
-        };
-        for (slot, arg) in call.op.signature().slots.iter().zip(&call.args) {
-            if slot.kind == SlotKind::Operand && arg.is_absent() {
-                node.operands.push(None);
-            }
-            for made in arg.as_slice() {
-                match (slot.kind, made.id, made.fact.tensor()) {
-                    (SlotKind::Operand, None, Some(tensor)) => {
-                        node.operands
-                            .push(Some(self.graph.add_constant("", tensor.clone())));
-                    }
-                    (SlotKind::Operand, id, _) => node.operands.push(id),
-                    (_, _, Some(tensor)) => {
-                        node.attributes
-                            .insert(slot.name.clone(), slot.attribute(tensor)?);
-                    }
-                    _ => bail!("`{}` of {} must be a constant", slot.name, call.op),
-                }
-            }
-        }
-        while node.operands.pop_if(|operand| operand.is_none()).is_some() {}
+        let mut node = ops::node_of(&call, |made| match (made.id, made.fact.tensor()) {
+            (None, Some(tensor)) => Some(self.graph.add_constant("", tensor.clone())),
+            (id, _) => id,
+        })?;
         let result = |fact| Made::new(Some(self.graph.add_value("", Type::Unknown)), fact);
         let results: Vec<_> = results.into_iter().map(result).collect();
         node.results = results.iter().map(|made| made.id).collect();

@@ -119,7 +119,7 @@ fn an_infinite_cost_keeps_an_operator_out_where_there_is_another_way() -> Result
     });
     let (graph, report) = optimizer.optimize(graph)?;
     assert_eq!(operators(&graph), ["MatMul", "Add", "Tanh", "Tanh"]);
-    assert_contains(&report.to_string(), &u64::MAX.to_string());
+    assert_contains(&report.to_string(), "inf     inf");
     Ok(())
 }
 

@@ -258,10 +258,10 @@ impl Run<'_> {
             ExprValue::Tensor(term) if term.fact(self.view).ty.dtype() == dtype => term.clone(),
             _ => self.literal(&self.read(value), dtype)?,
         };
-        ensure!(
-            term.fact(self.view).tensor().is_some(),
-            "it is not a constant"
-        );
+        if term.fact(self.view).tensor().is_none() {
+            self.doubts();
+            bail!("it is not a constant");
+        }
         Ok(term)
     }
 

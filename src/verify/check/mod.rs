@@ -156,7 +156,10 @@ impl<'a> Checker<'a> {
         let (verified, confirmed) =
             (budget.map(|budget| exhaust::exhaust(rule, program, registry, budget))).unzip();
         let tallies = || tested().chain(&confirmed);
-        let instances = tallies().map(|tally| tally.instances).sum();
+        let instances = match tested().map(|tally| tally.instances).sum() {
+            0 => confirmed.as_ref().map_or(0, |tally| tally.instances),
+            count => count,
+        };
         let worst = tallies()
             .filter_map(|tally| tally.worst.as_ref())
             .max_by_key(|(severity, _)| *severity);

@@ -280,9 +280,10 @@ impl Run<'_> {
         let to: Option<Vec<_>> = shape.iter().map(|extent| self.read(extent).dim()).collect();
         let mut to = to.ok_or_else(|| unprovable("an extent is unknown".into()))?;
         let is_zero = |flag| self.read(flag).integer() == Some(0);
+        let may_be_extent = self.has_seen_empty.get() || from.iter().any(|extent| extent.is(0));
         let copies = to.iter().any(|extent| extent.is(0))
             && reshape.call.get("allowzero").is_none_or(is_zero)
-            && (reshape.spells_zero || !from.iter().any(|extent| extent.is(0)));
+            && (reshape.spells_zero || !may_be_extent);
         if copies {
             if let Some(numbers) = to.iter().map(Dim::as_i64).collect() {
                 return Ok(Tensor::vector::<i64>(numbers).into());

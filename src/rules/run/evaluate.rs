@@ -117,6 +117,12 @@ impl Run<'_> {
             ExprValue::Tensor(term) => term.fact(self.view).ty.clone(),
             other => self.term(other, None).ok()?.fact(self.view).ty.clone(),
         };
+        if ty
+            .shape()
+            .is_some_and(|shape| shape.iter().any(|extent| extent.is(0)))
+        {
+            self.has_seen_empty.set(true);
+        }
         Some(match self.prices {
             Some(prices) => prices.nominal_type(&ty),
             None => ty,

@@ -64,6 +64,8 @@ pub struct Run<'a> {
     is_in_doubt: Cell<bool>,
     /// Whether more than a condition has been in doubt, so that the matches are not all there are.
     pub needs_values: bool,
+    /// Whether the type of an empty tensor has been read, so that a zero may be an extent.
+    has_seen_empty: Cell<bool>,
 }
 
 /// What the matches are for, which decides the clauses that count.
@@ -121,6 +123,7 @@ impl<'a> Run<'a> {
             purpose: Purpose::Rewrite,
             is_in_doubt: Cell::new(false),
             needs_values: false,
+            has_seen_empty: Cell::new(false),
         }
     }
 

@@ -59,8 +59,9 @@ impl Block {
         for row in 0..self.height {
             let factors: [T; N] = std::array::from_fn(|step| a[row * k + step]);
             for (column, sum) in sums[row * n..][..width].iter_mut().enumerate() {
-                for (factor, line) in factors.iter().zip(&lines) {
-                    *sum = sum.plus(factor.times(line[column]));
+                // Whether `zip` is inlined depends on how the crate falls into codegen units.
+                for step in 0..N {
+                    *sum = sum.plus(factors[step].times(lines[step][column]));
                 }
             }
         }

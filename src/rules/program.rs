@@ -257,25 +257,17 @@ impl Program {
         collected.iter().copied().chain(named)
     }
 
-    /// The operators that its right side spells out. Its clauses are left aside, and so are the
-    /// functions that are more than a call.
+    /// The operators that its right side spells out. Its clauses are left aside, and so are its
+    /// functions, which mostly make weights, unless one is a call in the place of the data.
     pub fn spelled(&self) -> Vec<Op> {
-        let (mut pending, mut ops) = (
-            Vec::from_iter(self.right.iter().map(Item::expr)),
-            Vec::new(),
-        );
+        let roots = self.right.iter().map(|item| item.expr().written_out());
+        let (mut pending, mut ops) = (Vec::from_iter(roots), Vec::new());
         while let Some(expr) = pending.pop() {
-            match &expr.form {
-                Form::Call(call) => {
-                    ops.extend(call.members.iter().map(|member| member.op.clone()));
-                    pending.extend(call.arguments.iter().map(Item::expr));
-                }
-                Form::Inlined(arguments, body)
-                    if matches!(expr.written_out().form, Form::Call(_)) =>
-                {
-                    pending.extend(arguments.iter().map(|(_, given)| given).chain([&**body]));
-                }
-                _ => {}
+            if let Form::Call(call) = &expr.form {
+                ops.extend(call.members.iter().map(|member| member.op.clone()));
+                let mut arguments = call.arguments.iter().map(Item::expr);
+                pending.extend(arguments.next().map(Expr::written_out));
+                pending.extend(arguments);
             }
         }
         ops

@@ -114,11 +114,8 @@ impl<R: Reduce> Flat<'_, R> {
                 &mut spare,
             );
             let totals = S::as_mut_simd_f32s(&mut lines[top * width..][..rounded]).0;
-            for (vector, (total, masks)) in totals
-                .iter_mut()
-                .zip(masks.chunks_exact(across))
-                .enumerate()
-            {
+            for (vector, total) in totals.iter_mut().enumerate() {
+                let masks = &masks[vector * across..][..across];
                 // SAFETY: `input` has `length` floats, which covers the last tap of the last vector.
                 let tap =
                     |tap: usize| unsafe { load::<S>(input, vector * S::F32_LANES + tap * pack) };

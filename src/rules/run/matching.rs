@@ -393,7 +393,12 @@ impl<'a> Run<'a> {
                 let is_plain = matches!(pattern.shape, Shape::Var(_) | Shape::Any);
                 let least =
                     if singles == later.len() { most } else { 0 }.max(usize::from(!is_plain));
-                for count in least..=most {
+                let bound = collected.first().filter(|_| is_plain);
+                let known = bound.and_then(|var| Some(self.values[var.0].as_ref()?.list()?.len()));
+                // An explanation says more of a list that differs than of one that is never tried.
+                let is_possible = |count: &usize| known.is_none_or(|known| known == *count);
+                let explains = self.explains;
+                for count in (least..=most).filter(|count| explains || is_possible(count)) {
                     if is_plain {
                         self.sequence(later, &after(count), rank, span, &mut |run| {
                             run.bind_all(

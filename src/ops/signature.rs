@@ -248,6 +248,13 @@ impl Signature {
             && self.newest().is_some_and(is_tied)
     }
 
+    /// Whether the slot is an operand that holds axes, indices or extents.
+    pub fn steers(&self, slot: usize) -> bool {
+        let parameter = |slot| self.newest()?.parameter(slot);
+        let is_for_integers = |own: Parameter| own.allows(DType::I64) && !own.allows(DType::F32);
+        parameter(slot).is_some_and(is_for_integers) && parameter(slot) != parameter(0)
+    }
+
     /// Whether the slot is an operand that the oldest opset stores as an attribute.
     pub(super) fn has_moved(&self, slot: usize) -> bool {
         let oldest = self.versions.first().and_then(|v| v.places[slot].as_ref());

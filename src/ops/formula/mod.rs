@@ -180,7 +180,9 @@ fn results(algebra: &mut Algebra, call: &Call<Terms>) -> Attempt<Vec<Terms>> {
     algebra.dtype = dtype;
     let definition = call.op.definition();
     for slot in 0..call.op.signature().operand_count() {
-        if matches!(definition.formula, Formula::Elementwise(_)) || !steers(&facts, slot) {
+        if matches!(definition.formula, Formula::Elementwise(_))
+            || !call.op.signature().steers(slot)
+        {
             let symbols = call.all(slot).iter().map(|terms| terms.symbols(algebra));
             let mut symbols = symbols.collect::<Result<Vec<_>>>()?.into_iter();
             facts.args[slot] =
@@ -211,15 +213,6 @@ fn results(algebra: &mut Algebra, call: &Call<Terms>) -> Attempt<Vec<Terms>> {
         dtype,
         Tensor::new(&typed.out.shape, symbols)?,
     )])
-}
-
-/// Whether an operand holds axes, indices or extents, and not data.
-fn steers(call: &Call<Fact>, slot: usize) -> bool {
-    let parameter = |slot| call.op.signature().newest()?.parameter(slot);
-    let takes_floats = parameter(slot).is_some_and(|own| own.allows(DType::F32));
-    matches!(call.dtype(slot), Ok(DType::I32 | DType::I64))
-        && parameter(slot) != parameter(0)
-        && !takes_floats
 }
 
 fn as_function(algebra: &Algebra, call: &Call<Fact>) -> Function {

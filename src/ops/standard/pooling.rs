@@ -58,8 +58,12 @@ pub(super) const FAMILY: &[Definition] = &[
         ))
     })
     .formula(|algebra, call, Typed { out, .. }| {
-        let counts_pads = call.flag("count_include_pad")?;
-        each_window(call, &slide(call, out)?, |taps, padded| {
+        let (counts_pads, axes) = (call.flag("count_include_pad")?, slide(call, out)?);
+        require!(
+            counts_pads || !axes.iter().any(misses),
+            "a window has no element to average"
+        );
+        each_window(call, &axes, |taps, padded| {
             algebra.mean(taps, if counts_pads { padded } else { taps.len() })
         })
     })
@@ -240,10 +244,13 @@ fn tuned_planes(
     Ok(processor.global(reduction, &call.tensor(0)?.values()?, plane.input))
 }
 
+/// Whether some window covers only padding.
+fn misses(axis: &WindowAxis) -> bool {
+    (0..axis.output).any(|window| axis.taps_on_input(window).is_empty())
+}
+
 fn max_axes(call: &Call<Fact>, out: &Expected) -> Attempt<Vec<WindowAxis>> {
     let axes = slide(call, out)?;
-    let misses =
-        |axis: &WindowAxis| (0..axis.output).any(|window| axis.taps_on_input(window).is_empty());
     require!(
         !axes.iter().any(misses),
         "the evaluator does not support a window that covers only padding, as runtimes differ"

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::value::Pending;
-use super::{ExprValue, Obstacle, Run};
+use super::{ExprValue, Obstacle, Purpose, Run};
 use crate::egraph::Term;
 use crate::error::{Error, Kind, Result, Span, bail, ensure};
 use crate::ir::{DType, Dim, Tensor};
@@ -193,7 +193,17 @@ impl Run<'_> {
         let mut allows_zero = false;
         for (index, (slot, arg)) in call.op.signature().slots.iter().zip(&call.args).enumerate() {
             let mut convert = |value: &ExprValue| match (slot.kind, value) {
-                (SlotKind::Operand, ExprValue::Tensor(term)) => Ok(term.clone()),
+                (SlotKind::Operand, ExprValue::Tensor(term)) => {
+                    // Were it a constant, it might decide the shape of the result.
+                    if self.purpose == Purpose::Verify
+                        && call.op.signature().steers(index)
+                        && term.fact(self.view).tensor().is_none()
+                        && term.stored_bytes(self.view).is_none()
+                    {
+                        self.doubts();
+                    }
+                    Ok(term.clone())
+                }
                 (SlotKind::Operand, ExprValue::List(shape))
                     if call.op.name().is("Reshape") && index == 1 =>
                 {

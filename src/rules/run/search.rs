@@ -327,13 +327,6 @@ impl<'a> Run<'a> {
                     replacements.push((class, node, term))
                 }
                 built => {
-                    // Had an input been a constant, it might have decided the shape.
-                    if built
-                        .as_ref()
-                        .is_ok_and(|term| term.fact(view).ty.fixed_shape().is_none())
-                    {
-                        self.doubts();
-                    }
                     self.note(Obstacle::Type, span, |_| match built {
                         Ok(term) => format!(
                             "this is {}, which is not provably the left side's {wanted}",

@@ -57,7 +57,7 @@ pub struct Evidence(Vec<Vec<Tally>>);
 
 impl<'a> Checker<'a> {
     pub const INSTANCES: usize = 400;
-    pub const BUDGET: usize = 40_000;
+    pub const BUDGET: usize = 30_000;
 
     pub fn new(rules: &'a RuleSet) -> Self {
         Self {

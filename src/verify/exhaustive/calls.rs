@@ -279,6 +279,10 @@ impl<'p> Enumerator<'p> {
         let Ok(facts) = ops::infer(&call.map(|value| value.fact.clone())) else {
             return Continue(());
         };
+        // Runtimes disagree on such a call, as on a window that is larger than its input.
+        if facts.iter().any(|fact| fact.ty.fixed_shape().is_none()) {
+            return Continue(());
+        }
         let position = self.instance.calls.len();
         let result = |(nth, fact)| Value {
             fact,

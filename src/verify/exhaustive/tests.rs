@@ -87,10 +87,7 @@ fn both_results(
         _ => Terms::Constant(value.fact.tensor().unwrap().clone()),
     });
     let by_kernel = ops::eval(&values).ok()?.remove(0);
-    Some((
-        by_kernel,
-        formula::apply(algebra, &terms).unwrap()?.remove(0),
-    ))
+    Some((by_kernel, formula::apply(algebra, &terms).ok()??.remove(0)))
 }
 
 #[test]

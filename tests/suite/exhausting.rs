@@ -80,10 +80,7 @@ fn a_condition_on_values_does_not_narrow_what_is_compared() {
     let rules = "rule zero: Add(x, k) => x where k == 0;
         rule hidden: Mul(x, k) => Mul(k, x) if not provable(k == 1) else x;
         rule positive: Max(Abs(x), k) => Abs(x) where k < 0, dtype(x) == f32;";
-    let listing = exhaust(1, rules, "300");
-    for verdict in ["verified", "wrong"] {
-        assert_eq!(with_verdict(&listing, verdict), [""; 0], "{listing}");
-    }
+    assert_contains(&exhaust(0, rules, "300"), "\nrules: 3 ok\n");
 }
 
 #[test]
@@ -116,4 +113,10 @@ fn what_a_rule_is_worth_is_no_part_of_its_truth() {
         &folder.refusal(&["check", "my.rules", "--instances", "0"]),
         "--exhaustive",
     );
+}
+
+#[test]
+fn a_minimum_of_many_maxima_is_not_multiplied_out() {
+    let rule = "rule r: ReduceMin(Max(a: f32[60], b: [60])) => ReduceMin(Max(b, a));";
+    assert_contains(&exhaust(0, rule, "10"), "rules: 1 verified");
 }

@@ -18,7 +18,10 @@ fn pages() -> Vec<(String, String)> {
         let text = fs::read_to_string(repository(&name)).unwrap();
         (name, text.replace("\r\n", "\n"))
     };
-    names.chain(["README.md".to_owned()]).map(read).collect()
+    names
+        .chain(["README.md", "rules/README.md"].map(String::from))
+        .map(read)
+        .collect()
 }
 
 /// A command, what it prints, and its exit status unless that is 0.

@@ -4,6 +4,9 @@ use super::algebra::Function;
 use super::{Algebra, Symbol};
 use crate::ir::DType;
 
+/// A minimum of maxima has a term for each choice among them. Past this many it is left uninterpreted.
+const MOST_CHOICES: usize = 256;
+
 /// The largest of these, none of which is always below another.
 pub(super) type Extreme = Vec<Least>;
 
@@ -39,6 +42,9 @@ impl Algebra {
         let top = self.number(self.range().1);
         terms.iter().fold(top, |least, &term| {
             let (a, b) = (self.extreme(least), self.extreme(term));
+            if a.len() * b.len() > MOST_CHOICES.max(a.len()).max(b.len()) {
+                return self.function("smaller").of_set(&[least, term]);
+            }
             let pairs = a.iter().flat_map(|a| b.iter().map(|b| a.and(b)));
             self.normal(pairs.collect())
         })

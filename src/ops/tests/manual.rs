@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::ops::definition::Symbolic;
 use crate::ops::{Arity, Op, Registry, Slot, SlotKind};
 
-const HEADING: &str = "| Operator | Opset | Operands | Attributes | Inference | `eval` |\n|---|---|---|---|---|---|\n";
+const HEADING: &str = "| Operator | Opset | Operands | Attributes | Inference | `eval` | Formula |\n|---|---|---|---|---|---|---|\n";
 
 fn table() -> String {
     let mut table = HEADING.to_owned();
@@ -37,9 +37,10 @@ fn table() -> String {
         );
         writeln!(
             table,
-            "| {op} | {since} | {} | {} | {inference} | {runs} |",
+            "| {op} | {since} | {} | {} | {inference} | {runs} | {} |",
             list(operands),
-            list(attributes)
+            list(attributes),
+            if op.has_formula() { "yes" } else { "" }
         )
         .unwrap();
     }

@@ -17,7 +17,7 @@ use crate::saturate::Proposal;
 pub enum Doubt {
     /// The left side has no value, so the instance says nothing.
     Void,
-    /// This cannot be run on terms.
+    /// They cannot be run on terms, for this reason.
     Opaque(String),
     /// Their terms differ, which they may do although their values are equal.
     Differs,
@@ -31,6 +31,8 @@ pub struct Matched<'m> {
     pub graph: &'m Graph,
     pub lowered: &'m Lowered<'m>,
     pub proposals: &'m [Proposal],
+    /// Whether there would be other matches if the inputs were constants.
+    pub needs_values: bool,
     pub registry: &'m Registry,
 }
 
@@ -45,6 +47,10 @@ struct Sides<'s> {
 impl Matched<'_> {
     /// Succeeds if each match's right side equals its left side, whatever the inputs hold.
     pub fn compare(&self, precision: Precision) -> Result<(), Doubt> {
+        if self.needs_values {
+            let reason = "its right side depends on the values of constants";
+            return Err(Doubt::Opaque(reason.into()));
+        }
         let view = View(&self.lowered.egraph);
         let mut sides = Sides {
             view,

@@ -187,7 +187,8 @@ impl Domains<'_> {
             ("Conv" | "ConvTranspose", 1) => {
                 let fits = |w: &Vec<usize>| match self.has_slot("output_padding") {
                     true => w[0] == channels,
-                    false => groups().any(|groups| w[1] * groups == channels && w[0] % groups == 0),
+                    false => groups()
+                        .any(|groups| w[1] * groups == channels && w[0].is_multiple_of(groups)),
                 };
                 self.shapes(x.len().max(3)..=x.len())
                     .into_iter()
@@ -243,7 +244,7 @@ impl Domains<'_> {
                 fronts.map(move |front| [front, vec![last as i64]].concat())
             };
             (1..=size)
-                .filter(|last| size % last == 0)
+                .filter(|&last| size.is_multiple_of(last))
                 .flat_map(after)
                 .collect()
         }

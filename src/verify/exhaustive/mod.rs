@@ -31,6 +31,13 @@ use crate::rules::program::{Program, Shape};
 /// The highest rank that is tried with extents up to 2, 3 and 4, unless a rule needs a higher one.
 const USUAL_RANKS: [usize; 3] = [5, 4, 4];
 const HIGHEST_RANK: usize = 6;
+/// Where a first match is looked for, rank by rank: among the smallest extents, longer ones, and empty ones.
+const FIRST_BOUNDS: [Bound; 3] = [
+    Bound::new(HIGHEST_RANK, 1..=2),
+    Bound::new(2, 1..=4),
+    Bound::new(2, 0..=2),
+];
+const TOO_MANY: &str = "its smallest instances are too many";
 /// A longer extent in a shape pattern is not enumerated.
 const LONGEST_STATED_EXTENT: usize = 64;
 /// How many ill-formed or refused calls may be tried for each instance of the budget.
@@ -55,6 +62,14 @@ pub struct Bound {
 }
 
 impl Bound {
+    const fn new(rank: usize, extents: RangeInclusive<usize>) -> Self {
+        Self {
+            rank,
+            least: *extents.start(),
+            extent: *extents.end(),
+        }
+    }
+
     fn extents(self) -> RangeInclusive<usize> {
         self.least..=self.extent
     }
@@ -168,7 +183,7 @@ impl Verifier<'_> {
         let mut cover =
             |bound| match self.enumerate(&sieve, bound, &dtypes, &mut |own| survey.visit(own)) {
                 Break(Stop::Open(reason)) => Err(reason),
-                Break(_) => Err("its smallest instances are too many".to_owned()),
+                Break(_) => Err(TOO_MANY.to_owned()),
                 Continue(()) => Ok(()),
             };
         cover(first)?;
@@ -188,41 +203,42 @@ impl Verifier<'_> {
 
     /// The smallest bound within which the rule applies, and the types for which it does.
     fn smallest(&self, sieve: &Sieve, survey: &mut Survey) -> Result<(Bound, Vec<DType>), String> {
-        let mut is_too_large = false;
-        for (least, extent, highest) in [(1, 2, HIGHEST_RANK), (1, 4, 2), (0, 2, 2)] {
-            for rank in 1..=highest {
-                let (bound, mut dtypes, mut is_spent) = (
-                    Bound {
-                        rank,
-                        least,
-                        extent,
-                    },
-                    Vec::new(),
-                    false,
-                );
-                for kind in KINDS {
-                    for &dtype in kind {
-                        match self.enumerate(sieve, bound, &[dtype], &mut |own| survey.probe(own)) {
-                            Break(Stop::Open(reason)) => return Err(reason),
-                            Break(Stop::Done) => dtypes.push(dtype),
-                            Break(Stop::Spent) => is_spent = true,
-                            Continue(()) => continue,
-                        }
-                        break;
-                    }
-                }
-                is_too_large |= is_spent;
-                if is_spent {
-                    break;
-                } else if !dtypes.is_empty() {
+        let mut reason = "it applies to no small instance with fixed shapes";
+        for last in FIRST_BOUNDS {
+            for bound in (1..=last.rank).map(|rank| Bound { rank, ..last }) {
+                let (dtypes, is_spent) = self.accepted(sieve, bound, survey)?;
+                if !dtypes.is_empty() {
                     return Ok((bound, dtypes));
+                } else if is_spent {
+                    reason = TOO_MANY;
+                    break;
                 }
             }
         }
-        Err(match is_too_large {
-            true => "its smallest instances are too many".into(),
-            false => "it applies to no small instance with fixed shapes".into(),
-        })
+        Err(reason.into())
+    }
+
+    /// The first type of each kind for which the rule applies within a bound, and whether the
+    /// search for any was given up.
+    fn accepted(
+        &self,
+        sieve: &Sieve,
+        bound: Bound,
+        survey: &mut Survey,
+    ) -> Result<(Vec<DType>, bool), String> {
+        let (mut dtypes, mut is_spent) = (Vec::new(), false);
+        for kind in KINDS {
+            for &dtype in kind {
+                match self.enumerate(sieve, bound, &[dtype], &mut |own| survey.probe(own)) {
+                    Break(Stop::Open(reason)) => return Err(reason),
+                    Break(Stop::Done) => dtypes.push(dtype),
+                    Break(Stop::Spent) => is_spent = true,
+                    Continue(()) => continue,
+                }
+                break;
+            }
+        }
+        Ok((dtypes, is_spent))
     }
 
     /// For each greatest extent, the highest rank that the budget allows.

@@ -15,7 +15,7 @@ use crate::ops::formula::Precision;
 use crate::rules::run::{Purpose, Run};
 use crate::verify::generate;
 
-/// How many instances whose terms differ are tried on numbers, before a rule is given up.
+/// How many instances that are in doubt are tried on numbers, before a rule is given up.
 const MOST_SUSPECTS: usize = 48;
 /// The same for those of a plain rule that agree only in exact arithmetic.
 const MOST_ROUNDING_SUSPECTS: usize = 8;
@@ -94,19 +94,15 @@ impl<'s> Survey<'s> {
         let mut run = Run::new(View(&lowered.egraph), self.verifier.program);
         run.purpose = Purpose::Verify;
         let proposals = run.proposals(lowered.roots[0], usize::MAX);
-        if run.needs_values {
-            return Break(Stop::Open(
-                "its right side depends on the values of constants".into(),
-            ));
-        }
         let matched = Matched {
             instance,
             graph: &graph,
             lowered: &lowered,
             proposals: &proposals,
+            needs_values: run.needs_values,
             registry: self.verifier.registry,
         };
-        if proposals.is_empty() {
+        if proposals.is_empty() && !run.needs_values {
             Continue(())
         } else {
             then(self, &matched)
@@ -124,14 +120,8 @@ impl<'s> Survey<'s> {
         let mut outcome = matched.compare(first);
         if first == Precision::Bits && matches!(outcome, Err(Doubt::Differs)) {
             (self.precision, outcome) = (Precision::Exact, matched.compare(Precision::Exact));
-            if seeks_rounding
-                && outcome.is_ok()
-                && matched
-                    .instance
-                    .inputs
-                    .iter()
-                    .any(|own| own.dtype.is_float())
-            {
+            let mut inputs = matched.instance.inputs.iter();
+            if seeks_rounding && outcome.is_ok() && inputs.any(|own| own.dtype.is_float()) {
                 self.rounding_suspects += 1;
                 self.try_numbers(matched.instance)?;
             }
@@ -142,12 +132,12 @@ impl<'s> Survey<'s> {
                 return Continue(());
             }
             Err(Doubt::Void) => return Continue(()),
-            Err(Doubt::Opaque(reason)) => return Break(Stop::Open(reason)),
-            Err(Doubt::Differs) => "its sides are different terms",
-            Err(Doubt::Divides) => "its right side has a divisor that its left side lacks",
+            Err(Doubt::Opaque(reason)) => reason,
+            Err(Doubt::Differs) => "its sides are different terms".into(),
+            Err(Doubt::Divides) => "its right side has a divisor that its left side lacks".into(),
         };
         self.suspects += 1;
-        let reason = self.gap.get_or_insert(reason.into()).clone();
+        let reason = self.gap.get_or_insert(reason).clone();
         self.try_numbers(matched.instance)?;
         match self.suspects < MOST_SUSPECTS {
             true => Continue(()),

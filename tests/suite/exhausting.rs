@@ -120,3 +120,19 @@ fn a_minimum_of_many_maxima_is_not_multiplied_out() {
     let rule = "rule r: ReduceMin(Max(a: f32[60], b: [60])) => ReduceMin(Max(b, a));";
     assert_contains(&exhaust(0, rule, "10"), "rules: 1 verified");
 }
+
+#[test]
+fn no_true_rule_is_accused() {
+    let rules = std::fs::read_to_string(repository("tests/checking/sound.rules")).unwrap();
+    let arguments = [
+        "check",
+        "my.rules",
+        "--exhaustive",
+        "--instances",
+        "20",
+        "--budget",
+        "500",
+    ];
+    let listing = Folder::new().write("my.rules", rules).run(&arguments);
+    assert!(with_verdict(&listing, "verified").len() >= 10, "{listing}");
+}

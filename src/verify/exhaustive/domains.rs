@@ -184,6 +184,7 @@ impl Domains<'_> {
             self.has_slot("kernel_shape") || self.call.op.name().name.starts_with("Global");
         match (&*self.call.op.name().name, slot) {
             (_, 0) if has_planes => self.shapes(3..=self.bound.rank),
+            ("InstanceNormalization" | "GroupNormalization", 0) => self.shapes(3..=self.bound.rank),
             ("Conv" | "ConvTranspose", 1) => {
                 let fits = |w: &Vec<usize>| match self.has_slot("output_padding") {
                     true => w[0] == channels,

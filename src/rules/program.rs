@@ -227,10 +227,25 @@ impl Program {
         }
     }
 
+    /// The patterns of the left side, and all those inside them.
+    pub fn all_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.left.patterns().iter().flat_map(Pattern::all_parts)
+    }
+
+    /// The clauses of each pattern that has any, and then its own.
+    pub fn clause_lists(&self) -> impl Iterator<Item = &[Clause]> {
+        let guards = self
+            .all_patterns()
+            .filter_map(|pattern| match &pattern.shape {
+                Shape::Guarded(_, clauses) => Some(&clauses[..]),
+                _ => None,
+            });
+        guards.chain([&self.clauses[..]])
+    }
+
     /// The most operators that one call of its left side may be.
     pub fn largest_family(&self) -> usize {
-        let parts = self.left.patterns().iter().flat_map(Pattern::all_parts);
-        let sizes = parts.map(|part| match &part.shape {
+        let sizes = self.all_patterns().map(|part| match &part.shape {
             Shape::Call(call) => call.members.len(),
             _ => 1,
         });
@@ -239,11 +254,11 @@ impl Program {
 
     /// The pattern that `var @` names, which may come later than a use of the variable.
     pub fn named_by(&self, var: Var) -> Option<&Pattern> {
-        let mut parts = self.left.patterns().iter().flat_map(Pattern::all_parts);
-        parts.find_map(|pattern| match &pattern.shape {
-            Shape::Bind(own, inner) if *own == var => Some(&**inner),
-            _ => None,
-        })
+        self.all_patterns()
+            .find_map(|pattern| match &pattern.shape {
+                Shape::Bind(own, inner) if *own == var => Some(&**inner),
+                _ => None,
+            })
     }
 
     /// The variables that hold one value for each sibling.
@@ -276,7 +291,7 @@ impl Program {
     /// Whether the top of its right side is an operator that its left side cannot hold, and that
     /// does more than give elements another shape.
     pub fn introduces_operator(&self) -> bool {
-        let mut parts = self.left.patterns().iter().flat_map(Pattern::all_parts);
+        let mut parts = self.all_patterns();
         self.made().is_some_and(|made| {
             let holds = |part: &Pattern| matches!(&part.shape, Shape::Call(call) if call.member(made).is_some());
             !made.is_view() && !parts.any(holds)
@@ -300,48 +315,54 @@ impl Expr {
         }
     }
 
+    /// The expressions directly inside this one.
+    pub fn parts(&self) -> Vec<&Self> {
+        match &self.form {
+            Form::Literal(_) | Form::Var(_) | Form::Member(_) => Vec::new(),
+            Form::List(items) => items.iter().map(Item::expr).collect(),
+            Form::Call(call) => call.arguments.iter().map(Item::expr).collect(),
+            Form::Function(_, arguments) => arguments.iter().collect(),
+            Form::Inlined(arguments, body) => {
+                let given = arguments.iter().map(|(_, given)| given);
+                given.chain([&**body]).collect()
+            }
+            Form::Comprehension {
+                item, list, filter, ..
+            } => [&**item, list]
+                .into_iter()
+                .chain(filter.as_deref())
+                .collect(),
+            Form::Slice(list, from, to) => {
+                let bounds = [from, to].into_iter().filter_map(Option::as_deref);
+                bounds.chain([&**list]).collect()
+            }
+            Form::Not(inner) => vec![inner],
+            Form::Index(a, b) | Form::Binary(_, a, b) => vec![a, b],
+            Form::Choice {
+                then,
+                condition,
+                otherwise,
+            } => vec![then, condition, otherwise],
+        }
+    }
+
     /// The variables that it reads and does not bind itself, each once.
     pub fn free_variables(&self) -> Vec<Var> {
         let (mut pending, mut read, mut own) = (vec![self], Vec::new(), Vec::new());
         while let Some(expr) = pending.pop() {
             match &expr.form {
-                Form::Literal(_) => {}
                 Form::Var(var) | Form::Member(var) => read.push(*var),
-                Form::List(items) => pending.extend(items.iter().map(Item::expr)),
-                Form::Comprehension {
-                    item,
-                    var,
-                    list,
-                    filter,
-                } => {
-                    own.push(*var);
-                    pending.extend([item, list].into_iter().chain(filter).map(|part| &**part));
-                }
-                Form::Function(_, arguments) => pending.extend(arguments),
-                Form::Inlined(arguments, body) => {
-                    own.extend(arguments.iter().map(|(var, _)| var));
-                    pending.extend(arguments.iter().map(|(_, given)| given).chain([&**body]));
-                }
+                Form::Comprehension { var, .. } => own.push(*var),
+                Form::Inlined(arguments, _) => own.extend(arguments.iter().map(|(var, _)| var)),
                 Form::Call(call) => {
                     read.extend(call.family);
-                    read.extend(if let Rest::Captured(var) = call.rest {
-                        Some(var)
-                    } else {
-                        None
-                    });
-                    pending.extend(call.arguments.iter().map(Item::expr));
+                    if let Rest::Captured(var) = call.rest {
+                        read.push(var);
+                    }
                 }
-                Form::Not(inner) => pending.push(inner),
-                Form::Index(a, b) | Form::Binary(_, a, b) => pending.extend([&**a, b]),
-                Form::Slice(list, from, to) => {
-                    pending.extend([list].into_iter().chain(from).chain(to).map(|part| &**part));
-                }
-                Form::Choice {
-                    then,
-                    condition,
-                    otherwise,
-                } => pending.extend([&**then, condition, otherwise]),
+                _ => {}
             }
+            pending.extend(expr.parts());
         }
         read.retain(|var| !own.contains(var));
         read.sort_unstable_by_key(|var| var.0);

@@ -1,8 +1,7 @@
 //! Verifying one direction of a rule, and confirming on numbers whatever seems to refute it.
 
-use super::finding::Example;
+use super::Tally;
 use super::sides::{self, Sides};
-use super::{Tally, judge, promise};
 use crate::egraph::View;
 use crate::ops::Registry;
 use crate::rules::Rule;
@@ -32,16 +31,9 @@ pub(super) fn exhaust(
             .map(|proposal| Sides::cut(&lowered, proposal));
         let matches = Vec::from_iter(cut.flatten());
         let values = sides::values_for(&matches, graph, inputs, registry).unwrap_or_default();
-        let judged = matches.iter().map(|sides| {
-            let judgement = judge::judge(sides, &values, promise(rule), registry);
-            if tally.count(&judgement) {
-                tally.record(
-                    Example::new(sides, graph, &values, &judgement, registry),
-                    &judgement,
-                );
-            }
-            judgement.severity()
-        });
+        let judged = matches
+            .iter()
+            .map(|sides| tally.add(rule, sides, graph, &values, registry));
         match judged.max() {
             Some(2) => Seen::Difference,
             Some(1) => Seen::Rounding,

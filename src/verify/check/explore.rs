@@ -4,12 +4,12 @@ use std::cell::Cell;
 
 use rustc_hash::FxHashSet;
 
+use super::Tally;
 use super::finding::Example;
 use super::judge::{self, Judgement};
 use super::search::{Attempt, CounterexampleSearch};
 use super::sides::{self, Sides, Values};
 use super::simplify::simplify;
-use super::{Tally, promise};
 use crate::ops::Registry;
 use crate::rules::Rule;
 use crate::rules::program::Program;
@@ -149,7 +149,7 @@ impl<'e, 's> Exploration<'e, 's> {
         if let Some((_, sides, mut values)) = trial(rule, &attempt, registry)
             && let Some((instance, _)) = &attempt.found
         {
-            let judge = |values: &Values| judge::judge(sides, values, promise(rule), registry);
+            let judge = |values: &Values| judge::judge(sides, values, rule, registry);
             simplify(&mut values, &instance.graph.main.inputs, |plainer| {
                 is_as_bad(&judge(plainer))
             });
@@ -169,7 +169,7 @@ fn trial<'t>(
 ) -> Option<(Judgement, &'t Sides, Values)> {
     let (instance, matches) = attempt.found.as_ref()?;
     let values = sides::values_for(matches, &instance.graph, &instance.inputs, registry).ok()?;
-    let judge = |sides| (judge::judge(sides, &values, promise(rule), registry), sides);
+    let judge = |sides| (judge::judge(sides, &values, rule, registry), sides);
     let judged = matches.iter().map(judge);
     let (judgement, sides) = judged.max_by_key(|(judgement, _)| judgement.severity())?;
     Some((judgement, sides, values))

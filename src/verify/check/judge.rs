@@ -20,10 +20,6 @@ use crate::verify::generate::Edges;
 /// What `~` lets a literal be off by, with room for the operators after it.
 const NEARNESS: f64 = 1e-3;
 
-/// What a rule promises.
-#[derive(Clone, Copy)]
-pub struct Promise<'r>(pub &'r Rule);
-
 pub enum Judgement {
     Same,
     /// The match says nothing of the rule, for this reason.
@@ -56,8 +52,7 @@ impl Judgement {
     }
 }
 
-pub fn judge(sides: &Sides, values: &Values, promise: Promise, registry: &Registry) -> Judgement {
-    let Promise(rule) = promise;
+pub fn judge(sides: &Sides, values: &Values, rule: &Rule, registry: &Registry) -> Judgement {
     let (dispute, root, difference) = match Dispute::new(sides, values, rule, registry) {
         Continue(found) => found,
         Break(judgement) => return judgement,

@@ -20,13 +20,14 @@ use rustc_hash::FxBuildHasher;
 use self::explore::Exploration;
 use self::finding::Example;
 pub use self::finding::{Finding, Outcome};
-use self::judge::{Judgement, Promise};
+use self::judge::Judgement;
 pub(super) use self::search::CounterexampleSearch;
-use self::sides::Sides;
+use self::sides::{Sides, Values};
 use crate::egraph::View;
 use crate::error::Result;
 use crate::eval::Tensors;
 use crate::ir::Graph;
+use crate::ops::Registry;
 use crate::rules::program::Program;
 use crate::rules::{Rule, RuleSet};
 
@@ -89,13 +90,7 @@ impl<'a> Checker<'a> {
         let tally = |rule: &Rule, matches: &Vec<Sides>| {
             let mut tally = Tally::default();
             for sides in matches {
-                let judgement = judge::judge(sides, &values, promise(rule), registry);
-                if tally.count(&judgement) {
-                    tally.record(
-                        Example::new(sides, graph, &values, &judgement, registry),
-                        &judgement,
-                    );
-                }
+                tally.add(rule, sides, graph, &values, registry);
             }
             tally
         };
@@ -183,6 +178,25 @@ impl<'a> Checker<'a> {
 }
 
 impl Tally {
+    /// Judges a match in `host`, keeps it if it is the worst so far, and gives its severity.
+    fn add(
+        &mut self,
+        rule: &Rule,
+        sides: &Sides,
+        host: &Graph,
+        values: &Values,
+        registry: &Registry,
+    ) -> u8 {
+        let judgement = judge::judge(sides, values, rule, registry);
+        if self.count(&judgement) {
+            self.record(
+                Example::new(sides, host, values, &judgement, registry),
+                &judgement,
+            );
+        }
+        judgement.severity()
+    }
+
     /// Says whether the judgement is worse than any before.
     fn count(&mut self, judgement: &Judgement) -> bool {
         match judgement {
@@ -195,8 +209,4 @@ impl Tally {
     fn record(&mut self, example: Example, judgement: &Judgement) {
         self.worst = Some((judgement.severity(), example));
     }
-}
-
-fn promise(rule: &Rule) -> Promise<'_> {
-    Promise(rule)
 }

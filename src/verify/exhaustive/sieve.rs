@@ -3,7 +3,7 @@
 use super::instance::Value;
 use crate::egraph::{EGraph, Term, View};
 use crate::ops::NEWEST_OPSET;
-use crate::rules::program::{Clause, ClauseKind, Expr, Form, Program, Shape, Var};
+use crate::rules::program::{Clause, ClauseKind, Expr, Form, Program, Var};
 use crate::rules::run::{ExprValue, Purpose, Run};
 use crate::syntax::rules::Binary;
 
@@ -19,15 +19,9 @@ pub type Lookup<'l> = &'l dyn Fn(Var) -> Option<Option<&'l Value>>;
 
 impl<'p> Sieve<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let guards = program
-            .all_patterns()
-            .filter_map(|pattern| match &pattern.shape {
-                Shape::Guarded(_, clauses) => Some(clauses),
-                _ => None,
-            });
         let is_plain =
             |clause: &&Clause| matches!(clause.kind, ClauseKind::Holds) && clause.over.is_empty();
-        let plain = guards.chain([&program.clauses]).flatten().filter(is_plain);
+        let plain = program.clause_lists().flatten().filter(is_plain);
         let conditions = plain.map(|clause| (clause, clause.value.free_variables()));
         // The rule's own conditions see a collected variable as the list of all its members.
         let is_about_one = |(clause, vars): &(&Clause, Vec<Var>)| {
@@ -54,14 +48,20 @@ impl<'p> Sieve<'p> {
             .conditions
             .iter()
             .filter(|(_, vars)| vars.contains(&var));
-        ready.any(|(condition, _)| self.value(condition, lookup).truth() == Some(false))
+        ready.any(|(condition, vars)| {
+            self.value_given(condition, vars, lookup).truth() == Some(false)
+        })
     }
 
     /// The value of an expression, which is unknown while a variable in it is undecided.
     pub fn value(&self, expr: &Expr, lookup: Lookup) -> ExprValue {
+        self.value_given(expr, &expr.free_variables(), lookup)
+    }
+
+    fn value_given(&self, expr: &Expr, vars: &[Var], lookup: Lookup) -> ExprValue {
         let mut run = Run::new(View(&self.nothing), self.program);
         run.purpose = Purpose::Verify;
-        for var in expr.free_variables() {
+        for &var in vars {
             let term = |value: &Value| ExprValue::Tensor(Term::Constant(value.fact.clone()));
             match lookup(var) {
                 Some(value) => run.set(var, value.map_or(ExprValue::Absent, term)),

@@ -93,11 +93,6 @@ impl Program {
         let value = run.value(expr);
         tensor(&run, &value)
     }
-
-    /// The patterns of the left side, and all those inside them.
-    pub fn all_patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.left.patterns().iter().flat_map(Pattern::all_parts)
-    }
 }
 
 fn tensor(run: &Run, value: &ExprValue) -> Option<Tensor> {
@@ -130,14 +125,8 @@ impl<'a> Solver<'a, '_> {
         match (miss.obstacle, miss.clause) {
             (Obstacle::Opset, _) => self.constraints.push(Constraint::NewerOpset),
             (Obstacle::Condition, Some(failed)) => {
-                let guards = program
-                    .all_patterns()
-                    .filter_map(|pattern| match &pattern.shape {
-                        Shape::Guarded(_, clauses) => Some(clauses),
-                        _ => None,
-                    });
                 self.guarded_member = (failed.stage == 0).then(|| (self.choose)(3));
-                for clauses in guards.chain([&program.clauses]) {
+                for clauses in program.clause_lists() {
                     if let Some(position) = clauses.iter().position(|own| std::ptr::eq(own, failed))
                     {
                         self.clauses_from(clauses, position);

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::ir::Tensor;
-use crate::rules::program::{ClauseKind, Expr, Form, Item, Literal, Program, Shape};
+use crate::rules::program::{ClauseKind, Form, Item, Literal, Program, Shape};
 
 /// How far rounding to the narrowest float moves a literal.
 const ROUNDING: f64 = 1.0 / 256.0;
@@ -37,7 +37,7 @@ impl Edges {
             match expr.form {
                 Form::Literal(Literal::Int(number)) => numbers.push(number as f64),
                 Form::Literal(Literal::Float(number)) => numbers.push(number),
-                _ => pending.extend(parts(expr)),
+                _ => pending.extend(expr.parts()),
             }
         }
         numbers.retain(|number| number.is_finite());
@@ -69,35 +69,5 @@ impl Edges {
             !number.is_finite() || self.0.iter().any(is_near)
         };
         constant.to_f64s().is_ok_and(|all| all.iter().all(is_named))
-    }
-}
-
-fn parts(expr: &Expr) -> Vec<&Expr> {
-    match &expr.form {
-        Form::Literal(_) | Form::Var(_) | Form::Member(_) => Vec::new(),
-        Form::List(items) => items.iter().map(Item::expr).collect(),
-        Form::Call(call) => call.arguments.iter().map(Item::expr).collect(),
-        Form::Function(_, arguments) => arguments.iter().collect(),
-        Form::Inlined(arguments, body) => {
-            let given = arguments.iter().map(|(_, given)| given);
-            given.chain([&**body]).collect()
-        }
-        Form::Comprehension {
-            item, list, filter, ..
-        } => [&**item, list]
-            .into_iter()
-            .chain(filter.as_deref())
-            .collect(),
-        Form::Slice(list, from, to) => {
-            let bounds = [from, to].into_iter().filter_map(Option::as_deref);
-            bounds.chain([&**list]).collect()
-        }
-        Form::Not(inner) => vec![inner],
-        Form::Index(a, b) | Form::Binary(_, a, b) => vec![a, b],
-        Form::Choice {
-            then,
-            condition,
-            otherwise,
-        } => vec![then, condition, otherwise],
     }
 }

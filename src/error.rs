@@ -135,6 +135,8 @@ pub struct Error(Box<Details>);
 struct Details {
     message: String,
     place: Option<(Source, Span)>,
+    /// What is too long for the message.
+    notes: Vec<String>,
     help: Option<String>,
     kind: Kind,
     /// Whether the file system has refused, and not the program.
@@ -150,6 +152,8 @@ pub(crate) enum Kind {
     Opset,
     /// Too little is known, rather than something being wrong.
     Unprovable,
+    /// It stops nothing.
+    Warning,
     Other,
 }
 
@@ -159,6 +163,7 @@ impl Error {
         Self(Box::new(Details {
             message: message.into(),
             place: None,
+            notes: Vec::new(),
             help: None,
             kind: Kind::Other,
             is_io: false,
@@ -264,6 +269,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.0.notes.extend(notes);
+        self
+    }
+
     /// Suggests the known name that `typed` most resembles, if one is close.
     pub(crate) fn suggesting(
         self,
@@ -290,7 +300,12 @@ impl Error {
     }
 
     fn render_first(&self, colour: bool) -> String {
-        let mut diagnostic = Diagnostic::error().with_message(&self.0.message);
+        let diagnostic = match self.0.kind {
+            Kind::Warning => Diagnostic::warning(),
+            _ => Diagnostic::error(),
+        };
+        let mut diagnostic =
+            (diagnostic.with_message(&self.0.message)).with_notes(self.0.notes.clone());
         diagnostic
             .notes
             .extend(self.help().map(|help| format!("help: {help}")));

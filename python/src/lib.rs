@@ -56,6 +56,7 @@ struct Options {
     target: Option<String>,
     skip: Vec<String>,
     exact: bool,
+    partial: bool,
     opset: Option<i64>,
     dims: Vec<(String, i64)>,
     input_shapes: Vec<(String, Vec<i64>)>,
@@ -67,6 +68,7 @@ impl Options {
     fn optimizer(&self, rules: &Rules) -> tensor_rewrite::Result<Optimizer> {
         let mut optimizer = Optimizer::new(&rules.0)
             .exact(self.exact)
+            .partial(self.partial)
             .effort(count("effort", self.effort)?);
         if let Some(name) = &self.target {
             optimizer = optimizer.target(name);

@@ -93,6 +93,7 @@ def optimize(
     *,
     skip: str | Iterable[str] = (),
     exact: bool = False,
+    partial: bool = False,
     opset: int | None = None,
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
@@ -107,6 +108,7 @@ def optimize(
         target: Decides the operators available and their costs. By default it is the graph's own, or `onnx`.
         skip: Rules to leave out, by their names or their files', such as `std.pooling`; or `fold`.
         exact: Leaves out the `approx` rules, which may round differently.
+        partial: Gives a result even if the target lacks some of its nodes. The report's `unsupported` lists them.
         opset: Raises the model's opset first, so that newer operators can be used.
         dims: Fixes dynamic dimensions, by name.
         input_shapes: Fixes the shapes of inputs, by name.
@@ -122,6 +124,7 @@ def optimize(
         "target": target,
         "skip": [skip] if isinstance(skip, str) else list(skip),
         "exact": exact,
+        "partial": partial,
         "opset": opset,
         "dims": list((dims or {}).items()),
         "input_shapes": [(name, list(shape)) for name, shape in (input_shapes or {}).items()],

@@ -104,5 +104,7 @@ fn load_rules(paths: &[PathBuf]) -> Result<RuleSet> {
         return RuleSet::standard();
     }
     let add = RuleSetBuilder::path;
-    paths.iter().fold(RuleSet::builder(), add).build()
+    let rules = paths.iter().fold(RuleSet::builder(), add).build()?;
+    rules.warnings().iter().for_each(streams::report);
+    Ok(rules)
 }

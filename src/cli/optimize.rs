@@ -14,7 +14,7 @@ use crate::formats::disk;
 use crate::formats::npz;
 use crate::optimizer::Optimizer;
 use crate::report::Report;
-use crate::rules::RuleSet;
+use crate::rules::{RuleSet, Target};
 use crate::verify;
 
 #[derive(clap::Args)]
@@ -57,6 +57,9 @@ pub struct Options {
     /// Leave out the approx rules, which may round differently
     #[arg(long)]
     exact: bool,
+    /// Write the best result even if the target lacks some of its nodes; the report lists them
+    #[arg(long)]
+    partial: bool,
     /// Raise the model's opset first, and use its newer operators; N may be the model's own
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
@@ -71,6 +74,7 @@ impl Options {
     pub fn optimizer(&self, rules: &RuleSet) -> Optimizer {
         let mut optimizer = Optimizer::new(rules)
             .exact(self.exact)
+            .partial(self.partial)
             .effort(self.effort.into());
         optimizer = self
             .target
@@ -107,8 +111,10 @@ impl Optimize {
         }));
 
         let graph = thread::scope(|scope| {
-            // The targets are compiled meanwhile, or else when they are needed.
-            let _ = thread::Builder::new().spawn_scoped(scope, || rules.targets().len());
+            // The target is compiled meanwhile, or else when it is needed.
+            let target = self.options.target.as_deref().unwrap_or(Target::FREER);
+            let _ = thread::Builder::new()
+                .spawn_scoped(scope, || rules.targets().get(target).is_some());
             streams::read_model(&input, rules.registry())
         })?;
         let inputs = self.inputs.as_deref().map(npz::load).transpose()?;

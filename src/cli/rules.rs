@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::streams;
 use crate::error::Result;
 use crate::rules::{Rule, RuleSet};
+use crate::syntax::rules::Mode;
 
 const EXAMPLES: &str = "Examples:
   rewrite rules                   List the built-in rules
@@ -24,11 +25,9 @@ impl Rules {
             let rows = file.iter().map(|rule| (label(rule), rule.documentation()));
             section(&mut text, file[0].source.name(), rows.collect());
         }
-        let targets = rules
-            .targets()
-            .iter()
-            .map(|target| (target.name.clone(), target.documentation.clone()));
-        section(&mut text, "targets", targets.collect());
+        let targets = rules.targets().listed();
+        let rows = targets.map(|(name, documentation)| (name.to_owned(), documentation));
+        section(&mut text, "targets", rows.collect());
         streams::print(text.trim_start())
     }
 }
@@ -39,7 +38,11 @@ fn label(rule: &Rule) -> String {
         None => " (approx)".to_owned(),
     };
     let marks = [
-        (rule.is_always, " (always)"),
+        (rule.mode == Mode::Always, " (always)"),
+        (
+            rule.mode == Mode::Lowering && rule.defines.is_none(),
+            " (lowering)",
+        ),
         (rule.is_approx, &approx),
         (rule.defines.is_some(), " (op)"),
     ];

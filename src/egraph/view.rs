@@ -127,6 +127,15 @@ impl<'g> View<'g> {
             .map(|id| self.find(id))
     }
 
+    /// The classes of those results of a call or an opaque node that anything has asked for.
+    pub fn results(self, node: Id) -> impl Iterator<Item = Id> + 'g {
+        let count = match self.op(node) {
+            Some((_, count)) => count,
+            None => self.readers(node).len(),
+        };
+        (0..count).filter_map(move |result| self.result(node, result))
+    }
+
     /// What the slot whose child is `class` holds.
     pub fn arg(self, class: Id) -> Arg<Id> {
         match &self.node(class).head {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::egraph::{Head, Lowered, View, storage};
 use crate::ir::{DType, Dim, Type};
-use crate::ops::{self, Fact, Op};
+use crate::ops::{self, Fact};
 
 /// What it costs to start any operator.
 const LAUNCH: f64 = 20_000.0;
@@ -33,18 +33,36 @@ const NOMINAL_EXTENT: f64 = 128.0;
 /// Calls that a target runs as one, at the cost of the one with most arithmetic, if all of them are chosen.
 pub type Group = SmallVec<[Id; 4]>;
 
-/// What a target says about calls.
+/// What a target says about calls. By default it has them all, at their default costs.
 pub trait Costs {
     /// The cost of a call: the one that the target states, or else the default.
-    fn cost(&self, prices: &Prices, call: Id) -> f64;
+    fn cost(&self, prices: &Prices, call: Id) -> f64 {
+        prices.default_of(call)
+    }
 
     /// The groups that end in a call.
-    fn groups(&self, view: View, call: Id) -> Vec<Group>;
+    fn groups(&self, _: &Prices, _call: Id) -> Vec<Group> {
+        Vec::new()
+    }
 
     /// The matches of `avoids` lines that end in a call, each with the number of its line.
-    fn avoided(&self, view: View, call: Id) -> Vec<(usize, Group)>;
+    fn avoided(&self, _: View, _call: Id) -> Vec<(usize, Group)> {
+        Vec::new()
+    }
 
-    fn lacks(&self, op: &Op) -> bool;
+    /// The calls, ending in this one, that the target cannot run together. Most stand alone.
+    fn lacked(&self, _: View, _call: Id) -> Vec<Group> {
+        Vec::new()
+    }
+
+    fn lacks(&self, view: View, call: Id) -> bool {
+        !self.lacked(view, call).is_empty()
+    }
+
+    /// Whether the lowering rules are tried at a call.
+    fn lowers(&self, _: View, _call: Id) -> bool {
+        false
+    }
 
     /// Lets a test have extraction prefer other forms than the cheapest.
     #[cfg(test)]
@@ -56,23 +74,7 @@ pub trait Costs {
 /// A target that has every operator at its default cost.
 pub struct Plain;
 
-impl Costs for Plain {
-    fn cost(&self, prices: &Prices, call: Id) -> f64 {
-        prices.default_of(call)
-    }
-
-    fn groups(&self, _: View, _: Id) -> Vec<Group> {
-        Vec::new()
-    }
-
-    fn avoided(&self, _: View, _: Id) -> Vec<(usize, Group)> {
-        Vec::new()
-    }
-
-    fn lacks(&self, _: &Op) -> bool {
-        false
-    }
-}
+impl Costs for Plain {}
 
 /// What the nodes of one e-graph cost on a target, as far as that has been asked.
 #[derive(Default)]
@@ -184,7 +186,7 @@ impl Prices<'_> {
             .collect();
         let calls = || lowered.nodes.iter().map(|(_, node)| *node);
         let fused: FxHashSet<_> = calls()
-            .flat_map(|call| self.target.groups(self.view, call))
+            .flat_map(|call| self.target.groups(self, call))
             .inspect(|group| {
                 group
                     .iter()

@@ -24,17 +24,22 @@ pub use self::costs::{Costs, Group, Plain, PriceList, Prices};
 use self::frontier::Answer;
 use self::ledger::Ledger;
 use self::problem::{Candidate, Cost, Discount, Problem};
-use crate::egraph::{Head, Selection, fold, storage};
+use crate::egraph::{Head, Selection, View, fold, storage};
 use crate::formats::disk::Scratch;
 use crate::limits::{Effort, Limit};
 use crate::ops::{Known, Op};
 
 /// Outweighs any real cost: for a second copy of a weight, or new work on constants.
 const WASTEFUL: Cost = 1 << 70;
+/// Outweighs that: for a constant far larger than its sources, which only spares a forbidden node.
+const BULKY: Cost = 1 << 84;
 /// Outweighs that too, so that a node which may not remain goes if anything can replace it.
-const FORBIDDEN: Cost = 1 << 90;
+const FORBIDDEN: Cost = 1 << 92;
 /// For a constant that cannot be computed or stored and a call that the target avoids: worse still.
-const IMPOSSIBLE: Cost = 1 << 105;
+const IMPOSSIBLE: Cost = 1 << 107;
+
+/// The most bytes of a bulky constant.
+const BULKIEST: usize = 1 << 28;
 
 /// The cheapest graph that was found, and what was learned on the way.
 pub struct Extraction {
@@ -203,6 +208,7 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
         ..Problem::default()
     };
     let (mut nodes, unfolded) = (Vec::new(), unwanted::work_on_constants(view));
+    let lacked = unwanted::lacked(view, prices.target);
     let op = |node: Id| view.op(node).map(|(op, _)| op);
     let of_input = (0..costs.len()).map(Id::from);
     let of_input = of_input.filter(|&node| view.notes(node).origin.is_some());
@@ -219,8 +225,9 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
             let cost = Cost::from(costs[usize::from(node)]);
             #[cfg(test)]
             let cost = prices.target.distorted(node, cost as u64);
-            let cost =
-                cost + penalty(prices, node) + Cost::from(unfolded.contains(&node)) * WASTEFUL;
+            let cost = cost
+                + penalty(view, node, &lacked)
+                + Cost::from(unfolded.contains(&node)) * WASTEFUL;
             problem.add(Candidate {
                 class: position,
                 cost,
@@ -260,7 +267,7 @@ fn discounts(prices: &Prices, nodes: &[Id], costs: &[u64]) -> Vec<Discount> {
     };
     let groups = nodes
         .iter()
-        .flat_map(|&node| prices.target.groups(prices.view, node));
+        .flat_map(|&node| prices.target.groups(prices, node));
     groups.filter_map(discount).collect()
 }
 
@@ -283,16 +290,16 @@ fn candidates<'p>(prices: &Prices<'p>, class: Id) -> impl Iterator<Item = Id> + 
         .filter(move |&node| node == members[0] || !view.notes(node).is_redundant)
 }
 
-fn penalty(prices: &Prices, node: Id) -> Cost {
-    let view = prices.view;
-    let stored_bytes = view.class(node).stored_bytes.unwrap_or(0);
+fn penalty(view: View, node: Id, lacked: &FxHashSet<Id>) -> Cost {
+    let (fact, stored_bytes) = (view.fact(node), view.class(node).stored_bytes.unwrap_or(0));
     match &view.node(node).head {
-        Head::Deferred { .. } if !storage::is_worth_storing(view.fact(node), stored_bytes) => {
-            IMPOSSIBLE
+        Head::Deferred { .. } if !storage::is_worth_storing(fact, stored_bytes) => {
+            match storage::bytes(fact) {
+                Some(..=BULKIEST) => BULKY,
+                _ => IMPOSSIBLE,
+            }
         }
-        Head::Call { op, .. }
-            if view.notes(node).forbidden_by.is_some() || prices.target.lacks(op) =>
-        {
+        Head::Call { .. } if view.notes(node).forbidden_by.is_some() || lacked.contains(&node) => {
             FORBIDDEN
         }
         _ => 0,

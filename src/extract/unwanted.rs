@@ -1,4 +1,4 @@
-//! The new calls that a result should not have.
+//! The calls that a result should not have.
 //!
 //! They stay in the e-graph, since a rule may lead from one of them to something welcome.
 
@@ -29,6 +29,25 @@ pub(super) fn avoided_among(
 ) -> FxHashSet<Id> {
     let is_avoided = |&call: &Id| !target.avoided(view, call).is_empty();
     calls.iter().copied().filter(is_avoided).collect()
+}
+
+/// Calls without which the result has no match of a `lacks` line: of each match the newest call
+/// that a rule made, or else its root, or else the others if nothing could replace that.
+pub(super) fn lacked(view: View, target: &dyn Costs) -> FxHashSet<Id> {
+    let mut unwanted = FxHashSet::default();
+    for root in calls(view) {
+        for group in target.lacked(view, root) {
+            let new = group
+                .iter()
+                .filter(|&&own| view.notes(own).origin.is_none());
+            match new.max() {
+                Some(newest) => unwanted.extend([newest]),
+                None if view.members(root).len() > 1 => unwanted.extend([root]),
+                None => unwanted.extend(group),
+            }
+        }
+    }
+    unwanted
 }
 
 /// The new calls over constants that cannot be folded, and would be left to the runtime.

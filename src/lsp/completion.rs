@@ -95,17 +95,21 @@ impl Suggestions<'_> {
             }
             (_, "extends") => self.items(&["target"]),
             (_, "extern") => self.keywords(&["op"]),
-            (_, "approx" | "always") => self.keywords(&["rule", "approx", "always"]),
+            (_, "approx" | "always" | "lowering") => {
+                self.keywords(&["rule", "approx", "always", "lowering"])
+            }
             // A new name comes next.
             _ if ITEM_WORDS.contains(&before) || ["some", "for"].contains(&before) => {}
             ("target", "{" | ";") => self.keywords(&[LINE_WORDS, &["not"]].concat()),
             ("target", _) if line.is_none() => self.keywords(&["extends"]),
             ("target", _) if line == Some(index) => {
-                self.keywords(&["avoids", "fuses", "keeps", "lacks"])
+                self.keywords(&["avoids", "fuses", "keeps", "lacks", "lowers"])
             }
             ("family", _) => self.operators(),
-            _ if line
-                .is_some_and(|own| ["has", "lacks", "layout"].contains(&tokens.spelling(own))) =>
+            _ if line.is_some_and(|own| match tokens.spelling(own) {
+                "lacks" => (own..index).all(|at| !["(", "@"].contains(&tokens.spelling(at))),
+                word => ["has", "layout", "only"].contains(&word),
+            }) =>
             {
                 self.operators();
             }

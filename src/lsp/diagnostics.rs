@@ -6,7 +6,7 @@ use ls_types::{Diagnostic, DiagnosticSeverity, PublishDiagnosticsParams, Range, 
 use super::recovery;
 use super::text::Text;
 use super::workspace::{Document, Language, Workspace};
-use crate::error::{Error, Span};
+use crate::error::{Error, Kind, Span};
 use crate::rules::{Failure, File};
 
 #[derive(Default)]
@@ -57,6 +57,12 @@ fn check(document: &Document, workspace: &Workspace) -> Vec<(Uri, Diagnostic)> {
     };
     let mut found = Vec::new();
     for draft in &scope.drafts {
+        let files = draft.rules.library().files.iter();
+        let own = Vec::from_iter(files.filter(|file| scope.is_own(file)));
+        found.extend(draft.rules.warnings().iter().filter_map(|warning| {
+            let (source, span) = warning.place()?;
+            (own.iter().any(|file| file.source.is(source))).then(|| here(span, warning))
+        }));
         for Failure { item, error, .. } in &draft.failures {
             let Some((file, item)) = item else {
                 found.push(here(&(0..0), error));
@@ -102,7 +108,10 @@ fn diagnostic(range: Range, error: &Error) -> Diagnostic {
     let help = error.help().map(|help| format!("\nhelp: {help}"));
     Diagnostic {
         range,
-        severity: Some(DiagnosticSeverity::ERROR),
+        severity: Some(match error.kind() {
+            Kind::Warning => DiagnosticSeverity::WARNING,
+            _ => DiagnosticSeverity::ERROR,
+        }),
         source: Some("rewrite".to_owned()),
         message: error.message().to_owned() + &help.unwrap_or_default(),
         ..Diagnostic::default()

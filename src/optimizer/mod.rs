@@ -3,10 +3,12 @@
 mod branches;
 mod changes;
 mod cited;
+mod copies;
 mod derivation;
 mod doomed;
 mod explain;
 mod frozen;
+mod inlining;
 mod opset;
 mod reached;
 mod record;
@@ -14,6 +16,7 @@ mod round;
 mod settings;
 mod sizes;
 mod trust;
+mod unsupported;
 
 use std::sync::{Arc, LazyLock};
 use std::thread;
@@ -30,6 +33,7 @@ use crate::ops;
 use crate::report::Report;
 use crate::rules::{Rule, Target};
 use crate::saturate::Unloaded;
+use crate::syntax::rules::Mode;
 
 const MOST_EFFORT: usize = 1000;
 
@@ -56,6 +60,7 @@ impl Optimizer {
         let target = &self.target_for(&graph)?;
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
+        inlining::inline_lacking(&mut graph, target, self.rules.registry());
         let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
 
@@ -63,6 +68,8 @@ impl Optimizer {
 
         withheld.restore(&mut graph);
         doomed::hide(&mut graph, self.rules.registry());
+        copies::respell(&mut graph, target, self.rules.registry());
+        let unsupported = unsupported::settle(self, target, &mut graph)?;
         doubted.restore(&mut graph);
         if !self.dims.is_empty() || !self.input_shapes.is_empty() {
             sizes::refine_outputs(&mut graph, self.rules.registry());
@@ -70,7 +77,10 @@ impl Optimizer {
         if self.target.is_some() {
             graph.target = self.target.clone().filter(|name| name != Target::DEFAULT);
         }
-        let report = record.finish(&graph);
+        let report = Report {
+            unsupported,
+            ..record.finish(&graph)
+        };
         Ok((graph, report))
     }
 
@@ -94,7 +104,7 @@ impl Optimizer {
                 break;
             }
         }
-        rounds.check_nothing_forbidden_remains(graph)
+        rounds.check_nothing_forbidden_remains()
     }
 
     /// Compiles the rules that these operators could match, last first, as the search starts with the first.
@@ -104,7 +114,7 @@ impl Optimizer {
             .rules()
             .iter()
             .rev()
-            .filter(|rule| !self.is_left_out(rule))
+            .filter(|rule| rule.mode != Mode::Lowering && !self.is_left_out(rule))
         {
             if rule
                 .needs
@@ -167,8 +177,11 @@ impl Optimizer {
     }
 
     fn active_rules(&self, target: &Target) -> Vec<Unloaded<'_>> {
-        let is_active = |(rule, _): &(&Rule, u32)| {
-            !self.is_left_out(rule) && rule.defines.as_ref().is_none_or(|op| target.lacks(op))
+        let lowers = target.may_lower(None);
+        let is_active = |(rule, _): &(&Rule, u32)| match &rule.defines {
+            _ if self.is_left_out(rule) => false,
+            Some(op) => target.may_lower(Some(op)),
+            None => lowers || rule.mode != Mode::Lowering || !rule.is_built_in,
         };
         let active = self.rules.rules().iter().zip(0..).filter(is_active);
         let unloaded = active.map(|(rule, id)| Unloaded {

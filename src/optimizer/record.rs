@@ -141,6 +141,7 @@ impl<'a> Record<'a> {
             },
             rules,
             notes: self.notes(),
+            unsupported: Vec::new(),
             limits: limits.iter().map(|limit| limit.name().to_owned()).collect(),
             limited_by: grew_most.map(|id| self.name(Cause::Rule(id as u32))),
             changes: self

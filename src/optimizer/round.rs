@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::explain::Search;
 use super::record::Record;
-use super::settings::{FOLD, Optimizer};
-use super::{branches, frozen};
+use super::settings::Optimizer;
+use super::{branches, frozen, inlining};
 use crate::egraph::{self, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::extract::{PriceList, extract};
@@ -43,18 +43,12 @@ pub struct Rounds<'a, 'r> {
 
 impl<'a, 'r> Rounds<'a, 'r> {
     pub fn new(optimizer: &'a Optimizer, target: &'a Target, record: &'r mut Record<'a>) -> Self {
-        let folds = !optimizer.skipped.iter().any(|name| name == FOLD);
-        let scope = Scope {
-            effort: optimizer.effort,
-            is_opset_given: optimizer.opset.is_some(),
-            ..Scope::new(optimizer.rules.registry(), folds)
-        };
         Self {
             optimizer,
             target,
             costs: TargetCosts::new(target),
             record,
-            scope,
+            scope: optimizer.scope(),
             rules: FxHashMap::default(),
             searched: Searched::default(),
             scratch: Scratch::default(),
@@ -79,7 +73,10 @@ impl<'a, 'r> Rounds<'a, 'r> {
         graph.main = main;
         let calls = calls_of_functions(graph);
         for index in (0..graph.functions.len()).rev() {
-            if self.learn_inputs(graph, index, &calls[&graph.functions[index].op]) {
+            let op = &graph.functions[index].op;
+            if !inlining::is_native(op, self.target, self.scope.registry)
+                && self.learn_inputs(graph, index, &calls[op])
+            {
                 let opset = graph.functions[index].opset(graph.opset());
                 let mut body = std::mem::take(&mut graph.functions[index].body);
                 self.block(graph, &mut body, opset, true)?;
@@ -217,7 +214,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         {
             view.notes(call).is_kept.set(true);
         }
-        self.searched.skip_known(lowered);
+        self.searched.skip_known(lowered, &self.costs);
         self.record.limits.confirm(lowered);
     }
 
@@ -274,27 +271,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         Some(rule.source.error(&rule.span, message).with_help(help))
     }
 
-    pub fn check_nothing_forbidden_remains(&mut self, graph: &Graph) -> Result<()> {
-        let is_lacking = |op| {
-            graph.function(op).is_none()
-                && self
-                    .scope
-                    .registry
-                    .find(op)
-                    .is_some_and(|op| self.target.lacks(&op))
-        };
-        let blocks = [&graph.main]
-            .into_iter()
-            .chain(graph.functions.iter().map(|function| &function.body));
-        if let Some(node) = blocks
-            .flat_map(Block::all_nodes)
-            .find(|node| is_lacking(&node.op))
-        {
-            let (target, node) = (&self.target.name, graph.describe(node));
-            return Err(Error::new(format!(
-                "the target `{target}` lacks this operator, and no rule rewrites it away: {node}"
-            )));
-        }
+    pub fn check_nothing_forbidden_remains(&mut self) -> Result<()> {
         self.remaining.take().map_or(Ok(()), Err)
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::egraph::Scope;
 use crate::limits::Effort;
 use crate::rules::{CostModel, Rule, RuleSet};
 
@@ -30,6 +31,7 @@ pub struct Optimizer {
     pub(super) target: Option<String>,
     pub(super) skipped: Vec<String>,
     pub(super) is_exact: bool,
+    pub(super) is_partial: bool,
     pub(super) opset: Option<i64>,
     pub(super) dims: Vec<(String, usize)>,
     pub(super) input_shapes: Vec<(String, Vec<usize>)>,
@@ -50,6 +52,7 @@ impl Optimizer {
             target: None,
             skipped: Vec::new(),
             is_exact: false,
+            is_partial: false,
             opset: None,
             dims: Vec::new(),
             input_shapes: Vec::new(),
@@ -77,6 +80,13 @@ impl Optimizer {
     /// Leaves out the `approx` rules, which may round differently.
     pub fn exact(mut self, is_exact: bool) -> Self {
         self.is_exact = is_exact;
+        self
+    }
+
+    /// Gives the best result even if the target lacks some of its nodes, which is otherwise an error.
+    /// [`Report::unsupported`](crate::Report::unsupported) lists them.
+    pub fn partial(mut self, is_partial: bool) -> Self {
+        self.is_partial = is_partial;
         self
     }
 
@@ -127,6 +137,16 @@ impl Optimizer {
 
     pub(crate) fn is_exact(&self) -> bool {
         self.is_exact
+    }
+
+    /// What the e-graphs of a run start from.
+    pub(super) fn scope(&self) -> Scope<'_> {
+        let folds = !self.skipped.iter().any(|name| name == FOLD);
+        Scope {
+            effort: self.effort,
+            is_opset_given: self.opset.is_some(),
+            ..Scope::new(self.rules.registry(), folds)
+        }
     }
 
     pub(super) fn is_left_out(&self, rule: &Rule) -> bool {

@@ -2,6 +2,7 @@
 
 mod page;
 mod summary;
+mod unsupported;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -10,6 +11,8 @@ use codespan_reporting::diagnostic::{Diagnostic, Label};
 use serde::Serialize;
 
 pub(crate) use self::summary::Amount;
+pub(crate) use self::unsupported::refusal;
+pub use self::unsupported::{Closest, Unsupported};
 use crate::error::{Position, Source, Span};
 use crate::ir::{Block, Graph};
 pub use crate::rules::Verdict;
@@ -44,6 +47,8 @@ pub struct Report {
     /// What else the summary says: which rules were kept from a step or let through, and whether
     /// the target `onnxruntime` would do more.
     pub notes: Vec<String>,
+    /// The nodes of the result that the target lacks. Only a partial result has any.
+    pub unsupported: Vec<Unsupported>,
     /// The changes, in the order in which they were made.
     pub changes: Vec<Change>,
     /// What became of the rule that the optimizer was asked to explain.

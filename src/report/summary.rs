@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Change, NodeOutline, Report, RuleUse, Totals};
+use super::{Change, NodeOutline, Report, RuleUse, Totals, unsupported};
 use crate::formats::text::printable;
 
 /// The list of rules is wrapped at this column.
@@ -71,7 +71,7 @@ impl Report {
         rows
     }
 
-    /// The notes, and one on any limit that was reached.
+    /// The notes, and one each on the limits that were reached and the nodes that the target lacks.
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
         let limit = self.limits.split_last().map(|(last, others)| {
             let names = match others {
@@ -87,7 +87,11 @@ impl Report {
                 String::from_iter(grower)
             )
         });
-        limit.into_iter().chain(self.notes.iter().cloned())
+        let left = unsupported::remark(&self.target, &self.unsupported);
+        limit
+            .into_iter()
+            .chain(self.notes.iter().cloned())
+            .chain(left)
     }
 
     fn write_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

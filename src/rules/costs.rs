@@ -1,21 +1,21 @@
 //! A target's lines, put to the calls of e-graphs.
 
-use std::sync::Arc;
-
 use egg::Id;
 
 use super::program::Program;
 use super::run::{Answers, LineNumbers, Run, Skeleton};
-use super::target::{Target, WrittenLine};
+use super::target::{Availability, CostLine, Target, WrittenLine};
 use crate::egraph::View;
 use crate::extract::{Costs, Group, Prices};
 use crate::ops::{Fact, Op};
 
 /// A target, and what its lines have said so far in one run of the optimizer.
 pub struct TargetCosts<'t> {
-    target: &'t Target,
+    pub target: &'t Target,
     /// With the number of the line that states it.
     costs: Answers<(Option<usize>, f64)>,
+    lacks: Answers<LineNumbers>,
+    lowers: Answers<LineNumbers>,
     fuses: Answers<LineNumbers>,
     avoids: Answers<LineNumbers>,
     keeps: Answers<LineNumbers>,
@@ -26,6 +26,8 @@ impl<'t> TargetCosts<'t> {
         Self {
             target,
             costs: Answers::default(),
+            lacks: Answers::default(),
+            lowers: Answers::default(),
             fuses: Answers::default(),
             avoids: Answers::default(),
             keeps: Answers::default(),
@@ -34,7 +36,7 @@ impl<'t> TargetCosts<'t> {
 
     /// The calls of each match of a `keeps` line that ends in a call, unless it lacks one of them.
     pub fn kept(&self, view: View, call: Id) -> impl Iterator<Item = Id> {
-        let is_lacking = move |&call: &Id| view.op(call).is_some_and(|(op, _)| self.lacks(op));
+        let is_lacking = move |&call: &Id| self.lacks(view, call);
         let matches = self.target.keeps.matches(view, call, &self.keeps);
         let groups = matches.into_iter().map(|(_, group)| group);
         groups
@@ -42,24 +44,61 @@ impl<'t> TargetCosts<'t> {
             .flatten()
     }
 
-    /// The groups that end in a call, each with the `fuses` line that names it.
-    pub fn fused(&self, view: View, call: Id) -> impl Iterator<Item = (&'t WrittenLine, Group)> {
-        let matches = self.target.fuses.matches(view, call, &self.fuses);
-        (matches.into_iter()).map(|(line, group)| (&self.target.written_fuses[line], group))
+    /// The matches of `lacks` lines that end in a node of this operator, each with its line if
+    /// that has a pattern.
+    pub fn lacked_by(
+        &self,
+        view: View,
+        node: Id,
+        op: Option<&Op>,
+    ) -> impl Iterator<Item = (Option<&'t WrittenLine>, Group)> + use<'t> {
+        let named = match self.target.availability(op) {
+            Availability::Has => None,
+            Availability::Lacks { after } => Some(after),
+        };
+        let lines = &self.target.lacks;
+        let matches = lines.matches_beside(view, node, &self.lacks, named);
+        (matches.into_iter()).map(|(line, group)| (lines.written(line), group))
     }
 
-    /// What the last cost line that matches says, or else the default.
-    fn usual_cost(&self, prices: &Prices, call: Id) -> f64 {
-        let view = prices.view;
-        let lines = view.op(call).and_then(|(op, _)| self.target.costs.get(op));
-        let lines = || {
-            lines
-                .map_or(&[][..], |lines| lines)
-                .iter()
-                .enumerate()
-                .rev()
+    /// The groups that end in a call, each with the `fuses` line that names it. A line is void where
+    /// it would hide a call that the target lacks, or the cost that a later target gives one.
+    pub fn fused(&self, prices: &Prices, call: Id) -> Vec<(&'t WrittenLine, Group)> {
+        let (view, lines) = (prices.view, &self.target.fuses);
+        let holds = |(line, group): &(usize, Group)| {
+            let overrides = |own: &CostLine| *line < own.inherited_fuses;
+            let may_be_priced = |&call: &Id| self.cost_lines(view, call).iter().any(overrides);
+            let is_priced = |&call: &Id| {
+                let (number, _) = self.usual_cost(prices, call);
+                number.is_some_and(|number| overrides(&self.cost_lines(view, call)[number]))
+            };
+            !(group.iter().any(|&call| self.lacks(view, call))
+                || group.iter().any(may_be_priced)
+                    && prices.passengers(group.clone()).iter().any(is_priced))
         };
-        let state = |(number, line): (usize, &Arc<Program>)| {
+        let matches = lines
+            .matches(view, call, &self.fuses)
+            .into_iter()
+            .filter(holds);
+        (matches.filter_map(|(line, group)| Some((lines.written(line)?, group)))).collect()
+    }
+
+    fn cost_lines(&self, view: View, call: Id) -> &'t [CostLine] {
+        let lines = view.op(call).and_then(|(op, _)| self.target.costs.get(op));
+        lines.map_or(&[], |lines| lines)
+    }
+
+    /// What the last cost line that matches says, with its number, or else the default.
+    fn usual_cost(&self, prices: &Prices, call: Id) -> (Option<usize>, f64) {
+        let view = prices.view;
+        let lines = || {
+            let programs = self
+                .cost_lines(view, call)
+                .iter()
+                .map(|line| &*line.program);
+            programs.enumerate().rev()
+        };
+        let state = |(number, line): (usize, &Program)| {
             Skeleton::new(view, None)
                 .fits_at(&line.left.patterns()[0], call)
                 .then_some(())?;
@@ -73,13 +112,13 @@ impl<'t> TargetCosts<'t> {
             stated.unwrap_or_else(|| (None, prices.default_of(call)))
         });
         let mut deep = lines().filter(|&(own, line)| line.depth > 1 && Some(own) > number);
-        deep.find_map(state).map_or(cost, |(_, cost)| cost)
+        deep.find_map(state).unwrap_or((number, cost))
     }
 }
 
 impl Costs for TargetCosts<'_> {
     fn cost(&self, prices: &Prices, call: Id) -> f64 {
-        let usual = self.usual_cost(prices, call);
+        let (_, usual) = self.usual_cost(prices, call);
         match &self.target.cost_model {
             Some(model) if let Some(classes) = prices.view.call(call) => {
                 let sized = |fact: &Fact| Fact {
@@ -93,16 +132,18 @@ impl Costs for TargetCosts<'_> {
         }
     }
 
-    fn groups(&self, view: View, call: Id) -> Vec<Group> {
-        self.fused(view, call).map(|(_, group)| group).collect()
+    fn groups(&self, prices: &Prices, call: Id) -> Vec<Group> {
+        let fused = self.fused(prices, call).into_iter();
+        fused.map(|(_, group)| group).collect()
     }
 
     fn avoided(&self, view: View, call: Id) -> Vec<(usize, Group)> {
         let mut matches = self.target.avoids.matches(view, call, &self.avoids);
         // A call that some engine is bad at beats one that this target lacks, or that ONNX does.
-        let is_foreign = |op: &Op| self.lacks(op) || op.meaning().is_some();
-        let mut replaced = view.made_from(call).iter().filter_map(|&own| view.op(own));
-        if !matches.is_empty() && replaced.any(|(op, _)| is_foreign(op)) {
+        let is_foreign = |&own: &Id| {
+            self.lacks(view, own) || view.op(own).is_some_and(|(op, _)| op.meaning().is_some())
+        };
+        if !matches.is_empty() && view.made_from(call).iter().any(is_foreign) {
             matches.retain(|(line, _)| !self.target.avoids.is_built_in(*line));
         }
         matches
@@ -114,7 +155,18 @@ impl Costs for TargetCosts<'_> {
         distortion.map_or(cost.into(), |distort| distort(node, cost))
     }
 
-    fn lacks(&self, op: &Op) -> bool {
-        self.target.lacks(op)
+    fn lacked(&self, view: View, call: Id) -> Vec<Group> {
+        let matches =
+            (view.op(call).into_iter()).flat_map(|(op, _)| self.lacked_by(view, call, Some(op)));
+        matches.map(|(_, group)| group).collect()
+    }
+
+    fn lowers(&self, view: View, call: Id) -> bool {
+        self.lacks(view, call)
+            || !self
+                .target
+                .lowers
+                .matches(view, call, &self.lowers)
+                .is_empty()
     }
 }

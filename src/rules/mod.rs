@@ -11,11 +11,12 @@ mod verdict;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use self::compile::Targets;
 pub use self::costs::TargetCosts;
+use self::load::Library;
 pub use self::load::{Buffers, Failure, File, built_in_name, built_in_names, identity};
-use self::load::{Failures, Kind, Library};
 pub use self::rule::Rule;
 pub use self::run::Function;
 #[cfg(test)]
@@ -52,8 +53,7 @@ struct Compiled {
     rules: Vec<Rule>,
     registry: Registry,
     library: Arc<Library>,
-    /// Compiled when first needed, unless a user's file has one.
-    targets: OnceLock<Vec<Target>>,
+    targets: Targets,
 }
 
 /// Gathers the parts of a [`RuleSet`], in any order. The built-in operators and targets are always
@@ -130,14 +130,8 @@ impl RuleSetBuilder {
         }
         let mut failures = std::mem::take(&mut library.failures);
         let registry = compile::declare_all(&library, &self.kernels, &mut failures);
-        let (library, mut targets) = (Arc::new(library), OnceLock::new());
-        let mut users = library
-            .entries()
-            .filter(|(file, _)| library.files[*file].built_in.is_none());
-        if users.any(|(_, entry)| entry.kind == Kind::Target) {
-            targets = compile::targets(&library, &registry, &mut failures).into();
-        }
-        drop(users);
+        let library = Arc::new(library);
+        let targets = Targets::new(&library, &registry, &mut failures);
         let rules = compile::rules(&library, &registry, &mut failures);
         let failures = failures.causes(&library);
         let compiled = Compiled {
@@ -178,38 +172,30 @@ impl RuleSet {
         &self.0.registry
     }
 
-    pub(crate) fn targets(&self) -> &[Target] {
-        let Compiled {
-            library,
-            registry,
-            targets,
-            ..
-        } = &*self.0;
-        targets.get_or_init(|| {
-            let mut failures = Failures::default();
-            let targets = compile::targets(library, registry, &mut failures);
-            let error = Error::of_all(failures.causes(library).into_iter().map(|own| own.error));
-            error
-                .map_or(Ok(targets), Err)
-                .expect("tests use the built-in targets")
-        })
+    /// What the files say that is allowed, and yet cannot be what was meant.
+    ///
+    /// ```
+    /// let text = "target npu { has Add; }";
+    /// let rules = tensor_rewrite::RuleSet::builder().text("npu.rules", text).build()?;
+    /// assert_eq!(rules.warnings()[0].message(), "the target `npu` has Add without this line");
+    /// # Ok::<(), tensor_rewrite::Error>(())
+    /// ```
+    pub fn warnings(&self) -> &[Error] {
+        &self.0.targets.warnings
+    }
+
+    pub(crate) fn targets(&self) -> &Targets {
+        &self.0.targets
     }
 
     pub(crate) fn target(&self, name: &str) -> Result<&Target> {
-        self.targets()
-            .iter()
-            .find(|target| target.name == name)
-            .ok_or_else(|| {
-                let names: Vec<_> = self
-                    .targets()
-                    .iter()
-                    .map(|target| target.name.as_str())
-                    .collect();
-                let error = Error::new(format!("unknown target `{name}`"));
-                error
-                    .with_help(format!("the targets are {}", names.join(", ")))
-                    .suggesting(name, names)
-            })
+        self.targets().get(name).ok_or_else(|| {
+            let names = Vec::from_iter(self.targets().listed().map(|(name, _)| name));
+            let error = Error::new(format!("unknown target `{name}`"));
+            error
+                .with_help(format!("the targets are {}", names.join(", ")))
+                .suggesting(name, names)
+        })
     }
 }
 

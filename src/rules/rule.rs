@@ -11,7 +11,7 @@ use crate::egraph::{Analysis, EGraph, ENode, View};
 use crate::error::{Source, Span};
 use crate::ops::Op;
 use crate::saturate::{AddProposal, IndexedRewrite, Proposal, Pruning, Reach};
-use crate::syntax::rules as ast;
+use crate::syntax::rules::{self as ast, Mode};
 
 pub type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 
@@ -24,12 +24,11 @@ pub struct Rule {
     /// For an approximation that is meant, how far the sides may differ, as a share of the largest
     /// element among the rule's operands and results.
     pub tolerance: Option<f64>,
-    pub is_always: bool,
+    pub mode: Mode,
     pub is_built_in: bool,
     /// Whether the user named its file, rather than only `std`.
     pub is_users: bool,
-    /// For the rule that a declared operator's body implies, that operator. It applies only on
-    /// targets that lack the operator.
+    /// For the rule that a declared operator's body implies, that operator.
     pub defines: Option<Op>,
     /// It cannot match without an operator from each of these lists of names.
     pub needs: Lazy<Needs>,
@@ -52,11 +51,16 @@ impl Rule {
     }
 
     /// Whether `--skip` or `--explain` means this rule by `name`: its own, its file's, or both.
+    /// The parts of a built-in file answer to that file's name too.
     pub fn answers_to(&self, name: &str) -> bool {
-        let in_file = name.strip_prefix(self.source.name());
-        self.name == name
-            || in_file
-                .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.') == Some(&self.name))
+        let file = self.source.name();
+        let whole = (file.rsplit_once('.').map(|(whole, _)| whole))
+            .filter(|whole| self.is_built_in && *whole != "std");
+        let is_within = |file: &str| {
+            let rest = name.strip_prefix(file);
+            rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.') == Some(&self.name))
+        };
+        self.name == name || is_within(file) || whole.is_some_and(is_within)
     }
 
     /// The egg rewrite for each direction.
@@ -73,7 +77,7 @@ impl Rule {
                     pruning: self.pruning(program),
                 },
                 has_one_root: matches!(reach, Reach::Depth(_)),
-                is_forced: self.is_always,
+                is_forced: self.mode == Mode::Always,
                 may_round: self.is_approx,
                 is_requested: !self.is_built_in || self.defines.is_some(),
             };
@@ -82,6 +86,7 @@ impl Rule {
                     .expect("both sides have the one variable"),
                 id,
                 is_reverse,
+                is_lowering: self.mode == Mode::Lowering,
                 roots: patterns[0].top_ops(),
                 below: patterns[0].ops_below().into_iter().flatten().collect(),
                 reach,
@@ -95,10 +100,10 @@ impl Rule {
             .collect()
     }
 
-    /// Pruning keeps the forms that are cheapest as they stand. A rule that must apply, or that is
-    /// about a back end's own operators, may need any of the others.
+    /// Pruning keeps the forms that are cheapest as they stand. A rule that must apply, that lowers, or
+    /// that is about a back end's own operators may need any of the others.
     pub fn pruning(&self, program: &Program) -> Option<Pruning> {
-        (!self.is_always && !program.names_declared).then(|| Pruning {
+        (self.mode == Mode::Plain && !program.names_declared).then(|| Pruning {
             depth: matches!(reach(program), Reach::Depth(_)).then_some(program.depth),
             made: program.made().cloned(),
             spelled: program.spelled(),

@@ -21,23 +21,39 @@ pub type Distortion = Arc<dyn Fn(egg::Id, u64) -> i128 + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct Target {
     pub name: String,
-    pub documentation: String,
     /// Has the last word on the cost of each call.
     pub cost_model: Option<CostModel>,
     /// What extraction takes a node to cost, in a test that wants other forms than the cheapest.
     #[cfg(test)]
     pub distortion: Option<Distortion>,
-    /// Whether it has each operator that some line names. It has all others.
-    pub(super) availability: FxHashMap<Op, bool>,
+    /// Of each operator that some line names, and of all others.
+    pub(super) availability: FxHashMap<Op, Availability>,
+    pub(super) others: Availability,
     /// The cost lines for each operator, in the order written, inherited ones first.
-    pub(super) costs: FxHashMap<Op, Vec<Arc<Program>>>,
+    pub(super) costs: FxHashMap<Op, Vec<CostLine>>,
+    pub(super) lacks: Lines,
+    pub(super) lowers: Lines,
     pub(super) fuses: Lines,
-    /// Each of those as it is written.
-    pub(super) written_fuses: Vec<WrittenLine>,
     pub(super) avoids: Lines,
     pub(super) keeps: Lines,
     /// From the last `layout` line that names each operator.
     pub(super) layouts: FxHashMap<Op, Arc<[Layout]>>,
+}
+
+/// What a target says of an operator by its name alone.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Availability {
+    #[default]
+    Has,
+    /// So many `lacks` patterns were written before, and only a later `not lacks` makes exceptions.
+    Lacks { after: usize },
+}
+
+#[derive(Clone)]
+pub(super) struct CostLine {
+    pub program: Arc<Program>,
+    /// How many `fuses` lines its target has inherited. None of those hides this cost.
+    pub inherited_fuses: usize,
 }
 
 /// The place of a line of a target.
@@ -58,10 +74,17 @@ impl WrittenLine {
         let mut spans = lines.map(|line| tokens.span(line));
         (spans.find(|span| span.contains(&inside))).unwrap_or(inside..inside)
     }
+
+    /// The line, on one line.
+    pub fn text(&self) -> String {
+        Vec::from_iter(self.source.text()[self.span()].split_whitespace()).join(" ")
+    }
 }
 
 impl Target {
     pub const DEFAULT: &str = "onnx";
+    /// The one that extends no other.
+    pub const BARE: &str = "bare";
     /// The default target without what it avoids for the sake of other engines.
     pub const FREER: &str = "onnxruntime";
 
@@ -87,7 +110,38 @@ impl Target {
         strides.map(bytes).fold(1, usize::max)
     }
 
-    pub fn lacks(&self, op: &Op) -> bool {
-        self.availability.get(op) == Some(&false)
+    /// `None` stands for an operator that is neither standard nor declared.
+    pub(super) fn availability(&self, op: Option<&Op>) -> Availability {
+        *op.and_then(|op| self.availability.get(op))
+            .unwrap_or(&self.others)
+    }
+
+    /// Whether it lacks the operator by name, though a `not lacks` pattern may except some calls.
+    pub fn lacks(&self, op: Option<&Op>) -> bool {
+        self.availability(op) != Availability::Has
+    }
+
+    /// Whether an `only` line lists all that it runs.
+    pub fn is_closed(&self) -> bool {
+        self.lacks(None)
+    }
+
+    /// Whether a line names the operator as one that it has.
+    pub fn names(&self, op: &Op) -> bool {
+        self.availability.get(op) == Some(&Availability::Has)
+    }
+
+    /// Whether it takes more than a node's operator to tell if the target lacks it.
+    pub fn lacks_patterns(&self) -> bool {
+        self.lacks.may_state(None)
+    }
+
+    /// Whether a lowering rule could apply: at a call of this operator, or else of any standard one.
+    pub fn may_lower(&self, op: Option<&Op>) -> bool {
+        let mut standard = self.availability.keys().filter(|op| op.meaning().is_none());
+        self.lacks(op)
+            || self.lacks.may_state(op)
+            || self.lowers.may_state(op)
+            || op.is_none() && standard.any(|op| self.lacks(Some(op)))
     }
 }

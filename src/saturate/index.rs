@@ -17,6 +17,8 @@ pub struct IndexedRewrite {
     pub id: u32,
     /// Whether it is the rule read from right to left.
     pub is_reverse: bool,
+    /// Whether it is tried only at calls that the target lacks or lowers.
+    pub is_lowering: bool,
     /// The operators that its first root can match.
     pub roots: Vec<Op>,
     /// One of these must compute an operand of that root, unless there are none.

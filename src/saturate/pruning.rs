@@ -100,8 +100,11 @@ fn pays(prices: &Prices, application: &Application) -> bool {
         .chain([root])
         .map(|&node| prices.of(node));
     let breaks_group = view.notes(inner[0]).is_fused.get() && view.op(inner[0]) != view.op(shorter);
+    let lacks = |call: Id| prices.target.lacks(view, call);
+    let was_lacked = |&call: &Id| view.op(call) == view.op(shorter) && lacks(call);
     !breaks_group
         && view.op(shorter).is_some()
+        && (!lacks(shorter) || application.matched.iter().any(was_lacked))
         && prices.target.avoided(view, shorter).is_empty()
         && prices.of(shorter) <= saved.fold(0, u64::saturating_add)
 }

@@ -6,6 +6,7 @@ use egg::Id;
 use rustc_hash::{FxHashSet, FxHasher};
 
 use crate::egraph::{EGraph, Head, Insert, Lowered, View};
+use crate::extract::Costs;
 
 /// How many operators before and after a change are searched again.
 const NEAR: usize = 2;
@@ -16,7 +17,8 @@ pub struct Searched(FxHashSet<u64>);
 
 impl Searched {
     /// Tells saturation to skip the matches that lie wholly among nodes which it has met before.
-    pub fn skip_known(&mut self, lowered: &mut Lowered) {
+    /// A call that the target lacks is searched until it is gone.
+    pub fn skip_known(&mut self, lowered: &mut Lowered, target: &dyn Costs) {
         let view = View(&lowered.egraph);
         let mut changed = Vec::new();
         for (node, id) in &lowered.nodes {
@@ -29,7 +31,7 @@ impl Searched {
                 .hash(&mut hasher);
             let slots = view.list(*id).iter();
             slots.for_each(|&slot| view.fact(slot).tensor().hash(&mut hasher));
-            if self.0.insert(hasher.finish()) {
+            if self.0.insert(hasher.finish()) || target.lacks(view, *id) {
                 changed.push(*id);
             }
         }

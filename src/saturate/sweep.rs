@@ -6,10 +6,10 @@ use super::index::{IndexedRewrite, Offer, RuleIndex};
 use super::proposal::Proposal;
 use super::pruning;
 use super::state::State;
-use crate::egraph::{EGraph, Insert, Term, View};
+use crate::egraph::{Application, EGraph, Insert, Term, View};
 use crate::extract::{Costs, PriceList};
 use crate::limits::Limit;
-use crate::ops::Care;
+use crate::ops::{Care, Op};
 
 /// A block counts as this many nodes larger, so that a rule has room to work in a small one.
 const HEAD_START: usize = 500;
@@ -101,6 +101,12 @@ impl<'t, 'r> Sweep<'t, 'r> {
 
     /// Adds the matches of one rule at one class, as far as the limits allow.
     fn apply(&mut self, egraph: &mut EGraph, rule: &IndexedRewrite, class: Id) -> bool {
+        let (view, target) = (View(egraph), self.target);
+        let is_tried =
+            |view: View, root: Id| !rule.is_lowering || is_worth_lowering(view, target, root);
+        if !view.producers(class).any(|(root, _)| is_tried(view, root)) {
+            return false;
+        }
         let (searcher, most) = (&rule.rewrite.searcher, View(egraph).allows(Limit::Matches));
         let Some(mut found) = searcher.search_eclass_with_limit(egraph, class, most) else {
             return false;
@@ -112,7 +118,9 @@ impl<'t, 'r> Sweep<'t, 'r> {
         found.substs.retain(|subst| {
             let proposal = parked[Proposal::number(subst)].as_ref();
             proposal.is_some_and(|proposal| {
-                self.is_safe(View(egraph), proposal) && self.admits(egraph, proposal, class)
+                is_tried(View(egraph), proposal.matched[0])
+                    && self.is_safe(View(egraph), proposal, rule.is_lowering)
+                    && self.admits(egraph, proposal, class)
             })
         });
         State::of_mut(egraph).parked.replace(parked);
@@ -131,10 +139,18 @@ impl<'t, 'r> Sweep<'t, 'r> {
     }
 
     /// Whether a proposal takes the care that its roots need, or there is no way round it.
-    fn is_safe(&mut self, view: View, proposal: &Proposal) -> bool {
+    fn is_safe(&mut self, view: View, proposal: &Proposal, is_lowering: bool) -> bool {
         let neglected = proposal.neglects(view);
-        let is_lacking = |&call: &Id| view.op(call).is_some_and(|(op, _)| self.target.lacks(op));
-        let is_needed = neglected != Care::NONE && proposal.matched.iter().any(is_lacking);
+        // A rule that only tidies around a lacking call brings the target no nearer.
+        let is_written_again =
+            |op: &Op| proposal.calls().iter().any(|staged| staged.call.op == *op);
+        let is_lowered = |&call: &Id| {
+            self.target.lacks(view, call)
+                && (is_lowering
+                    || proposal.is_requested
+                    || !view.op(call).is_some_and(|(op, _)| is_written_again(op)))
+        };
+        let is_needed = neglected != Care::NONE && proposal.matched.iter().any(is_lowered);
         let is_near_step = neglected.meets(Care::STEP);
         let is_safe = neglected == Care::NONE || is_needed || proposal.is_forced && !is_near_step;
         let tally = &mut self.tallies[proposal.rule as usize];
@@ -167,4 +183,13 @@ impl<'t, 'r> Sweep<'t, 'r> {
 /// Whether the class is a constant, of which no rule could make anything better.
 fn is_folded(view: View, class: Id) -> bool {
     view.is_storable(class) && view.0.analysis.folds
+}
+
+/// Whether the target wants another form of a call, and it was not itself made of calls that suit it.
+fn is_worth_lowering(view: View, target: &dyn Costs, call: Id) -> bool {
+    let is_fusion = |made: &Application| {
+        made.top == Some(call) && !made.matched.iter().any(|&own| target.lowers(view, own))
+    };
+    target.lowers(view, call)
+        && !(target.lacks(view, call) && view.application(call).is_some_and(is_fusion))
 }

@@ -6,9 +6,11 @@ use super::lexer::Token;
 use super::tokens::{Dotted, Tokens};
 
 pub const ITEM_WORDS: &[&str] = &["use", "rule", "family", "pattern", "let", "op", "target"];
-pub const MODIFIERS: &[&str] = &["approx", "always", "extern"];
+pub const MODIFIERS: &[&str] = &["approx", "always", "lowering", "extern"];
 /// What a line of a target starts with, `not` aside.
-pub const LINE_WORDS: &[&str] = &["has", "lacks", "cost", "fuses", "avoids", "keeps", "layout"];
+pub const LINE_WORDS: &[&str] = &[
+    "only", "has", "lacks", "lowers", "avoids", "keeps", "cost", "fuses", "layout",
+];
 
 /// What is, or is meant to be, one item.
 pub struct Piece<'s> {

@@ -6,6 +6,7 @@
 use lalrpop_util::lalrpop_mod;
 
 use super::lexer::{self, DEEPEST_NESTING};
+use super::pieces::LINE_WORDS;
 use super::worth;
 use crate::error::{Result, Source, Span};
 use crate::ir::{DType, OpName};
@@ -123,11 +124,21 @@ pub struct RuleItem {
     pub approx: bool,
     /// The number in `approx(2e-3)`.
     pub tolerance: Option<f64>,
-    pub always: bool,
+    pub mode: Mode,
     pub left: Vec<Expr>,
     pub both_ways: bool,
     pub right: Vec<Expr>,
     pub clauses: Vec<Clause>,
+}
+
+/// Where a rule applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Plain,
+    /// What it matches may not remain.
+    Always,
+    /// Only at a call that the target lacks or lowers.
+    Lowering,
 }
 
 #[derive(Clone, Debug)]
@@ -153,8 +164,9 @@ pub struct Target {
 #[derive(Debug)]
 pub enum TargetLine {
     Has(Vec<Path>),
-    Lacks(Vec<Path>),
-    NotLacks(Vec<Path>),
+    Only(Vec<Path>),
+    /// Operators by name, or patterns.
+    Lacks(Stance, Vec<Expr>, Vec<Clause>),
     Cost(Expr, Expr, Vec<Clause>),
     Calls(Stance, Topic, Calls),
     Layout(Vec<Path>, Vec<Layout>),
@@ -172,6 +184,7 @@ pub enum Topic {
     Avoids,
     Fuses,
     Keeps,
+    Lowers,
 }
 
 /// `Pattern where …`
@@ -200,9 +213,7 @@ fn expect_layout(source: &Source, Name { text, span }: &Name) -> Result<()> {
     if text == "layout" {
         return Ok(());
     }
-    let words = [
-        "has", "lacks", "avoids", "keeps", "cost", "fuses", "layout", "not",
-    ];
+    let words = [LINE_WORDS, &["not"]].concat();
     let error = source.error(span, format!("unexpected `{text}`"));
     let error = error.with_help(format!(
         "a line of a target starts with one of {}",
@@ -249,6 +260,8 @@ pub enum Form {
     },
     Function(Name, Vec<Argument>),
     Operator(Path, Vec<Argument>),
+    /// An operator without brackets, as only `lacks` takes it.
+    Name(Path),
     /// `name @ pattern`
     Bind(Expr, Expr),
     /// `e: f32[n, c]`
@@ -349,7 +362,7 @@ impl Form {
             | Self::Bool(_)
             | Self::Text(_)
             | Self::ElementType(_) => vec![],
-            Self::Wildcard | Self::Variable(_) | Self::Member(_) => vec![],
+            Self::Wildcard | Self::Variable(_) | Self::Member(_) | Self::Name(_) => vec![],
             Self::List(items) => items.iter().collect(),
             Self::Comprehension {
                 item, list, filter, ..

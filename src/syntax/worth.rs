@@ -41,8 +41,8 @@ fn starts_value(token: Token) -> bool {
 
 fn ends_value(token: Token) -> bool {
     match token {
-        // These three begin a line of a target.
-        Token::Word("avoids" | "keeps" | "layout") => false,
+        // These begin a line of a target.
+        Token::Word("avoids" | "keeps" | "layout" | "lowers" | "only") => false,
         Token::Word(word) => !JOINING_WORDS.contains(&word),
         Token::Symbol(symbol) => [")", "]", "?", "..."].contains(&symbol),
         _ => true,

@@ -252,8 +252,7 @@ fn random_graphs_compute_the_same_once_optimized() {
         let steps = Vec::from_iter(Reference::new(&stepped, inputs, rules.registry()));
         let (plain, stepped) = ((&instance.graph, &references), (&stepped, &steps));
         let mut trials = Vec::new();
-        for target in rules.targets() {
-            let name = target.name.as_str();
+        for (name, _) in rules.targets().listed() {
             trials.extend([true, false].map(|is_exact| (plain, name, Form::Cheapest, is_exact)));
         }
         for form in [Form::Dearest, Form::Random(seed)] {

@@ -126,12 +126,16 @@ fn optimize(title: &str, text: &str) -> (String, Vec<String>) {
 
 /// The rules for standard operators. Those for `ncnn.Pooling` have tests of their own.
 fn built_in_rules() -> BTreeSet<String> {
-    let paths = files_in("rules").filter(|path| !path.ends_with("ncnn.rules"));
+    let paths = files_in("rules").chain(files_in("rules/lower"));
+    let paths = paths.filter(|path| path.is_file() && !path.ends_with("ncnn.rules"));
     let text: String = paths
         .map(|path| fs::read_to_string(path).unwrap())
         .collect();
     let name = |line: &str| {
-        let rule = line.trim_start_matches("approx ").strip_prefix("rule ")?;
+        let line = line
+            .trim_start_matches("approx ")
+            .trim_start_matches("lowering ");
+        let rule = line.strip_prefix("rule ")?;
         Some(rule.split_once(':')?.0.to_owned())
     };
     text.lines().filter_map(name).collect()

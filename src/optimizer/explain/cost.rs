@@ -22,7 +22,7 @@ impl<'a> Search<'a, '_> {
     pub(super) fn groups(&self) -> FxHashMap<Id, Vec<(&'a WrittenLine, Group)>> {
         let (view, selection) = (self.prices.view, &self.extraction.selection);
         let mut groups = FxHashMap::<_, Vec<_>>::default();
-        let ending_in = |&call: &Id| self.costs.fused(view, call);
+        let ending_in = |&call: &Id| self.costs.fused(self.prices, call);
         for (line, group) in selection.nodes.iter().flat_map(ending_in) {
             if group
                 .iter()

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use self::attempts::Attempts;
 use crate::egraph::{Application, Lowered, View};
 use crate::error::Span;
-use crate::extract::{Extraction, Group, Prices};
+use crate::extract::{Costs, Extraction, Group, Prices};
 use crate::ir::{Graph, Node, ValueId};
 use crate::limits::Limit;
 use crate::ops::Care;
@@ -19,6 +19,7 @@ use crate::rules::program::Program;
 use crate::rules::run::Run;
 use crate::rules::{Rule, TargetCosts, Verdict, WrittenLine};
 use crate::saturate::{Proposal, State};
+use crate::syntax::rules::Mode;
 
 /// How far a rule got at a node. The greater is the closer to applying.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -199,12 +200,14 @@ impl<'a, 'l> Inquiry<'a, 'l> {
 
     /// What the target has against a match.
     fn objection(&self, proposal: &Proposal, application: Option<&Application>) -> Option<String> {
-        let (view, target) = (self.view, self.search.prices.target);
+        let (view, costs, root) = (self.view, self.search.costs, proposal.matched[0]);
         let op = |node: Id| view.op(node).map(|(op, _)| op);
-        if let Some(op) = self.rule.defines.as_ref().filter(|op| !target.lacks(op)) {
-            return Some(format!(
-                "the target has {op}, so its body need not replace it"
-            ));
+        if self.rule.mode == Mode::Lowering && !costs.lowers(view, root) {
+            let op = op(root)?;
+            return Some(match self.rule.defines {
+                Some(_) => format!("the target has {op}, so its body need not replace it"),
+                None => format!("the target has this {op}, so it need not be lowered"),
+            });
         }
         let is_kept = |&call: &Id| self.rule.is_built_in && view.notes(call).is_kept.get();
         if let Some(op) = proposal
@@ -217,10 +220,14 @@ impl<'a, 'l> Inquiry<'a, 'l> {
             return Some(format!("the target keeps this {op} as it is"));
         }
         let calls = proposal.calls();
-        if let Some(lacking) = calls.iter().find(|staged| target.lacks(&staged.call.op)) {
-            return Some(format!("the target lacks {}", lacking.call.op));
+        let mut made = calls.iter().map(|staged| &staged.call.op);
+        if let Some(op) = made.find(|op| costs.target.lacks(Some(op))) {
+            return Some(format!("the target lacks {op}"));
         }
         let added = application?.added.clone().map(Id::from);
+        if let Some(op) = (added.clone().filter(|&node| costs.lacks(view, node))).find_map(op) {
+            return Some(format!("the target lacks such a {op}"));
+        }
         let mut avoided = added.filter(|node| self.search.extraction.avoided.contains(node));
         Some(format!(
             "the target avoids such a {}",

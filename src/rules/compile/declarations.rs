@@ -143,7 +143,7 @@ pub fn as_rule(source: &Source, operator: &ast::Operator) -> Result<Option<ast::
         },
         approx: false,
         tolerance: None,
-        always: false,
+        mode: ast::Mode::Lowering,
         left: vec![ast::Expr::new(
             source,
             span,

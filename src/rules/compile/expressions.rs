@@ -243,6 +243,12 @@ impl<'a> Compiler<'a> {
                     "`...` stands for several values, and there is room for one",
                 ));
             }
+            ast::Form::Name(path) => {
+                let error = self.error(span, format!("`{}` needs operands in brackets", path.op));
+                return Err(
+                    error.with_help("variables start in lower case, operators in upper case")
+                );
+            }
             ast::Form::Wildcard | ast::Form::Near(_) | ast::Form::Either(..) => {
                 return Err(
                     self.error(span, "this can only be matched: it does not name one value")

@@ -6,6 +6,7 @@ mod clauses;
 mod declarations;
 mod expressions;
 mod layouts;
+mod lines;
 mod named;
 mod patterns;
 mod rules;
@@ -17,7 +18,7 @@ use std::cell::Cell;
 use self::clauses::Setting;
 pub use self::declarations::declare_all;
 pub use self::rules::rules;
-pub use self::targets::targets;
+pub use self::targets::Targets;
 use super::program::{Clause, Item, Left, Pattern, Pick, Program, Sort, Var, Variable};
 use crate::error::{Error, Result, Source, Span};
 use crate::ops::Registry;
@@ -131,14 +132,19 @@ impl<'a> Compiler<'a> {
         Ok(self.finish(left, clauses, vec![Item::One(expr)]))
     }
 
-    /// The calls that an `avoids`, `fuses` or `keeps` line is about. With `may_be_any`, its root may be `_`.
-    pub fn group(mut self, calls: &'a ast::Calls, may_be_any: bool) -> Result<Program> {
+    /// The calls that a line of a target is about. With `may_be_any`, its root may be `_`.
+    pub fn group(
+        mut self,
+        pattern: &'a ast::Expr,
+        clauses: &'a [ast::Clause],
+        may_be_any: bool,
+    ) -> Result<Program> {
         self.is_approx = true;
-        let root = self.whole_pattern(&calls.pattern, patterns::Place::OPERAND)?;
+        let root = self.whole_pattern(pattern, patterns::Place::OPERAND)?;
         if root.top_calls().is_none() && !(may_be_any && root.is_wildcard()) {
-            return Err(self.not_an_operator(&calls.pattern));
+            return Err(self.not_an_operator(pattern));
         }
-        let clauses = self.clauses(&calls.clauses, Setting::default())?;
+        let clauses = self.clauses(clauses, Setting::default())?;
         Ok(self.finish(Left::Roots(vec![root]), clauses, Vec::new()))
     }
 

@@ -8,7 +8,7 @@ use crate::ops::{Registry, SlotKind};
 use crate::rules::load::{Failures, Kind, Library};
 use crate::rules::program::Program;
 use crate::rules::rule::{Lazy, Rule};
-use crate::syntax::rules::{self as ast, Item};
+use crate::syntax::rules::{self as ast, Item, Mode};
 
 /// The rules of every file, sorted so that the order in which they were written decides nothing.
 ///
@@ -22,7 +22,7 @@ pub fn rules(library: &Arc<Library>, registry: &Registry, failures: &mut Failure
             span: span.clone(),
             is_approx: false,
             tolerance: None,
-            is_always: false,
+            mode: Mode::Plain,
             is_built_in: home.built_in.is_some(),
             is_users: home.is_users,
             defines: None,
@@ -32,10 +32,7 @@ pub fn rules(library: &Arc<Library>, registry: &Registry, failures: &mut Failure
         let ready = |programs| Lazy::<Vec<_>>::new(Box::new(move || programs));
         for (position, entry) in home.entries.iter().enumerate() {
             match entry.kind {
-                Kind::Rule {
-                    is_approx,
-                    is_always,
-                } => {
+                Kind::Rule { is_approx, mode } => {
                     let (library, registry) = (library.clone(), shared_registry.clone());
                     let for_needs = library.clone();
                     let needs =
@@ -69,7 +66,7 @@ pub fn rules(library: &Arc<Library>, registry: &Registry, failures: &mut Failure
                     };
                     rules.push(Rule {
                         is_approx,
-                        is_always,
+                        mode,
                         ..rule
                     });
                 }
@@ -82,6 +79,7 @@ pub fn rules(library: &Arc<Library>, registry: &Registry, failures: &mut Failure
                         let op = &operator.name.op;
                         rules.push(Rule {
                             defines: registry.find(op),
+                            mode: Mode::Lowering,
                             ..plain(&op.to_string(), &operator.span, ready(programs))
                         });
                     }
@@ -136,7 +134,7 @@ fn directions(
     registry: &Registry,
     file: usize,
 ) -> Result<Vec<Arc<Program>>> {
-    if rule.always && rule.both_ways {
+    if rule.mode == Mode::Always && rule.both_ways {
         let message = "an `always` rule cannot go both ways: each direction would undo the other";
         return Err(library.files[file].source.error(&rule.name.span, message));
     }

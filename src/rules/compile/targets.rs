@@ -1,161 +1,170 @@
-//! Checking the targets of rule files.
+//! The targets of all rule files, and what each extends.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
 use super::declarations::on_circle;
-use super::{Compiler, layouts};
-use crate::error::Result;
+use super::lines::Draft;
+use crate::error::Error;
 use crate::ops::Registry;
-use crate::rules::load::{Failures, Kind, Library};
-use crate::rules::target::{Target, WrittenLine};
-use crate::syntax::rules::{self as ast, Item, Stance, TargetLine, Topic};
+use crate::rules::load::{Entry, Failures, Kind, Library};
+use crate::rules::target::{Availability, Target};
+use crate::syntax::rules::{self as ast, Item, TargetLine};
+
+/// A user's targets are checked at once. A built-in one is compiled when it is first needed.
+pub struct Targets {
+    library: Arc<Library>,
+    registry: Registry,
+    built_in: IndexMap<Box<str>, OnceLock<Target>>,
+    /// These hide the built-in ones of their names.
+    users: Vec<Target>,
+    /// What is allowed, and yet cannot be what its author meant.
+    pub warnings: Vec<Error>,
+}
 
 /// A target as it is written, with its file.
 type Written<'l> = (usize, &'l ast::Target);
 
-/// The targets of every file, each after the one that it extends.
-pub fn targets(library: &Library, registry: &Registry, failures: &mut Failures) -> Vec<Target> {
-    let mut waiting = gather(library, failures);
-    let bare = bare_target(&waiting, library, registry);
-    let names = Vec::from_iter(waiting.iter().map(|(_, own)| &own.name.text));
-    let mut targets = Vec::<Target>::new();
-    while !waiting.is_empty() {
-        let awaited = |position: usize| {
-            let parent = parent(waiting[position].1)?;
-            waiting.iter().position(|(_, own)| own.name.text == parent)
+impl Targets {
+    pub fn new(library: &Arc<Library>, registry: &Registry, failures: &mut Failures) -> Self {
+        let names = entries(library, true).map(|(_, entry)| entry.name.clone());
+        let mut targets = Self {
+            library: library.clone(),
+            registry: registry.clone(),
+            built_in: names.map(|name| (name, OnceLock::new())).collect(),
+            users: Vec::new(),
+            warnings: Vec::new(),
         };
-        let ready = (0..waiting.len()).find(|&position| awaited(position).is_none());
-        let (file, written) = waiting.remove(ready.unwrap_or_else(|| on_circle(awaited)));
-        let span = &written.span;
-        let base = parent(written).and_then(|name| targets.iter().find(|own| own.name == name));
-        if let (None, Some(ast::Name { text, span: at })) = (base, &written.extends) {
-            let (source, circle) = (
-                &library.files[file].source,
-                "the targets that this one extends form a circle",
-            );
-            let error = match ready {
-                Some(_) => {
-                    (source.error(at, format!("unknown target `{text}`"))).suggesting(text, &names)
-                }
-                None => source.error(&written.name.span, circle),
+        let mut waiting = users_targets(library, failures);
+        while !waiting.is_empty() {
+            let awaited = |position: usize| {
+                let own = waiting[position].1;
+                // A target may extend the built-in one that it hides.
+                let parent = Some(parent(own)).filter(|&name| {
+                    name != own.name.text || !targets.built_in.contains_key(name)
+                })?;
+                waiting.iter().position(|(_, own)| own.name.text == parent)
             };
-            failures.add(file, span, error);
+            let ready = (0..waiting.len()).find(|&position| awaited(position).is_none());
+            let next = waiting.remove(ready.unwrap_or_else(|| on_circle(awaited)));
+            targets.add(next, ready.is_none(), failures);
         }
-        let mut target = base.unwrap_or(&bare).clone();
-        target.name = written.name.text.clone();
-        target.documentation = ast::documentation(&library.files[file].source, span.start);
-        for line in &written.lines {
-            failures.check(
-                file,
-                span,
-                add_line(line, &mut target, library, registry, file),
-            );
-        }
-        targets.push(target);
+        targets
     }
-    targets
+
+    fn add(&mut self, (file, written): Written, is_on_circle: bool, failures: &mut Failures) {
+        let (source, base) = (&self.library.files[file].source, self.get(parent(written)));
+        let mistake = match (base, &written.extends) {
+            _ if is_on_circle => {
+                let message = "the targets that this one extends form a circle";
+                Some(source.error(&written.name.span, message))
+            }
+            (None, Some(ast::Name { text, span })) => {
+                let error = source.error(span, format!("unknown target `{text}`"));
+                Some(error.suggesting(text, self.listed().map(|(name, _)| name)))
+            }
+            _ => None,
+        };
+        failures.check(file, &written.span, mistake.map_or(Ok(()), Err));
+        let (context, blank) = ((&*self.library, &self.registry), Target::default());
+        let mut draft = Draft::new(context, (file, written), base.unwrap_or(&blank));
+        for line in &written.lines {
+            failures.check(file, &written.span, draft.add(line));
+        }
+        self.warnings.extend(draft.warnings);
+        self.users.push(draft.target);
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Target> {
+        let users = self.users.iter().find(|target| target.name == name);
+        users.or_else(|| self.built_in(name))
+    }
+
+    /// The name and the documentation of each, the built-in ones first.
+    pub fn listed(&self) -> impl Iterator<Item = (&str, String)> {
+        let all = entries(&self.library, true).chain(entries(&self.library, false));
+        let described = all.map(|(file, entry)| {
+            let source = &self.library.files[file].source;
+            (&*entry.name, ast::documentation(source, entry.span.start))
+        });
+        IndexMap::<_, _>::from_iter(described).into_iter()
+    }
+
+    fn built_in(&self, name: &str) -> Option<&Target> {
+        let compile = || {
+            let mut named = entries(&self.library, true).filter(|(_, own)| *own.name == *name);
+            let written = named.find_map(written)?;
+            let context = (&*self.library, &self.registry);
+            let mut draft = match name {
+                Target::BARE => Draft::new(context, written, &self.blank()),
+                _ => Draft::new(context, written, self.built_in(parent(written.1))?),
+            };
+            (written.1.lines.iter())
+                .try_for_each(|line| draft.add(line))
+                .ok()?;
+            Some(draft.target)
+        };
+        let cell = self.built_in.get(name)?;
+        Some(cell.get_or_init(|| compile().expect("a test compiles every built-in target")))
+    }
+
+    /// What all targets start from: it lacks each declared operator that some target says it has.
+    fn blank(&self) -> Target {
+        let (library, mut blank) = (&self.library, Target::default());
+        // The files of the engines declare no operator, and so need not be parsed for this.
+        let declares = |&(file, _): &(usize, &Entry)| {
+            (library.files[file].entries.iter()).any(|entry| entry.kind == Kind::Operator)
+        };
+        let all = entries(library, true)
+            .filter(declares)
+            .chain(entries(library, false));
+        for (file, target) in all.filter_map(written) {
+            for line in &target.lines {
+                if let TargetLine::Has(paths) | TargetLine::Only(paths) = line {
+                    let known = (paths.iter())
+                        .flat_map(|path| library.operators(&self.registry, file, path));
+                    let declared = known.flatten().filter(|op| op.meaning().is_some());
+                    let lacking = declared.map(|op| (op, Availability::Lacks { after: 0 }));
+                    blank.availability.extend(lacking);
+                }
+            }
+        }
+        blank
+    }
 }
 
-/// One target for each name. The built-in ones come first, and a user's own takes their place.
-fn gather<'l>(library: &'l Library, failures: &mut Failures) -> Vec<Written<'l>> {
+/// The targets of the built-in files, or of the user's.
+fn entries(library: &Library, is_built_in: bool) -> impl Iterator<Item = (usize, &Entry)> {
+    library.entries().filter(move |(file, entry)| {
+        entry.kind == Kind::Target && library.files[*file].built_in.is_some() == is_built_in
+    })
+}
+
+fn written((file, entry): (usize, &Entry)) -> Option<Written<'_>> {
+    match entry.item() {
+        Item::Target(target) => Some((file, target)),
+        _ => None,
+    }
+}
+
+/// One target for each name.
+fn users_targets<'l>(library: &'l Library, failures: &mut Failures) -> Vec<Written<'l>> {
     let mut found = IndexMap::<&str, Written>::new();
-    for (file, item) in library.items(Kind::Target) {
-        let Item::Target(target) = item else { continue };
+    for (file, target) in entries(library, false).filter_map(written) {
         let name = &target.name.text;
-        match found
-            .get(name.as_str())
-            .map(|(other, _)| &library.files[*other])
-        {
-            Some(other) if other.built_in.is_none() || name == Target::DEFAULT => {
-                let message = format!(
-                    "the target `{name}` is already defined in {}",
-                    other.source.name()
-                );
-                let error = library.files[file].source.error(&target.name.span, message);
-                let help = format!("give yours another name, and let it extend `{name}`");
-                failures.add(file, &target.span, error.with_help(help));
-            }
-            _ => drop(found.insert(name, (file, target))),
+        let (first, _) = *found.entry(name).or_insert((file, target));
+        if first != file {
+            let other = library.files[first].source.name();
+            let message = format!("the target `{name}` is already defined in {other}");
+            let error = library.files[file].source.error(&target.name.span, message);
+            let help = format!("give yours another name, and let it extend `{name}`");
+            failures.add(file, &target.span, error.with_help(help));
         }
     }
     found.into_values().collect()
 }
 
-/// What the default target starts from: it lacks each declared operator that some target `has`.
-fn bare_target(written: &[Written], library: &Library, registry: &Registry) -> Target {
-    let mut bare = Target::default();
-    for &(file, target) in written {
-        for line in &target.lines {
-            if let TargetLine::Has(paths) = line {
-                let known = (paths.iter()).flat_map(|path| library.operators(registry, file, path));
-                let declared = known.flatten().filter(|op| op.meaning().is_some());
-                bare.availability.extend(declared.map(|op| (op, false)));
-            }
-        }
-    }
-    bare
-}
-
-fn parent(target: &ast::Target) -> Option<&str> {
-    match &target.extends {
-        Some(name) => Some(&name.text),
-        None => Some(Target::DEFAULT).filter(|&name| name != target.name.text),
-    }
-}
-
-fn add_line(
-    line: &TargetLine,
-    target: &mut Target,
-    library: &Library,
-    registry: &Registry,
-    file: usize,
-) -> Result<()> {
-    let is_built_in = library.files[file].built_in.is_some();
-    match line {
-        TargetLine::Has(paths) | TargetLine::Lacks(paths) | TargetLine::NotLacks(paths) => {
-            for path in paths {
-                let ops = library.operators(registry, file, path)?;
-                target.availability.extend(
-                    ops.into_iter()
-                        .map(|op| (op, !matches!(line, TargetLine::Lacks(_)))),
-                );
-            }
-        }
-        TargetLine::Layout(paths, written) => {
-            let compile = |layout| layouts::compile(layout, &library.files[file].source);
-            let accepted: Arc<[_]> = written.iter().map(compile).collect::<Result<_>>()?;
-            for path in paths {
-                let ops = library.operators(registry, file, path)?;
-                target
-                    .layouts
-                    .extend(ops.into_iter().map(|op| (op, accepted.clone())));
-            }
-        }
-        TargetLine::Calls(stance, topic, calls) => {
-            let may_be_any = *stance == Stance::Withdraws || *topic != Topic::Fuses;
-            let line = Compiler::new(library, registry, file).group(calls, may_be_any)?;
-            let lines = match topic {
-                Topic::Avoids => &mut target.avoids,
-                Topic::Fuses => &mut target.fuses,
-                Topic::Keeps => &mut target.keeps,
-            };
-            lines.push(*stance, line, is_built_in);
-            if *topic == Topic::Fuses {
-                target.written_fuses.push(WrittenLine {
-                    source: library.files[file].source.clone(),
-                    inside: calls.pattern.span.start,
-                });
-            }
-        }
-        TargetLine::Cost(call, cost, clauses) => {
-            let program =
-                Arc::new(Compiler::new(library, registry, file).cost(call, cost, clauses)?);
-            for op in program.left.patterns()[0].top_ops() {
-                target.costs.entry(op).or_default().push(program.clone());
-            }
-        }
-    }
-    Ok(())
+fn parent(target: &ast::Target) -> &str {
+    (target.extends.as_ref()).map_or(Target::DEFAULT, |name| &name.text)
 }

@@ -24,11 +24,29 @@ pub fn with_text(text: &str) -> Option<&'static str> {
 pub fn file(name: &str) -> Result<(&'static str, Outline)> {
     let Some(position) = names().position(|own| own == name) else {
         let error = Error::new(format!("there is no built-in file `std.{name}`"));
-        let known = Vec::from_iter(names()).join(", ");
+        let known = Vec::from_iter(names().filter(|own| !own.contains('.'))).join(", ");
         let help = format!("the built-in files are {known}");
         return Err(error.with_help(help).suggesting(name, names()));
     };
     let (name, text) = FILES[position];
     let outline = OUTLINES[position].get_or_init(|| Outline::scanned(&format!("std.{name}"), text));
     Ok((name, outline.clone()))
+}
+
+/// The file that `use "path";` means in the file `home`.
+pub fn relative(home: &str, path: &str) -> String {
+    let mut parts = Vec::from_iter(home.split('.'));
+    parts.pop();
+    for part in path.trim_end_matches(".rules").split('/') {
+        match part {
+            ".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    parts.join(".")
+}
+
+/// The files in the folder that has a file's name.
+pub fn parts(name: &str) -> impl Iterator<Item = &'static str> {
+    names().filter(move |own| own.rsplit_once('.').is_some_and(|(whole, _)| whole == name))
 }

@@ -74,7 +74,9 @@ impl Library {
             );
             library.users.push(function);
         }
-        library.add_built_in("targets")?;
+        for name in ["targets"].into_iter().chain(built_in::parts("targets")) {
+            library.add_built_in(name)?;
+        }
         Ok(library)
     }
 
@@ -134,9 +136,11 @@ impl Library {
         };
         // A copy of a built-in file is that file, and does not declare its operators again.
         if let Some(name) = built_in::with_text(&text) {
-            let index = self.add_built_in(name)?;
-            self.files[index].is_users = true;
-            return Ok(index);
+            for name in built_in::parts(name).chain([name]) {
+                let index = self.add_built_in(name)?;
+                self.files[index].is_users = true;
+            }
+            return self.add_built_in(name);
         }
         self.add(
             Outline::parsed(&path.display().to_string(), &text),
@@ -210,8 +214,8 @@ impl Library {
         self.open.push(index);
         for entry in entries.iter().filter(|entry| entry.kind == Kind::Use) {
             let (used, name) = match entry.item() {
-                Item::UseFile(name) if built_in.is_some() => (
-                    self.add_built_in(name.text.trim_end_matches(".rules"))
+                Item::UseFile(name) if let Some(home) = built_in => (
+                    self.add_built_in(&built_in::relative(home, &name.text))
                         .map(|one| vec![one]),
                     name,
                 ),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::recover;
 use crate::error::{Error, Result, Source, Span};
 use crate::ops::Registry;
-use crate::syntax::rules::{self as ast, Item};
+use crate::syntax::rules::{self as ast, Item, Mode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -17,7 +17,7 @@ pub enum Kind {
     Pattern,
     Function,
     Operator,
-    Rule { is_approx: bool, is_always: bool },
+    Rule { is_approx: bool, mode: Mode },
     Target,
 }
 
@@ -49,7 +49,7 @@ impl Entry {
             Item::Rule(rule) => (
                 Kind::Rule {
                     is_approx: rule.approx,
-                    is_always: rule.always,
+                    mode: rule.mode,
                 },
                 &*rule.name.text,
             ),
@@ -69,12 +69,13 @@ impl Entry {
 
     /// The item that starts on this line, if one does.
     fn starting(source: &Source, line: &str, start: usize) -> Option<Self> {
-        let (mut is_approx, mut is_always) = (false, false);
+        let (mut is_approx, mut mode) = (false, Mode::Plain);
         let mut words = line.split([' ', '(', ':', ';']);
         let kind = loop {
             match words.next()? {
                 "approx" => is_approx = true,
-                "always" => is_always = true,
+                "always" => mode = Mode::Always,
+                "lowering" => mode = Mode::Lowering,
                 "extern" => {}
                 "use" => break Kind::Use,
                 "family" => break Kind::Family,
@@ -82,10 +83,7 @@ impl Entry {
                 "let" => break Kind::Function,
                 "op" => break Kind::Operator,
                 "rule" => {
-                    break Kind::Rule {
-                        is_approx,
-                        is_always,
-                    };
+                    break Kind::Rule { is_approx, mode };
                 }
                 "target" => break Kind::Target,
                 _ => return None,

@@ -28,7 +28,7 @@ impl Run<'_> {
             let obstacle = match error.kind() {
                 Kind::Opset => Obstacle::Opset,
                 Kind::Unprovable => Obstacle::Unprovable,
-                Kind::Other => Obstacle::Type,
+                Kind::Other | Kind::Warning => Obstacle::Type,
             };
             self.note(obstacle, span, |_| error.message().to_owned());
             ExprValue::Unknown

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::matching::{Flow, Then};
 use super::{ExprValue, Obstacle, Run};
-use crate::egraph::{Head, Term};
+use crate::egraph::{Dependence, Head, Term};
 use crate::extract::Group;
 use crate::limits::Limit;
 use crate::ops::Arity;
@@ -106,15 +106,17 @@ impl<'a> Run<'a> {
 
     fn matches_at(&mut self, node: Id, then: Then<'_, 'a>) {
         let (view, program) = (self.view, self.program);
-        let results = 0..view.op(node).map_or(0, |(_, count)| count);
-        if let Some(class) = results
-            .into_iter()
-            .find_map(|result| view.result(node, result))
-        {
-            let _ = self.root_at(&program.left.patterns()[0], node, class, &mut |run| {
-                run.clauses(&program.clauses, &[], &mut |run, _| then(run))
-            });
+        let root = &program.left.patterns()[0];
+        // `y @ _` stands for each result, and which of them are read is no part of a call's key.
+        let most = if root.is_wildcard() { usize::MAX } else { 1 };
+        if root.is_wildcard() && view.op(node).is_some_and(|(_, count)| count > 1) {
+            view.depend_on(Dependence::Graph);
         }
+        let _ = view.results(node).take(most).try_for_each(|class| {
+            self.root_at(root, node, class, &mut |run| {
+                run.clauses(&program.clauses, &[], &mut |run, _| then(run))
+            })
+        });
     }
 
     /// The values of the right side, once the parameters are set and the clauses hold.

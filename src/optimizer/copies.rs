@@ -1,0 +1,77 @@
+//! Outputs that equal another value, on a target that lacks `Identity`.
+//!
+//! In the e-graph the two are one value, so no rule sees the node that raising puts between them.
+
+use crate::ir::{Attribute, Block, Graph, Node, Tensor};
+use crate::ops::{self, Fact, Op, Registry};
+use crate::rules::Target;
+
+pub fn respell(graph: &mut Graph, target: &Target, registry: &Registry) {
+    if !target.lacks(Op::standard("Identity").as_ref()) {
+        return;
+    }
+    let facts = ops::infer_values(graph, registry).proven();
+    let mut main = std::mem::take(&mut graph.main);
+    respell_block(graph, &mut main, &facts, target);
+    graph.main = main;
+}
+
+fn respell_block(graph: &mut Graph, block: &mut Block, facts: &[Fact], target: &Target) {
+    block.nodes.retain_mut(|node| {
+        node.subgraphs_mut()
+            .for_each(|inner| respell_block(graph, inner, facts, target));
+        let (true, &[Some(operand)], &[Some(result)]) = (
+            node.op.is("Identity"),
+            &node.operands[..],
+            &node.results[..],
+        ) else {
+            return true;
+        };
+        graph[result].constant = graph[operand].constant.clone();
+        if graph[result].constant.is_none() {
+            copy_otherwise(graph, node, &facts[operand.index()], target);
+        }
+        graph[result].constant.is_none()
+    });
+}
+
+/// Makes an `Identity` the first operator that the target has, and that can leave its operand as it is.
+fn copy_otherwise(
+    graph: &mut Graph,
+    node: &mut Node,
+    operand: &Fact,
+    target: &Target,
+) -> Option<()> {
+    let (dtype, rank) = (operand.ty.dtype()?, operand.ty.rank());
+    let axes = rank.map(|rank| Vec::from_iter(0..rank as i64));
+    let ways = [
+        (
+            "Reshape",
+            "shape",
+            rank.map(|rank| Attribute::Ints(vec![0; rank])),
+        ),
+        ("Cast", "to", Some(Attribute::Int(dtype.code()))),
+        (
+            "Concat",
+            "axis",
+            rank.filter(|&rank| rank > 0).map(|_| Attribute::Int(0)),
+        ),
+        (
+            "Transpose",
+            "perm",
+            axes.filter(|axes| !axes.is_empty()).map(Attribute::Ints),
+        ),
+    ];
+    let (op, slot, value) = ways.into_iter().find_map(|(name, slot, value)| {
+        let op = Op::standard(name).filter(|op| !target.lacks(Some(op)))?;
+        Some((op, slot, value?))
+    })?;
+    match value {
+        Attribute::Ints(shape) if slot == "shape" => {
+            (node.operands).push(Some(graph.add_constant("", Tensor::vector(shape))));
+        }
+        value => drop(node.attributes.insert(slot.to_owned(), value)),
+    }
+    (node.op, node.stated) = (op.name().clone(), Some(Vec::new()));
+    Some(())
+}

@@ -46,4 +46,5 @@ pub use runtime_kernels::{can_copy, has_runtime_kernel};
 pub use sensitivity::{Care, Demands, sources_of_infinity};
 pub use signature::{Arity, Signature, Slot, SlotKind};
 pub use spelling::{bind, node_of, spell, stated_slots, unspell, writable};
+pub use standard::einsum_labels;
 pub use table::{NEWEST_OPSET, OLDEST_OPSET};

@@ -58,19 +58,33 @@ fn labels(term: &str, elided: usize) -> Attempt<Vec<Label>> {
         .collect())
 }
 
+/// The labels of each operand's axes and then of the result's, as numbers that count from 0.
+pub fn einsum_labels(equation: &str, shapes: &[&[Dim]]) -> Option<Vec<Vec<usize>>> {
+    let parsed = Equation::parse(equation, shapes).ok()?;
+    let number = |label| parsed.extents.get_index_of(label);
+    let terms = parsed.operands.iter().chain([&parsed.result]);
+    terms
+        .map(|term| term.iter().map(number).collect())
+        .collect()
+}
+
 impl Equation {
     fn of(call: &Call<Fact>) -> Attempt<Self> {
-        let text = call.text("equation")?.replace(' ', "");
+        let shapes: Option<Vec<_>> = call.all(0).iter().map(|fact| fact.ty.shape()).collect();
+        Self::parse(call.text("equation")?, &shapes.known()?)
+    }
+
+    fn parse(text: &str, shapes: &[&[Dim]]) -> Attempt<Self> {
+        let text = text.replace(' ', "");
         let (left, right) = text
             .split_once("->")
             .map_or((&*text, None), |(left, right)| (left, Some(right)));
         require!(
-            left.split(',').count() == call.all(0).len(),
+            left.split(',').count() == shapes.len(),
             "{text:?} does not have a term for each operand"
         );
         let (mut operands, mut extents) = (Vec::new(), IndexMap::<Label, Dim>::new());
-        for (term, fact) in left.split(',').zip(call.all(0)) {
-            let shape = fact.ty.shape().known()?;
+        for (term, &shape) in left.split(',').zip(shapes) {
             let own = labels(term, (shape.len() + "...".len()).saturating_sub(term.len()))?;
             require!(
                 own.len() == shape.len(),

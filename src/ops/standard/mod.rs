@@ -45,6 +45,8 @@ mod prelude {
     pub(super) type Symbols = Attempt<Vec<Symbol>>;
 }
 
+pub use einsum::einsum_labels;
+
 use super::definition::Definition;
 
 const FAMILIES: &[&[Definition]] = &[

@@ -103,6 +103,13 @@ static FUNCTIONS: &[Function] = {
             OfValues(|args| axis_groups(args[0].list()?, args[1].list()?)),
         ),
         function(
+            ("einsum_labels", "equation, shapes"),
+            "The labels of each operand's axes in an Einsum, and then of the result's, as lists of numbers.",
+            2..=2,
+            Any,
+            OfValues(|args| einsum_labels(&args[0], args[1].list()?)),
+        ),
+        function(
             ("flatten", "lists"),
             "The elements of nested lists, in one list.",
             1..=1,
@@ -461,6 +468,16 @@ fn axis_groups(from: &[ExprValue], to: &[ExprValue]) -> Option<ExprValue> {
     };
     let sizes_differ = before[from.len()].equals(&to_before[to.len()]) == Some(false);
     (!sizes_differ).then(|| (0..from.len()).map(group).collect())
+}
+
+fn einsum_labels(equation: &ExprValue, shapes: &[ExprValue]) -> Option<ExprValue> {
+    let ExprValue::Text(equation) = equation else {
+        return None;
+    };
+    let extents = |shape: &ExprValue| shape.list()?.iter().map(ExprValue::dim).collect();
+    let shapes: Vec<Vec<_>> = shapes.iter().map(extents).collect::<Option<_>>()?;
+    let terms = ops::einsum_labels(equation, &Vec::from_iter(shapes.iter().map(Vec::as_slice)))?;
+    Some(terms.into_iter().map(ExprValue::from_iter).collect())
 }
 
 /// Turns "not provable" into false, element by element.

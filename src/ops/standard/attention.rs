@@ -112,39 +112,78 @@ fn present(call: &Call<Fact>, slot: &str, past: &str, shape: &[Dim]) -> Attempt<
     movement::joined(&parts, 2, &fixed(shape)?)
 }
 
-/// What is added to each score: the mask, and negative infinity where causality forbids.
-fn score_bias(call: &Call<Fact>, shape: &[usize]) -> Attempt<Vec<f64>> {
-    let mut bias = vec![0.0; checked_size(shape)?];
-    if let Ok(mask) = call.tensor("attn_mask") {
-        let dims: Vec<_> = shape.iter().map(|&extent| extent.into()).collect();
-        require_broadcasts_to(call, "attn_mask", &dims)?;
-        require!(
-            mask.shape().last() == shape.last(),
-            "the evaluator does not support a mask that is shorter than the keys"
-        );
-        bias = movement::broadcast(mask, shape)?.to_f64s()?;
-        if mask.dtype() == DType::Bool {
-            bias.iter_mut().for_each(|keep| *keep = libm::log(*keep));
-        }
-    }
-    if call.flag("is_causal")? {
-        let past = call.extents("past_key").map_or(0, |past| past[2]);
-        for (row, scores) in bias.chunks_exact_mut(shape[3].max(1)).enumerate() {
-            scores
-                .iter_mut()
-                .skip(past + row % shape[2] + 1)
-                .for_each(|score| *score = f64::NEG_INFINITY);
+/// The mask as terms for the scores. One that is shorter than the keys hides the rest of them.
+fn mask_terms(call: &Call<Fact>, shape: &[usize; 4]) -> Attempt<Vec<f64>> {
+    let size = checked_size(shape)?;
+    let Ok(mask) = call.tensor("attn_mask") else {
+        return Ok(vec![0.0; size]);
+    };
+    let covered = mask
+        .shape()
+        .last()
+        .map_or(shape[3], |&own| own.min(shape[3]));
+    require!(
+        covered != 1 || shape[3] == 1,
+        "the evaluator does not support a mask of one column, which runtimes pad or broadcast"
+    );
+    let own = [shape[0], shape[1], shape[2], covered];
+    require_broadcasts_to(call, "attn_mask", &own.map(Dim::from))?;
+    let given = movement::broadcast(mask, &own)?.to_f64s()?;
+    let term = |at: usize| match (at / shape[3], at % shape[3]) {
+        (_, key) if key >= covered => f64::NEG_INFINITY,
+        (row, key) if mask.dtype() == DType::Bool => libm::log(given[row * covered + key]),
+        (row, key) => given[row * covered + key],
+    };
+    Ok((0..size).map(term).collect())
+}
+
+/// What is added to each score: the mask, and negative infinity for each key that lies in the
+/// future, outside the window or in the padding.
+fn score_bias(call: &Call<Fact>, shape: &[usize; 4]) -> Attempt<Vec<f64>> {
+    let [batch, heads, length, keys] = *shape;
+    let mut bias = mask_terms(call, shape)?;
+    let counts = call.ints("nonpad_kv_seqlen").ok();
+    require!(
+        counts
+            .as_ref()
+            .is_none_or(|all| all.len() == batch && !call.has("past_key")),
+        "`nonpad_kv_seqlen` must have {batch} elements, and cannot go with `past_key`"
+    );
+    let past = call.extents("past_key").map_or(0, |past| past[2]);
+    let reach = |name| {
+        call.int(name)
+            .map(|size| (size >= 0).then_some(i128::from(size)))
+    };
+    let (behind, ahead) = (reach("left_window_size")?, reach("right_window_size")?);
+    let ahead = call.flag("is_causal")?.then_some(0).or(ahead);
+    for (row, scores) in bias.chunks_exact_mut(keys.max(1)).enumerate() {
+        let count = (counts.as_ref()).map(|all| i128::from(all[row / (heads * length)]));
+        let first = count.map_or(past as i128, |count| count - length as i128);
+        let query = first + (row % length) as i128;
+        for (score, key) in scores.iter_mut().zip(0..) {
+            if count.is_some_and(|count| key >= count)
+                || behind.is_some_and(|reach| query - key > reach)
+                || ahead.is_some_and(|reach| key - query > reach)
+            {
+                *score = f64::NEG_INFINITY;
+            }
         }
     }
     Ok(bias)
 }
 
+/// Softmax, but a query that may attend to nothing gets zeros.
+fn share_out(row: &mut [f64]) {
+    let peak = row.iter().copied().fold(f64::LEAST, f64::larger);
+    if peak == f64::LEAST {
+        return row.fill(0.0);
+    }
+    row.iter_mut().for_each(|x| *x = libm::exp(*x - peak));
+    let total: f64 = row.iter().sum();
+    row.iter_mut().for_each(|x| *x /= total);
+}
+
 fn attend(call: &Call<Fact>, out: &Expected) -> Results {
-    let is_windowed = call.int("left_window_size")? != -1 || call.int("right_window_size")? != -1;
-    require!(
-        !is_windowed && !call.has("nonpad_kv_seqlen"),
-        "the evaluator does not support windows or `nonpad_kv_seqlen`"
-    );
     let ([_, key, value], query) = (attended_shapes(call)?, headed(call, "Q", "q_num_heads")?);
     let (key, value) = (
         present(call, "K", "past_key", &key)?,
@@ -179,24 +218,25 @@ fn attend(call: &Call<Fact>, out: &Expected) -> Results {
         (query.shape(), keys.shape()),
         &shape,
     );
-    for (score, bias) in scores.iter_mut().zip(bias) {
-        *score = bias
-            + if cap > 0.0 {
-                cap * libm::tanh(*score * scale / cap)
-            } else {
-                *score * scale
-            };
-    }
-    for row in scores.chunks_exact_mut(shape[3].max(1)) {
-        let total = super::reduction::log_sum_exp(row);
-        // A query that may attend to nothing gets zeros.
-        row.iter_mut().for_each(|score| {
-            *score = if total == f64::LEAST {
-                0.0
-            } else {
-                libm::exp(*score - total)
-            }
-        });
+    let stages: [&dyn Fn(&mut [f64]); 4] = [
+        &|all| all.iter_mut().for_each(|score| *score *= scale),
+        &|all| {
+            let capped = all.iter_mut().filter(|_| cap > 0.0);
+            capped.for_each(|score| *score = cap * libm::tanh(*score / cap));
+        },
+        &|all| {
+            all.iter_mut()
+                .zip(&bias)
+                .for_each(|(score, term)| *score += term)
+        },
+        &|all| all.chunks_exact_mut(shape[3].max(1)).for_each(share_out),
+    ];
+    let (shown_stage, mut shown) = (call.int("qk_matmul_output_mode")?, None);
+    for (stage, number) in stages.into_iter().zip(0..) {
+        stage(&mut scores);
+        if call.results > 3 && number == shown_stage {
+            shown = Some(f64::store(out.dtype, &shape, scores.clone())?);
+        }
     }
     let result_shape = [batch, heads, length, values.shape()[3]];
     let result = multiply(
@@ -205,7 +245,8 @@ fn attend(call: &Call<Fact>, out: &Expected) -> Results {
         (&shape, values.shape()),
         &result_shape,
     );
-    Ok(vec![unheaded(out, &result_shape, result)?, key, value])
+    let results = [unheaded(out, &result_shape, result)?, key, value];
+    Ok(results.into_iter().chain(shown).collect())
 }
 
 fn rotate(call: &Call<Fact>, out: &Expected) -> Results {

@@ -95,6 +95,9 @@ pub(super) const FAMILY: &[Definition] = &[
         .along_axis()
         .averages()
         .flops(3.0),
+    Definition::new("MeanVarianceNormalization", same_shape, mean_variance)
+        .averages()
+        .flops(6.0),
     Definition::new("LRN", same_shape, local_response)
         .averages()
         .flops(3.0 * TRANSCENDENTAL),
@@ -425,6 +428,27 @@ fn root_mean_square(call: &Call<Fact>, out: &Expected) -> Results {
         run.iter_mut().for_each(|x| *x /= root);
     }
     out.filled(adjusted(call, "scale", values, f64::times)?)
+}
+
+/// Unlike the other norms, this adds its epsilon after the root.
+fn mean_variance(call: &Call<Fact>, out: &Expected) -> Results {
+    let (x, epsilon) = (call.tensor(0)?, call.float("epsilon").unwrap_or(1e-9));
+    let axes = resolve_axes(&call.ints("axes")?, x.rank())?;
+    let (reduced, kept): (Vec<_>, Vec<_>) =
+        (0..x.rank()).partition(|axis| axes.is_empty() || axes.contains(axis));
+    let length: usize = reduced.iter().map(|&axis| x.shape()[axis]).product();
+    let order = [kept, reduced].concat();
+    let grouped = movement::transposed(x, &order)?;
+    let mut values = grouped.to_f64s()?;
+    for run in values.chunks_exact_mut(length.max(1)) {
+        let (mean, variance) = moments(run.iter().copied());
+        let deviation = variance.sqrt() + epsilon;
+        run.iter_mut().for_each(|x| *x = (*x - mean) / deviation);
+    }
+    let mut back = Vec::from_iter(0..x.rank());
+    back.sort_by_key(|&position| order[position]);
+    let result = f64::store(out.dtype, grouped.shape(), values)?;
+    Ok(vec![movement::transposed(&result, &back)?])
 }
 
 fn unit_length(call: &Call<Fact>, out: &Expected) -> Results {

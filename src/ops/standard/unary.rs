@@ -48,7 +48,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .step()
         .saturates(),
     real!("Acos", libm::acos).pole(),
-    real!("Acosh", libm::acosh).pole(),
+    real!("Acosh", acosh).pole(),
     real!("Asin", libm::asin).pole(),
     real!("Asinh", libm::asinh),
     real!("Atan", libm::atan).rising().saturates(),
@@ -207,6 +207,11 @@ pub(super) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + libm::exp(-x))
 }
 
+/// That of `libm` gives a number for some negative operands.
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+}
+
 fn softplus(x: f64) -> f64 {
     x.larger(0.0) + libm::log1p(libm::exp(-x.abs()))
 }
@@ -216,12 +221,13 @@ fn elu(x: f64, alpha: f64) -> f64 {
 }
 
 fn gelu(call: &Call<Fact>) -> Attempt<impl Fn(f64) -> f64> {
-    let odd_part: fn(f64) -> f64 = match call.text("approximate")? {
-        "none" => |x| libm::erf(x * FRAC_1_SQRT_2),
-        "tanh" => |x| libm::tanh((2.0 / PI).sqrt() * (x + 0.044715 * x * x * x)),
+    let share: fn(f64) -> f64 = match call.text("approximate")? {
+        "none" => |x| 0.5 * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
+        // Half of `1 + tanh(u)` is the sigmoid of `2 * u`, which does not cancel far below zero.
+        "tanh" => |x| sigmoid((8.0 / PI).sqrt() * (x + 0.044715 * x * x * x)),
         other => reject!("`approximate` cannot be {other:?}"),
     };
-    Ok(move |x| 0.5 * x * (1.0 + odd_part(x)))
+    Ok(move |x| x * share(x))
 }
 
 fn clip_shape(call: &Call<Fact>) -> Attempt<Shapes> {

@@ -260,12 +260,21 @@ pub fn gemm(site: &mut Site) -> Result<()> {
 }
 
 pub fn einsum(site: &mut Site) -> Result<()> {
-    const EQUATIONS: [&str; 5] = [
+    const EQUATIONS: [&str; 14] = [
         "ij->ji",
         "ij,jk->ik",
         "bij,bjk->bik",
         "bij,bkj->bik",
         "ij,ij->i",
+        "ijk->ki",
+        "...ij->...j",
+        "i,j",
+        "i,i",
+        "ijk,kl->li",
+        "bhqd,bkhd->hbkq",
+        "...ij,...jk",
+        "ijk,kjl->li",
+        "ij,jk,kl->il",
     ];
     let suggested = Tensor::string(site.chooser().pick(&EQUATIONS));
     site.suggest("equation", suggested, false)?;

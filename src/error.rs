@@ -61,6 +61,11 @@ impl Source {
         Error::new(message).at(self, span)
     }
 
+    /// A part of the text, on one line.
+    pub fn quote(&self, span: &Span) -> String {
+        Vec::from_iter(self.text()[span.clone()].split_whitespace()).join(" ")
+    }
+
     pub fn position(&self, offset: usize) -> Position {
         let location = self.0.location((), offset).ok();
         Position {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Optimizer, inlining};
 use crate::egraph::{self, EGraph, Insert, View};
-use crate::error::Result;
+use crate::error::{Result, Span};
 use crate::extract::Costs;
 use crate::ir::{Block, Graph, Namespace, Node, ValueId};
 use crate::limits::Limit;
@@ -128,7 +128,7 @@ impl Audit<'_> {
                     op: node.op.to_string(),
                     operands: types(&node.operands),
                     results: types(&node.results),
-                    line: line.map(|line| line.text()),
+                    line: line.map(|line| line.source.quote(&line.span())),
                     closest: op
                         .zip(id)
                         .and_then(|(op, id)| self.closest(&mut lowered.egraph, id, &op)),
@@ -172,12 +172,13 @@ impl Audit<'_> {
         rule: &Rule,
         program: &Program,
     ) -> (Progress, Closest) {
-        let closest = |reason: String, at: usize| Closest {
+        let closest = |reason: String, span: &Span| Closest {
             rule: rule.name.clone(),
             reason,
-            position: rule.source.position(at),
+            part: rule.source.quote(span),
+ position: rule.source.position(span.start),
         };
-        let (view, root) = (View(egraph), program.left.patterns()[0].span.start);
+        let (view, root) = (View(egraph), &program.left.patterns()[0].span);
         let mut run = Run::new(view, program);
         run.explains = true;
         let proposals = view
@@ -190,7 +191,7 @@ impl Audit<'_> {
             {
                 Some(miss) => (
                     Progress::Missed(miss.progress),
-                    closest(miss.reason, miss.span.start),
+                    closest(miss.reason, &miss.span),
                 ),
                 None => {
                     let reason = "the node is ill-formed, random, or means something else in the newest opset";
@@ -223,7 +224,7 @@ impl Audit<'_> {
                 ops.join(", ")
             ),
         };
-        let right = program.right[0].expr().span.start;
+        let right = &program.right[0].expr().span;
         (
             Progress::Matched(std::cmp::Reverse(lacking.len())),
             closest(reason, right),

@@ -38,6 +38,8 @@ pub struct Closest {
     /// What stopped it.
     pub reason: String,
     /// The part of the rule that decided.
+    pub part: String,
+    /// Where that is.
     pub position: Position,
 }
 
@@ -53,15 +55,8 @@ pub fn refusal(target: &str, nodes: &[Unsupported]) -> Error {
             }
             note.extend((alike[0].line.iter()).map(|line| format!("\n    it matches `{line}`")));
             let _ = match &alike[0].closest {
-                Some(Closest {
-                    rule,
-                    reason,
-                    position,
-                }) => {
-                    write!(
-                        note,
-                        "\n    the rule `{rule}` came closest, at {position}: {reason}"
-                    )
+                Some(Closest { rule, reason, part, position }) => {
+                    write!(note, "\n    the rule `{rule}` came closest, at {position}\n    `{part}`: {reason}")
                 }
                 None => write!(note, "\n    no rule in use lowers this operator"),
             };

@@ -74,11 +74,6 @@ impl WrittenLine {
         let mut spans = lines.map(|line| tokens.span(line));
         (spans.find(|span| span.contains(&inside))).unwrap_or(inside..inside)
     }
-
-    /// The line, on one line.
-    pub fn text(&self) -> String {
-        Vec::from_iter(self.source.text()[self.span()].split_whitespace()).join(" ")
-    }
 }
 
 impl Target {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::egraph::{Head, Lowered, View, storage};
 use crate::ir::{DType, Dim, Type};
-use crate::ops::{self, Fact};
+use crate::ops::{self, Fact, Op};
 
 /// What it costs to start any operator.
 const LAUNCH: f64 = 20_000.0;
@@ -57,6 +57,11 @@ pub trait Costs {
 
     fn lacks(&self, view: View, call: Id) -> bool {
         !self.lacked(view, call).is_empty()
+    }
+
+    /// Whether it lacks each call of an operator.
+    fn lacks_all(&self, _: &Op) -> bool {
+        false
     }
 
     /// Whether the lowering rules are tried at a call.

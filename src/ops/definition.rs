@@ -1,6 +1,7 @@
 //! All that is known of a standard operator beyond its signature.
 
 use super::Fact;
+use super::axes::Roles;
 use super::call::{Attempt, Call, OrUnknown};
 use super::evaluate::numbers::Wide;
 use super::formula::{Formula, OfElements, OfTensors};
@@ -63,6 +64,8 @@ pub(super) struct Definition {
     pub symbolic: Symbolic,
     pub formula: Formula,
     pub normalize: Option<Restate>,
+    /// The slots that speak of the first operand's axes, if it treats all other axes alike.
+    pub axes: Option<fn(&Call<Fact>) -> Roles>,
     pub work: Work,
     pub is_commutative: bool,
     pub is_view: bool,
@@ -111,6 +114,7 @@ impl Definition {
             symbolic: Symbolic::Opaque,
             formula: Formula::Unknown,
             normalize: None,
+            axes: None,
             work: Work::PerResult(1.0),
             is_commutative: false,
             is_view: false,
@@ -218,6 +222,11 @@ impl Definition {
             call.set_int("axis", call.axis()?);
             Ok(())
         })
+    }
+
+    pub const fn axes(mut self, roles: fn(&Call<Fact>) -> Roles) -> Self {
+        self.axes = Some(roles);
+        self
     }
 
     pub const fn work(mut self, work: Work) -> Self {

@@ -3,6 +3,7 @@
 //! An operator has ordered, named slots: its operands, then its attributes. An attribute's value is
 //! a constant tensor, so `axes` reads the same whichever way a model stores it.
 
+mod axes;
 mod call;
 mod contributed;
 mod definition;
@@ -26,6 +27,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use axes::{axis_slots, with_axes_moved, worked_axes};
 pub use call::{Arg, Argument, Call};
 pub use contributed::contributed;
 pub(crate) use evaluate::eval_on;
@@ -41,7 +43,7 @@ pub use inference::{infer, is_disputed, is_refused, work};
 pub use normal_form::{
     has_optional_results, is_default, is_portable, is_random, may_fold, normalize,
 };
-pub use registry::{Kernel, Meaning, Op, OpSet, Registry};
+pub use registry::{Kernel, Meaning, Op, OpSet, Passed, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};
 pub use sensitivity::{Care, Demands, sources_of_infinity};
 pub use signature::{Arity, Signature, Slot, SlotKind};

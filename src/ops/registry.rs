@@ -14,6 +14,16 @@ use crate::error::Result;
 use crate::ir::{Dim, Graph, OpName, Tensor};
 use crate::kernels::pooling::tuned::Processor;
 
+/// A slot of a declared operator that its body hands to a call as it is, and uses in no other way.
+pub struct Passed {
+    pub slot: usize,
+    /// The body has no other call of this operator.
+    pub to: Op,
+    pub inner_slot: usize,
+    /// Whether `..name` passes it, with all the call's other slots.
+    pub is_rest: bool,
+}
+
 /// What a declared operator computes.
 pub trait Meaning: Send + Sync {
     /// The body for these operand types and attribute values, or `None` if there is no body.
@@ -31,6 +41,10 @@ pub trait Meaning: Send + Sync {
     /// How many parts the definition has, and how deep they nest, with all that it uses written out.
     fn parts_and_depth(&self) -> (usize, usize) {
         (0, 0)
+    }
+
+    fn passed(&self, _own: &Signature) -> Vec<Passed> {
+        Vec::new()
     }
 
     /// The operators that the body may use.

@@ -176,7 +176,7 @@ impl Audit<'_> {
             rule: rule.name.clone(),
             reason,
             part: rule.source.quote(span),
- position: rule.source.position(span.start),
+            position: rule.source.position(span.start),
         };
         let (view, root) = (View(egraph), &program.left.patterns()[0].span);
         let mut run = Run::new(view, program);

@@ -55,8 +55,16 @@ pub fn refusal(target: &str, nodes: &[Unsupported]) -> Error {
             }
             note.extend((alike[0].line.iter()).map(|line| format!("\n    it matches `{line}`")));
             let _ = match &alike[0].closest {
-                Some(Closest { rule, reason, part, position }) => {
-                    write!(note, "\n    the rule `{rule}` came closest, at {position}\n    `{part}`: {reason}")
+                Some(Closest {
+                    rule,
+                    reason,
+                    part,
+                    position,
+                }) => {
+                    write!(
+                        note,
+                        "\n    the rule `{rule}` came closest, at {position}\n    `{part}`: {reason}"
+                    )
                 }
                 None => write!(note, "\n    no rule in use lowers this operator"),
             };

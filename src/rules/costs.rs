@@ -8,6 +8,7 @@ use super::target::{Availability, CostLine, Target, WrittenLine};
 use crate::egraph::View;
 use crate::extract::{Costs, Group, Prices};
 use crate::ops::{Fact, Op};
+use crate::syntax::rules::Stance;
 
 /// A target, and what its lines have said so far in one run of the optimizer.
 pub struct TargetCosts<'t> {
@@ -159,6 +160,10 @@ impl Costs for TargetCosts<'_> {
         let matches =
             (view.op(call).into_iter()).flat_map(|(op, _)| self.lacked_by(view, call, Some(op)));
         matches.map(|(_, group)| group).collect()
+    }
+
+    fn lacks_all(&self, op: &Op) -> bool {
+        self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
     }
 
     fn lowers(&self, view: View, call: Id) -> bool {

@@ -87,6 +87,7 @@ impl Rule {
                 id,
                 is_reverse,
                 is_lowering: self.mode == Mode::Lowering,
+                is_built_in: self.is_built_in,
                 roots: patterns[0].top_ops(),
                 below: patterns[0].ops_below().into_iter().flatten().collect(),
                 reach,

@@ -10,6 +10,7 @@ use crate::error::{Source, Span};
 use crate::ir::{Layout, Stride};
 use crate::ops::{Call, Fact, Op};
 use crate::syntax::pieces::pieces;
+use crate::syntax::rules::Stance;
 use crate::syntax::tokens::Tokens;
 
 /// The cost of a call, given its results and what the target would charge.
@@ -128,15 +129,15 @@ impl Target {
 
     /// Whether it takes more than a node's operator to tell if the target lacks it.
     pub fn lacks_patterns(&self) -> bool {
-        self.lacks.may_state(None)
+        self.lacks.has(Stance::States, None)
     }
 
     /// Whether a lowering rule could apply: at a call of this operator, or else of any standard one.
     pub fn may_lower(&self, op: Option<&Op>) -> bool {
         let mut standard = self.availability.keys().filter(|op| op.meaning().is_none());
         self.lacks(op)
-            || self.lacks.may_state(op)
-            || self.lowers.may_state(op)
+            || self.lacks.has(Stance::States, op)
+            || self.lowers.has(Stance::States, op)
             || op.is_none() && standard.any(|op| self.lacks(Some(op)))
     }
 }

@@ -19,6 +19,7 @@ pub struct IndexedRewrite {
     pub is_reverse: bool,
     /// Whether it is tried only at calls that the target lacks or lowers.
     pub is_lowering: bool,
+    pub is_built_in: bool,
     /// The operators that its first root can match.
     pub roots: Vec<Op>,
     /// One of these must compute an operand of that root, unless there are none.
@@ -80,6 +81,14 @@ impl<'r> RuleIndex<'r> {
     pub(super) fn has_joint_rules(&self) -> bool {
         let mut rules = self.joint.values().flatten();
         rules.any(|rule| self.offers_siblings || rule.reach != Reach::Siblings)
+    }
+
+    /// Whether a user's rule starts at this operator.
+    pub(super) fn is_claimed(&self, op: &Op) -> bool {
+        let rules = [&self.local, &self.joint]
+            .into_iter()
+            .filter_map(|index| index.get(op));
+        rules.flatten().any(|rule| !rule.is_built_in)
     }
 
     /// Loads the rules that the nodes from `first` on have given a chance to match.

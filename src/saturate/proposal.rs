@@ -6,6 +6,7 @@ use egg::Id;
 use smallvec::SmallVec;
 
 use crate::egraph::{Staged, Term, View};
+use crate::ops::Op;
 
 /// A match whose right side is ready to be added.
 pub struct Proposal {
@@ -29,6 +30,10 @@ impl Proposal {
     pub fn calls(&self) -> Vec<Rc<Staged>> {
         let terms = self.replacements.iter().map(|(.., term)| term.clone());
         Term::calls(&terms.collect::<Vec<_>>())
+    }
+
+    pub(super) fn writes(&self, op: &Op) -> bool {
+        (self.calls().iter()).any(|staged| staged.is_written && staged.call.op == *op)
     }
 
     /// How many rules in a row have led to its first root.

@@ -9,7 +9,7 @@ use super::state::State;
 use crate::egraph::{Application, EGraph, Insert, Term, View};
 use crate::extract::{Costs, PriceList};
 use crate::limits::Limit;
-use crate::ops::{Care, Op};
+use crate::ops::Care;
 
 /// A block counts as this many nodes larger, so that a rule has room to work in a small one.
 const HEAD_START: usize = 500;
@@ -119,6 +119,9 @@ impl<'t, 'r> Sweep<'t, 'r> {
             let proposal = parked[Proposal::number(subst)].as_ref();
             proposal.is_some_and(|proposal| {
                 is_tried(View(egraph), proposal.matched[0])
+                    && !(rule.is_lowering
+                        && rule.is_built_in
+                        && self.leads_nowhere(View(egraph), proposal))
                     && self.is_safe(View(egraph), proposal, rule.is_lowering)
                     && self.admits(egraph, proposal, class)
             })
@@ -138,17 +141,23 @@ impl<'t, 'r> Sweep<'t, 'r> {
         changed
     }
 
+    /// Whether it writes its root's operator again, of which neither the target nor a user's rule
+    /// takes any call.
+    fn leads_nowhere(&self, view: View, proposal: &Proposal) -> bool {
+        view.op(proposal.matched[0]).is_some_and(|(op, _)| {
+            self.target.lacks_all(op) && !self.rules.is_claimed(op) && proposal.writes(op)
+        })
+    }
+
     /// Whether a proposal takes the care that its roots need, or there is no way round it.
     fn is_safe(&mut self, view: View, proposal: &Proposal, is_lowering: bool) -> bool {
         let neglected = proposal.neglects(view);
         // A rule that only tidies around a lacking call brings the target no nearer.
-        let is_written_again =
-            |op: &Op| proposal.calls().iter().any(|staged| staged.call.op == *op);
         let is_lowered = |&call: &Id| {
             self.target.lacks(view, call)
                 && (is_lowering
                     || proposal.is_requested
-                    || !view.op(call).is_some_and(|(op, _)| is_written_again(op)))
+                    || !view.op(call).is_some_and(|(op, _)| proposal.writes(op)))
         };
         let is_needed = neglected != Care::NONE && proposal.matched.iter().any(is_lowered);
         let is_near_step = neglected.meets(Care::STEP);

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 
+use super::passing;
 use crate::error::{Error, Result};
 use crate::formats::text;
 use crate::ir::{Block, Function, Graph, Node, OpName, Type, ValueInfo};
@@ -11,7 +12,7 @@ use crate::ops::{self, Fact, Op, Registry};
 
 /// The graph with a function for each declared operator that it uses and its runtime lacks.
 ///
-/// A body is written for one call's attributes and types. Calls whose bodies differ get overloads.
+/// A body refers to the attributes that it only passes on. Calls whose bodies still differ get overloads.
 pub fn with_functions<'g>(graph: &'g Graph, registry: &Registry) -> Result<Cow<'g, Graph>> {
     let mut definer = Definer {
         registry,
@@ -71,16 +72,14 @@ impl Definer<'_> {
             node.subgraphs_mut()
                 .try_for_each(|inner| self.block(graph, inner))?;
             if let Some(op) = self.declared(graph, node) {
-                node.op = self
-                    .function(graph, node, &op)
-                    .map_err(|error| error.within(graph.describe(node)))?;
-                node.operands.retain(Option::is_some);
+                let name = self.function(graph, node, &op);
+                node.op = name.map_err(|error| error.within(graph.describe(node)))?;
             }
         }
         Ok(())
     }
 
-    fn function(&mut self, graph: &mut Graph, node: &Node, op: &Op) -> Result<OpName> {
+    fn function(&mut self, graph: &mut Graph, node: &mut Node, op: &Op) -> Result<OpName> {
         let call = ops::bind(
             op,
             graph.opset(),
@@ -97,7 +96,9 @@ impl Definer<'_> {
             Error::new("ONNX has no such operator, and it has no body to write in its place")
 .with_help("the standard rules replace it where a standard operator is equal; graph text can always hold it")
         })?;
-        let facts = ops::infer_values(&body, self.registry).facts;
+        let mut facts = ops::infer_values(&body, self.registry).facts;
+        passing::generalize(&mut body, node, op)?;
+        facts.extend(ops::declared_facts(&body).split_off(facts.len()));
         let is_inside = |value: &&mut ValueInfo| value.constant.is_none();
         let types: Vec<_> = body
             .values

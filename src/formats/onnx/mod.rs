@@ -2,6 +2,7 @@
 
 mod declared;
 mod notes;
+mod passing;
 mod proto;
 mod read;
 mod spelling;

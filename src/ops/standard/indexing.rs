@@ -4,7 +4,9 @@ use super::prelude::*;
 use movement::resolve_index;
 
 pub(super) const FAMILY: &[Definition] = &[
-    Definition::mover("Gather", gather_shape, gather).along_axis(),
+    Definition::mover("Gather", gather_shape, gather)
+        .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::mover(
         "GatherElements",
         |call| Ok(vec![call.shape("indices")?.to_vec()]),

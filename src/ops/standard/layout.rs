@@ -13,9 +13,11 @@ pub(super) const FAMILY: &[Definition] = &[
     .strict_rank(),
     Definition::mover("Concat", concat_shape, concat)
         .brittle_if(|call, _| has_empty_misfit(call))
-        .along_axis(),
+        .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::mover("Split", split_shapes, split)
         .normalize(list_split_sizes)
+        .axes(|_| Ok(&[Role::Names("axis")]))
         .complete(complete_split),
     Definition::mover(
         "Expand",
@@ -27,7 +29,8 @@ pub(super) const FAMILY: &[Definition] = &[
         },
         |call, out| Ok(vec![movement::broadcast(call.tensor(0)?, &out.shape)?]),
     ),
-    Definition::mover("Tile", tile_shape, tile),
+    Definition::mover("Tile", tile_shape, tile)
+        .axes(|_| Ok(&[Role::Lists("repeats", Idle::Number(1))])),
     Definition::mover("DepthToSpace", depth_to_space_shape, depth_to_space),
     Definition::mover("SpaceToDepth", space_to_depth_shape, space_to_depth),
 ];

@@ -26,6 +26,7 @@ mod window;
 mod prelude {
     pub(super) use crate::ir::{DType, Dim, Tensor};
     pub(super) use crate::kernels::{Arithmetic, strided};
+    pub(super) use crate::ops::axes::{Idle, Role, Roles};
     pub(super) use crate::ops::call::{
         Attempt, OrUnknown, Stop, reject, require, resolve_axes, resolve_axis,
     };

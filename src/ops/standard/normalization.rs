@@ -10,6 +10,7 @@ const fn softmax(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, shape_with_axis, kernel)
         .formula(line_formula)
         .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")]))
         .flops(TRANSCENDENTAL + 4.0)
         .averages()
         .portable(|call| {
@@ -51,6 +52,13 @@ pub(super) const FAMILY: &[Definition] = &[
     .step(),
     Definition::new("BatchNormalization", batch_shapes, batch)
         .formula(batch_formula)
+        .axes(|call| {
+            // In training it takes statistics over all the other axes.
+            (call.results == 1 && !call.flag("training_mode")? && call.flag("spatial")?)
+                .then_some(())
+                .known()?;
+            Ok(&[Role::Channels])
+        })
         .noise(Noise::Kept)
         .tacit(&["spatial", "training_mode"])
         .flops(2.0)
@@ -61,6 +69,7 @@ pub(super) const FAMILY: &[Definition] = &[
     .formula(|algebra, call, Typed { out, .. }| {
         grouped_formula(algebra, call, out, planes(out)?.1, "B")
     })
+    .axes(|_| Ok(&[Role::Channels, Role::Planes]))
     .averages()
     .flops(7.0),
     Definition::new("GroupNormalization", same_shape, |call, out| {
@@ -75,6 +84,7 @@ pub(super) const FAMILY: &[Definition] = &[
         let groups = usize::try_from(call.int("num_groups")?).unwrap_or(0);
         grouped_formula(algebra, call, out, groups, "bias")
     })
+    .axes(|_| Ok(&[Role::Channels, Role::Planes]))
     .averages()
     .flops(7.0),
     Definition::new("LayerNormalization", layer_shapes, layer)
@@ -82,17 +92,26 @@ pub(super) const FAMILY: &[Definition] = &[
         .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()
+        .axes(|_| {
+            Ok(&[
+                Role::StartsTrailing("axis"),
+                Role::Broadcast("Scale"),
+                Role::Broadcast("B"),
+            ])
+        })
         .exported(|call| count_axis_back(call).and_then(|()| add_zero_bias(call)))
         .averages()
         .flops(7.0),
     Definition::new("RMSNormalization", shape_with_axis, root_mean_square)
         .formula(|algebra, call, typed| trailing_formula(algebra, call, &typed.out, false))
         .along_axis()
+        .axes(|_| Ok(&[Role::StartsTrailing("axis"), Role::Broadcast("scale")]))
         .exported(count_axis_back)
         .averages()
         .flops(4.0),
     Definition::new("LpNormalization", shape_with_axis, unit_length)
         .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")]))
         .averages()
         .flops(3.0),
     Definition::new("MeanVarianceNormalization", same_shape, mean_variance)

@@ -9,6 +9,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .formula(conversion_formula)
         .dtype(|call| output_dtype(call, quantized_dtype(call)))
         .normalize(|call| normalize(call, quantized_dtype(call)))
+        .axes(scaled_axis)
         .marks_weights()
         .exported(drop_idle_axis)
         .tacit(&["block_size", "output_dtype", "precision", "saturate"])
@@ -19,6 +20,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .normalize(|call| normalize(call, call.dtype(1)))
         // Quantized weights stay quantized: runtimes turn the group around them into integer kernels.
         .folds_if(|_| false)
+        .axes(scaled_axis)
         .marks_weights()
         .exported(drop_idle_axis)
         .tacit(&["block_size", "output_dtype"])
@@ -122,6 +124,16 @@ fn normalize(call: &mut Call<Fact>, implied: Attempt<DType>) -> Attempt<()> {
     };
     call.set_int("axis", axis);
     Ok(())
+}
+
+/// Scales in blocks have all the operand's axes, and so cannot stay as they are.
+fn scaled_axis(call: &Call<Fact>) -> Roles {
+    (!call.flag("block_size")?).then_some(()).known()?;
+    Ok(if is_per_tensor(call)? {
+        &[]
+    } else {
+        &[Role::Names("axis")]
+    })
 }
 
 fn drop_idle_axis(call: &mut Call<Fact>) -> Attempt<()> {

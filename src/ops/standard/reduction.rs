@@ -9,6 +9,7 @@ use crate::ops::definition::Evaluate;
 const fn reduction(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, reduced_shape, kernel)
         .normalize(list_axes)
+        .axes(|_| Ok(&[Role::NamesSet("axes")]))
         .averages()
         .tacit(&["noop_with_empty_axes"])
         .work(Work::PerOperand(1.0))
@@ -88,10 +89,12 @@ pub(super) const FAMILY: &[Definition] = &[
     Definition::new("ArgMax", arg_shape, |call, out| arg_best(call, out, true))
         .step()
         .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")]))
         .work(Work::PerOperand(1.0)),
     Definition::new("ArgMin", arg_shape, |call, out| arg_best(call, out, false))
         .step()
         .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")]))
         .work(Work::PerOperand(1.0)),
     Definition::new(
         "CumSum",
@@ -99,19 +102,22 @@ pub(super) const FAMILY: &[Definition] = &[
         |call, out| with_wide!(out.dtype, T => accumulate(call, out, T::ZERO, T::plus)),
     )
     .noise(Noise::Kept)
-    .normalize(cumulative_axis),
+    .normalize(cumulative_axis)
+    .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::new(
         "CumProd",
         same_shape,
         |call, out| with_wide!(out.dtype, T => accumulate(call, out, T::ONE, T::times)),
     )
-    .normalize(cumulative_axis),
+    .normalize(cumulative_axis)
+    .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::new("TopK", top_shapes, top)
         .step()
         .noise(Noise::Kept)
         .refused_if(asks_too_many)
         .brittle_if(|call, slot| slot == 1 && call.int("K").is_ok_and(|count| count == 0))
         .along_axis()
+        .axes(|_| Ok(&[Role::Names("axis")]))
         .work(Work::PerOperand(8.0))
         .complete(list_k),
 ];

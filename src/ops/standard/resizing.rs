@@ -5,6 +5,7 @@ use super::prelude::*;
 pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Resize", resized_shape, resize)
         .normalize(drop_empty_operands)
+        .axes(stretched_axes)
         .complete(add_empty_operands)
         .portable(|call| call.opset >= 11)
         .work(Work::Counted(work))
@@ -19,6 +20,20 @@ pub(super) const FAMILY: &[Definition] = &[
 /// The scales and the region decide how many elements there are, and which are read.
 fn sizes_are_steps(_: &Call<Fact>, slot: usize) -> Care {
     Care::STEP.when(slot > 0)
+}
+
+fn stretched_axes(call: &Call<Fact>) -> Roles {
+    // These may change an axis that keeps its extent.
+    let is_plain = !call
+        .text("coordinate_transformation_mode")?
+        .starts_with("tf_")
+        && call.text("keep_aspect_ratio_policy")? == "stretch";
+    is_plain.then_some(()).known()?;
+    Ok(match (call.has("axes"), call.has("sizes")) {
+        (true, _) => &[Role::Names("axes")],
+        (false, true) => &[Role::Lists("sizes", Idle::Extent)],
+        (false, false) => &[Role::Lists("scales", Idle::Number(1))],
+    })
 }
 
 /// An axis that is resized.

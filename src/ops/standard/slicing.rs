@@ -5,10 +5,24 @@ use super::prelude::*;
 pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Slice", slice_shape, slice)
         .normalize(normalize_slice)
+        .axes(|call| {
+            (!call.has("axes") && call.shape("starts")? == [call.rank(0)?.into()])
+                .then_some(())
+                .known()?;
+            Ok(&[
+                Role::Lists("starts", Idle::Number(0)),
+                Role::Lists("ends", Idle::End),
+                Role::Lists("steps", Idle::Number(1)),
+            ])
+        })
         .brittle_if(|call, slot| slot > 0 && runs_back_to_an_open_end(call))
         .exported(list_cut_axes),
     Definition::mover("Pad", pad_shape, pad)
         .normalize(normalize_pad)
+        .axes(|call| match call.has("axes") {
+            true => Ok(&[Role::Names("axes")]),
+            false => Ok(&[Role::Lists("pads", Idle::Number(0))]),
+        })
         .noise(Noise::Lost)
         .exported(|call| {
             if call.text("mode")? != "constant" {

@@ -71,6 +71,18 @@ impl<'a> Compiler<'a> {
         })
     }
 
+    /// The name of what `..name` has captured.
+    fn slots(&self, expr: &ast::Expr) -> Result<Expr> {
+        if let ast::Form::Variable(name) = &*expr.form
+            && let var = self.bound(name, &expr.span)?
+            && self.variables[var.0].sort == Sort::Slots
+        {
+            return Ok(self.read(var, &expr.span));
+        }
+        let error = self.error(&expr.span, "this must name the captured slots of a call");
+        Err(error.with_help("match the call as in `Pad(x, ..rest)`, and pass `rest`"))
+    }
+
     fn boxed(&mut self, expr: &'a ast::Expr) -> Result<Box<Expr>> {
         Ok(self.expression(expr)?.0.into())
     }
@@ -309,7 +321,10 @@ impl<'a> Compiler<'a> {
         arguments: &'a [ast::Argument],
         span: &Span,
     ) -> Result<(Form, Sort)> {
-        let mut values = Vec::new();
+        let (file, mut values) = (self.scope.file, Vec::new());
+        let own = self.library.function(file, &name.text);
+        let native = (self.library.native(file)).find(|function| function.name == name.text);
+        let takes_slots = own.is_none() && native.is_some_and(|function| function.takes_slots());
         for argument in arguments {
             let ast::Argument::Positional(value) = argument else {
                 return Err(self.error(
@@ -320,7 +335,10 @@ impl<'a> Compiler<'a> {
                     ),
                 ));
             };
-            values.push(self.expression(value)?);
+            values.push(match takes_slots && values.is_empty() {
+                true => (self.slots(value)?, Sort::Slots),
+                false => self.expression(value)?,
+            });
         }
         let wrong_count = |compiler: &Self, least: usize, most: usize| {
             let wanted = match most - least {
@@ -333,7 +351,7 @@ impl<'a> Compiler<'a> {
                 format!("`{}` takes {wanted}, not {}", name.text, arguments.len()),
             )
         };
-        if let Some((file, function)) = self.library.function(self.scope.file, &name.text) {
+        if let Some((file, function)) = own {
             if function.parameters.len() != values.len() {
                 return Err(wrong_count(
                     self,
@@ -350,11 +368,7 @@ impl<'a> Compiler<'a> {
                 Ok((Form::Inlined(arguments, body.into()), sort))
             });
         }
-        let Some(function) = self
-            .library
-            .native(self.scope.file)
-            .find(|function| function.name == name.text)
-        else {
+        let Some(function) = native else {
             let built_in = self
                 .library
                 .native(self.scope.file)

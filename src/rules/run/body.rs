@@ -6,8 +6,10 @@ use crate::error::{Error, Result};
 use crate::extract::{Plain, PriceList, extract};
 use crate::formats::disk::Scratch;
 use crate::ir::{Block, DType, Dim, Graph, HIGHEST_RANK, Type};
-use crate::ops::{self, Arg, Call, Fact, Meaning, NEWEST_OPSET, Registry, SlotKind};
-use crate::rules::program::{Item, Program, Var};
+use crate::ops::{
+    self, Arg, Call, Fact, Meaning, NEWEST_OPSET, Passed, Registry, Signature, SlotKind,
+};
+use crate::rules::program::{Form, Item, Member, Program, Rest, Var};
 
 /// The slots behind one parameter of a declaration.
 pub enum Parameter {
@@ -266,6 +268,61 @@ impl Meaning for Declared {
 
     fn parts_and_depth(&self) -> (usize, usize) {
         self.parts_and_depth
+    }
+
+    fn passed(&self, own: &Signature) -> Vec<Passed> {
+        let clauses = self.program.clauses.iter().map(|clause| &clause.value);
+        let mut pending = Vec::from_iter(clauses.chain(self.program.right.iter().map(Item::expr)));
+        let (mut calls, mut uses) = (Vec::new(), vec![0; self.program.variables.len()]);
+        while let Some(expr) = pending.pop() {
+            match &expr.form {
+                Form::Var(var) | Form::Member(var) => uses[var.0] += 1,
+                Form::Call(call) => calls.push(call),
+                _ => {}
+            }
+            pending.extend(expr.parts());
+        }
+        for call in &calls {
+            if let Rest::Captured(var) = call.rest {
+                uses[var.0] += 1;
+            }
+        }
+        let only_use = |var: Var| self.parameters.get(var.0).filter(|_| uses[var.0] == 1);
+        let mut passed = Vec::new();
+        for call in &calls {
+            let Member { op, slots, .. } = &call.members[0];
+            if calls
+                .iter()
+                .filter(|other| other.members[0].op == *op)
+                .count()
+                > 1
+            {
+                continue;
+            }
+            let mut pass = |slot, inner_slot: Option<usize>, is_rest| {
+                passed.extend(inner_slot.map(|inner_slot| Passed {
+                    slot,
+                    to: op.clone(),
+                    inner_slot,
+                    is_rest,
+                }));
+            };
+            for (inner_slot, range) in slots {
+                if let [item] = &call.arguments[range.clone()]
+                    && let Form::Var(var) = item.expr().form
+                    && let Some(&Parameter::Slot(slot)) = only_use(var)
+                {
+                    pass(slot, Some(*inner_slot), false);
+                }
+            }
+            if let Rest::Captured(var) = call.rest
+                && let Some(Parameter::Rest(range)) = only_use(var)
+            {
+                (range.clone())
+                    .for_each(|slot| pass(slot, op.signature().slot(&own.slots[slot].name), true));
+            }
+        }
+        passed
     }
 
     fn registry(&self) -> Registry {

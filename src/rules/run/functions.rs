@@ -9,7 +9,7 @@ use egg::Id;
 use smallvec::SmallVec;
 
 use super::value::{LONGEST_LIST, all, any};
-use super::{ExprValue, Run};
+use super::{ExprValue, Run, axes};
 use crate::egraph::{Dependence, Term, View};
 use crate::ir::{Dim, Tensor, Type};
 use crate::ops::{self, Fact};
@@ -38,6 +38,8 @@ enum Body {
     OfOperand(fn(&Run, &ExprValue) -> Option<ExprValue>),
     /// Asks about an operand what only the rest of the model can tell.
     OfSurroundings(fn(&Run, &ExprValue) -> Option<ExprValue>),
+    /// Takes the slots that `..name` has captured, and then perhaps values.
+    OfSlots(fn(&Run, &[ExprValue]) -> Option<ExprValue>),
     OfModel(fn(View) -> ExprValue),
     Users(Users),
 }
@@ -62,8 +64,8 @@ const fn function(
 const ANY_NUMBER: RangeInclusive<usize> = 1..=usize::MAX;
 
 static FUNCTIONS: &[Function] = {
-    use Body::{OfModel, OfOperand, OfSurroundings, OfType, OfValues};
-    use Sort::{Any, List, Number};
+    use Body::{OfModel, OfOperand, OfSlots, OfSurroundings, OfType, OfValues};
+    use Sort::{Any, List, Number, Slots};
     &[
         function(
             ("abs", "v"),
@@ -275,6 +277,20 @@ static FUNCTIONS: &[Function] = {
             OfOperand(work),
         ),
         function(
+            ("worked_axes", "rest"),
+            "The axes of its first operand along which the call that has the slots `..rest` mixes, moves or tells apart elements.",
+            1..=1,
+            List,
+            OfSlots(axes::worked_axes),
+        ),
+        function(
+            ("restated", "rest, x, places"),
+            "The slots `..rest` for the same call on `x`, whose axis `places[a]` stands for the axis `a` of the matched operand.",
+            3..=3,
+            Slots,
+            OfSlots(axes::restated),
+        ),
+        function(
             ("opset", ""),
             "The model's opset.",
             0..=0,
@@ -307,6 +323,11 @@ impl Function {
         }
     }
 
+    /// Whether its first argument names captured slots.
+    pub fn takes_slots(&self) -> bool {
+        matches!(self.body, Body::OfSlots(_))
+    }
+
     /// As in `index_of(list, v)`.
     pub fn usage(&self) -> String {
         format!("{}({})", self.name, self.parameters)
@@ -328,6 +349,7 @@ impl Function {
                 ExprValue::Unknown
             }
             Body::OfOperand(body) | Body::OfSurroundings(body) => body(run, &arguments[0]).into(),
+            Body::OfSlots(body) => body(run, &arguments).into(),
             Body::OfModel(body) => body(run.view),
             Body::Users(body) => {
                 let fact = |value| Some(run.term(value, None).ok()?.fact(run.view).clone());

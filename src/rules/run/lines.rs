@@ -60,9 +60,9 @@ impl Lines {
         self.all.get(line).map(|(.., written)| written)
     }
 
-    /// Whether a line that is no withdrawal may match a call of this operator, or of any.
-    pub fn may_state(&self, op: Option<&Op>) -> bool {
-        let states = |&number: &usize| self.all[number].0 == Stance::States;
+    /// Whether a line of this stance may match a call of this operator, or of any.
+    pub fn has(&self, stance: Stance, op: Option<&Op>) -> bool {
+        let states = |&number: &usize| self.all[number].0 == stance;
         match op {
             Some(op) => self.numbers(Some(op)).iter().any(states),
             None => (0..self.count()).any(|number| states(&number)),

@@ -1,6 +1,7 @@
 //! Running a program on an e-graph: matching its left side, then evaluating the rest.
 
 mod answers;
+mod axes;
 mod body;
 mod build;
 mod clauses;

@@ -42,6 +42,18 @@ pub struct Class {
     pub(super) key: OnceCell<FactKey>,
 }
 
+/// How a round deals with the calls that the target lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lacking {
+    /// They stay, and absorb their neighbours. Lowering all their forms at once would crowd the e-graph.
+    Wait,
+    /// Each gives way to the spellings that the target runs as they stand, or else to any.
+    #[default]
+    Lower,
+    /// An earlier round has failed to replace them, so every spelling is tried.
+    Insist,
+}
+
 #[derive(Default)]
 pub struct Analysis {
     pub opset: i64,
@@ -51,6 +63,7 @@ pub struct Analysis {
     pub is_opset_given: bool,
     /// Whether the block's inputs come from another block, and not from the model's caller.
     pub is_nested: bool,
+    pub lacking: Lacking,
     /// The bytes that the result may spend on each weight of the block and on what is made of it.
     pub room: Room,
     pub effort: Effort,

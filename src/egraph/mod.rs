@@ -25,7 +25,7 @@ pub mod storage;
 mod term;
 mod view;
 
-pub use analysis::{Analysis, EGraph};
+pub use analysis::{Analysis, EGraph, Lacking};
 pub use insert::Insert;
 pub use keys::{CallKey, Dependence};
 pub use language::{ENode, Head};

@@ -6,7 +6,7 @@ use egg::Id;
 use rustc_hash::FxHashSet;
 
 use super::costs::{Costs, Group};
-use crate::egraph::View;
+use crate::egraph::{Lacking, View};
 
 /// The calls that would give the result a match of an `avoids` line which the input did not have.
 pub(super) fn avoided(view: View, target: &dyn Costs) -> FxHashSet<Id> {
@@ -32,8 +32,13 @@ pub(super) fn avoided_among(
 }
 
 /// Calls without which the result has no match of a `lacks` line: of each match the newest call
-/// that a rule made, or else its root, or else the others if nothing could replace that.
+/// that a rule made, or else its root, or else the others if nothing could replace that. While
+/// lowering waits, only the matches that the input did not have count.
 pub(super) fn lacked(view: View, target: &dyn Costs) -> FxHashSet<Id> {
+    if view.0.analysis.lacking == Lacking::Wait {
+        let groups = calls(view).flat_map(|root| target.lacked(view, root));
+        return introduced(view, groups.map(|group| (0, group)).collect());
+    }
     let mut unwanted = FxHashSet::default();
     for root in calls(view) {
         for group in target.lacked(view, root) {

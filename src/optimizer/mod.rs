@@ -26,6 +26,7 @@ use rustc_hash::FxHashSet;
 use self::record::Record;
 use self::round::Rounds;
 pub use self::settings::{FOLD, Optimizer};
+use crate::egraph::Lacking;
 use crate::error::{Error, Result, ensure};
 use crate::ir::Graph;
 use crate::limits::Limit;
@@ -52,24 +53,46 @@ impl Optimizer {
         thread::scope(|scope| {
             // Without a second thread, each rule is compiled when the search gets to it.
             let _ = thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops));
-            self.transform(graph)
+            self.legalize(graph)
         })
     }
 
-    fn transform(&self, mut graph: Graph) -> Result<(Graph, Report)> {
+    /// Gives a result that the target runs, or with `partial` the one that it lacks least of.
+    fn legalize(&self, graph: Graph) -> Result<(Graph, Report)> {
         let target = &self.target_for(&graph)?;
+        let input = target.may_lower(None).then(|| graph.clone());
+        let (mut graph, mut report) = self.transform(graph, target, Lacking::Wait)?;
+        // Tidying first may have given a call a form that the rule for it does not take.
+        if let Some(input) = input.filter(|_| !report.unsupported.is_empty()) {
+            let other = self.transform(input, target, Lacking::Lower)?;
+            if other.1.unsupported.len() < report.unsupported.len() {
+                (graph, report) = other;
+            }
+        }
+        match self.is_partial || report.unsupported.is_empty() {
+            true => Ok((graph, report)),
+            false => Err(unsupported::refusal(self, &report)),
+        }
+    }
+
+    fn transform(
+        &self,
+        mut graph: Graph,
+        target: &Target,
+        lacking: Lacking,
+    ) -> Result<(Graph, Report)> {
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
         inlining::inline_lacking(&mut graph, target, self.rules.registry());
         let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
 
-        self.search(&mut graph, target, &mut record)?;
+        self.search(&mut graph, Rounds::new(self, target, &mut record, lacking))?;
 
         withheld.restore(&mut graph);
         doomed::hide(&mut graph, self.rules.registry());
         copies::respell(&mut graph, target, self.rules.registry());
-        let unsupported = unsupported::settle(self, target, &mut graph)?;
+        let unsupported = unsupported::find(self, target, &mut graph);
         doubted.restore(&mut graph);
         if !self.dims.is_empty() || !self.input_shapes.is_empty() {
             sizes::refine_outputs(&mut graph, self.rules.registry());
@@ -85,13 +108,7 @@ impl Optimizer {
     }
 
     /// Runs rounds until one changes nothing.
-    fn search<'a>(
-        &'a self,
-        graph: &mut Graph,
-        target: &'a Target,
-        record: &mut Record<'a>,
-    ) -> Result<()> {
-        let mut rounds = Rounds::new(self, target, record);
+    fn search(&self, graph: &mut Graph, mut rounds: Rounds) -> Result<()> {
         let most_rounds = self.effort.allows(Limit::Rounds) + 1;
         for round in 0..most_rounds {
             self.progress

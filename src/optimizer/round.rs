@@ -9,9 +9,9 @@ use super::explain::Search;
 use super::record::Record;
 use super::settings::Optimizer;
 use super::{branches, frozen, inlining};
-use crate::egraph::{self, Lowered, Scope, Selection, View};
+use crate::egraph::{self, Lacking, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
-use crate::extract::{PriceList, extract};
+use crate::extract::{Costs, PriceList, extract};
 use crate::formats::disk::Scratch;
 use crate::ir::{Block, Graph, Node, OpName, Type, ValueId};
 use crate::limits::Limit;
@@ -37,12 +37,20 @@ pub struct Rounds<'a, 'r> {
     done: usize,
     /// Whether the current round has changed a block, or has left siblings for the next to join.
     goes_on: bool,
+    lacking: Lacking,
+    /// Whether the first round has left calls that the target lacks for the second.
+    has_waited: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
     remaining: Option<Error>,
 }
 
 impl<'a, 'r> Rounds<'a, 'r> {
-    pub fn new(optimizer: &'a Optimizer, target: &'a Target, record: &'r mut Record<'a>) -> Self {
+    pub fn new(
+        optimizer: &'a Optimizer,
+        target: &'a Target,
+        record: &'r mut Record<'a>,
+        lacking: Lacking,
+    ) -> Self {
         Self {
             optimizer,
             target,
@@ -56,6 +64,8 @@ impl<'a, 'r> Rounds<'a, 'r> {
             shared: FxHashSet::default(),
             done: 0,
             goes_on: false,
+            lacking,
+            has_waited: false,
             remaining: None,
         }
     }
@@ -89,6 +99,11 @@ impl<'a, 'r> Rounds<'a, 'r> {
             return Ok(false);
         }
         self.done += 1;
+        self.goes_on |= self.lacking == Lacking::Wait && self.has_waited;
+        self.lacking = match self.lacking {
+            Lacking::Wait => Lacking::Lower,
+            Lacking::Lower | Lacking::Insist => Lacking::Insist,
+        };
         // Branches are settled from the second round on.
         Ok(self.goes_on || self.done == 1 && !graph.is_flat())
     }
@@ -136,6 +151,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let price_list = PriceList::default();
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         lowered.egraph.analysis.is_nested = is_nested;
+        lowered.egraph.analysis.lacking = self.lacking;
         self.annotate(graph, &mut lowered, &price_list);
         let state = self.has_rules().then(|| {
             let (optimizer, target) = (self.optimizer, self.target);
@@ -214,6 +230,9 @@ impl<'a, 'r> Rounds<'a, 'r> {
         {
             view.notes(call).is_kept.set(true);
         }
+        let mut calls = lowered.nodes.iter();
+        self.has_waited |=
+            self.lacking == Lacking::Wait && calls.any(|&(_, call)| self.costs.lacks(view, call));
         self.searched.skip_known(lowered, &self.costs);
         self.record.limits.confirm(lowered);
     }

@@ -8,46 +8,41 @@ use rustc_hash::FxHashMap;
 
 use super::{Optimizer, inlining};
 use crate::egraph::{self, EGraph, Insert, View};
-use crate::error::{Result, Span};
+use crate::error::{Error, Span};
 use crate::extract::Costs;
 use crate::ir::{Block, Graph, Namespace, Node, ValueId};
 use crate::limits::Limit;
 use crate::ops::{self, Op};
-use crate::report::{self, Closest, Unsupported};
+use crate::report::{Closest, Report, Unsupported};
 use crate::rules::program::Program;
 use crate::rules::run::Run;
 use crate::rules::{Rule, Target, TargetCosts};
 use crate::syntax::rules::Mode;
 
-/// The nodes that the target lacks, if the optimizer may leave any. Each then has a name of its own.
-pub fn settle(
-    optimizer: &Optimizer,
-    target: &Target,
-    graph: &mut Graph,
-) -> Result<Vec<Unsupported>> {
+/// The nodes that the target lacks. Each then has a name of its own.
+pub fn find(optimizer: &Optimizer, target: &Target, graph: &mut Graph) -> Vec<Unsupported> {
     let audit = Audit {
         optimizer,
         costs: TargetCosts::new(target),
         graph,
     };
-    let found = audit.all();
-    if found.is_empty() {
-        return Ok(Vec::new());
+    match audit.all() {
+        found if found.is_empty() => Vec::new(),
+        found => with_names(graph, found),
     }
-    if optimizer.is_partial {
-        return Ok(with_names(graph, found));
-    }
-    let nodes = Vec::from_iter(found.into_iter().map(|(_, node)| node));
-    let mut rules = optimizer.rules.rules().iter();
-    let help = match rules
-        .any(|rule| rule.is_built_in && rule.mode == Mode::Lowering && rule.defines.is_none())
-    {
-        true => "`--partial` writes the result as it is, and its report lists these nodes",
-        false => {
-            "`std.lower` spells out most operators, and `--partial` writes the result as it is"
-        }
-    };
-    Err(report::refusal(&target.name, &nodes).with_help(help))
+}
+
+pub fn refusal(optimizer: &Optimizer, report: &Report) -> Error {
+    let is_of_std =
+        |rule: &Rule| rule.is_built_in && rule.mode == Mode::Lowering && rule.defines.is_none();
+    report
+        .refusal()
+        .with_help(match optimizer.rules.rules().iter().any(is_of_std) {
+            true => "`--partial` writes the result as it is, and its report lists these nodes",
+            false => {
+                "`std.lower` spells out most operators, and `--partial` writes the result as it is"
+            }
+        })
 }
 
 /// A node, as its operands and results tell it from all others.

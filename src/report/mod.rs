@@ -11,7 +11,6 @@ use codespan_reporting::diagnostic::{Diagnostic, Label};
 use serde::Serialize;
 
 pub(crate) use self::summary::Amount;
-pub(crate) use self::unsupported::refusal;
 pub use self::unsupported::{Closest, Unsupported};
 use crate::error::{Position, Source, Span};
 use crate::ir::{Block, Graph};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Change, NodeOutline, Report, RuleUse, Totals, unsupported};
+use super::{Change, NodeOutline, Report, RuleUse, Totals};
 use crate::formats::text::printable;
 
 /// The list of rules is wrapped at this column.
@@ -87,7 +87,7 @@ impl Report {
                 String::from_iter(grower)
             )
         });
-        let left = unsupported::remark(&self.target, &self.unsupported);
+        let left = self.remark_on_unsupported();
         limit
             .into_iter()
             .chain(self.notes.iter().cloned())

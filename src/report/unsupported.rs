@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::Report;
 use crate::error::{Error, Position};
 use crate::formats::text::printable;
 
@@ -43,46 +44,52 @@ pub struct Closest {
     pub position: Position,
 }
 
-/// The error that lists every node, by operator.
-pub fn refusal(target: &str, nodes: &[Unsupported]) -> Error {
-    let note = |(op, nodes): (&str, Vec<&Unsupported>)| {
-        let mut note = format!("{}, {}:", printable(op), counted(nodes.len()));
-        for alike in nodes.chunk_by(|a, b| (&a.line, &a.closest) == (&b.line, &b.closest)) {
-            for node in alike {
-                let (operands, results) = (node.operands.join(", "), node.results.join(", "));
-                let line = format!("{}: ({operands}) -> {results}", node.described);
-                let _ = write!(note, "\n  {}", printable(&line));
-            }
-            note.extend((alike[0].line.iter()).map(|line| format!("\n    it matches `{line}`")));
-            let _ = match &alike[0].closest {
-                Some(Closest {
-                    rule,
-                    reason,
-                    part,
-                    position,
-                }) => {
-                    write!(
-                        note,
-                        "\n    the rule `{rule}` came closest, at {position}\n    `{part}`: {reason}"
-                    )
+impl Report {
+    /// The error that lists every node which the target lacks, by operator.
+    pub(crate) fn refusal(&self) -> Error {
+        let (target, nodes) = (&self.target, &self.unsupported);
+        let note = |(op, nodes): (&str, Vec<&Unsupported>)| {
+            let mut note = format!("{}, {}:", printable(op), counted(nodes.len()));
+            for alike in nodes.chunk_by(|a, b| (&a.line, &a.closest) == (&b.line, &b.closest)) {
+                for node in alike {
+                    let (operands, results) = (node.operands.join(", "), node.results.join(", "));
+                    let line = format!("{}: ({operands}) -> {results}", node.described);
+                    let _ = write!(note, "\n  {}", printable(&line));
                 }
-                None => write!(note, "\n    no rule in use lowers this operator"),
-            };
-        }
-        note
-    };
-    let count = counted(nodes.len());
-    let message = format!("the target `{target}` lacks {count} that no rule rewrites away");
-    Error::new(message).with_notes(by_operator(nodes).into_iter().map(note))
-}
+                note.extend(
+                    (alike[0].line.iter()).map(|line| format!("\n    it matches `{line}`")),
+                );
+                let _ = match &alike[0].closest {
+                    Some(Closest {
+                        rule,
+                        reason,
+                        part,
+                        position,
+                    }) => {
+                        write!(
+                            note,
+                            "\n    the rule `{rule}` came closest, at {position}\n    `{part}`: {reason}"
+                        )
+                    }
+                    None => write!(note, "\n    no rule in use lowers this operator"),
+                };
+            }
+            note
+        };
+        let count = counted(nodes.len());
+        let message = format!("the target `{target}` lacks {count} that no rule rewrites away");
+        Error::new(message).with_notes(by_operator(nodes).into_iter().map(note))
+    }
 
-/// A line for the summary of a partial result.
-pub(super) fn remark(target: &str, nodes: &[Unsupported]) -> Option<String> {
-    let counts = by_operator(nodes).into_iter();
-    let counts = counts.map(|(op, nodes)| format!("{} ({})", printable(op), nodes.len()));
-    let (count, counts) = (counted(nodes.len()), Vec::from_iter(counts).join(", "));
-    (!nodes.is_empty())
-        .then(|| format!("the target `{target}` lacks {count} of the result: {counts}"))
+    /// A line for the summary of a partial result.
+    pub(super) fn remark_on_unsupported(&self) -> Option<String> {
+        let (target, nodes) = (&self.target, &self.unsupported);
+        let counts = by_operator(nodes).into_iter();
+        let counts = counts.map(|(op, nodes)| format!("{} ({})", printable(op), nodes.len()));
+        let (count, counts) = (counted(nodes.len()), Vec::from_iter(counts).join(", "));
+        (!nodes.is_empty())
+            .then(|| format!("the target `{target}` lacks {count} of the result: {counts}"))
+    }
 }
 
 fn by_operator(nodes: &[Unsupported]) -> BTreeMap<&str, Vec<&Unsupported>> {

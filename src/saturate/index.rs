@@ -122,7 +122,8 @@ impl<'r> RuleIndex<'r> {
         }
     }
 
-    /// The rules of one root that may match at a class, in the order of their ids.
+    /// The rules of one root that may match at a class, in the order of their ids. Lowering rules
+    /// come last, and a user's before the built-in ones.
     pub(super) fn local_at(&self, view: View, class: Id) -> Offer {
         self.offer(&self.local, view, class)
     }
@@ -147,8 +148,14 @@ impl<'r> RuleIndex<'r> {
                 }
             }
         }
-        offered
-            .sort_unstable_by_key(|rule| (rule.reach == Reach::Siblings, rule.id, rule.is_reverse));
+        offered.sort_unstable_by_key(|rule| {
+            let stage = (
+                rule.reach == Reach::Siblings,
+                rule.is_lowering,
+                rule.is_lowering && rule.is_built_in,
+            );
+            (stage, rule.id, rule.is_reverse)
+        });
         offered
     }
 }

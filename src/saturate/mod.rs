@@ -8,6 +8,7 @@
 mod apply;
 mod guard;
 mod index;
+mod lowering;
 mod proposal;
 mod pruning;
 mod revisit;

@@ -7,6 +7,7 @@ use egg::Id;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::lowering::Lowerer;
 use super::proposal::Proposal;
 use crate::egraph::{EGraph, Term, View};
 
@@ -37,6 +38,7 @@ pub(super) struct Marks {
     pub is_avoided: bool,
     /// It cannot be computed without such a call, or is more work than the calls that it merges.
     pub is_dead_end: bool,
+    pub lowerer: Lowerer,
 }
 
 impl State {

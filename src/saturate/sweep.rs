@@ -3,10 +3,11 @@
 use egg::Id;
 
 use super::index::{IndexedRewrite, Offer, RuleIndex};
+use super::lowering::{self, Lowering, Pass};
 use super::proposal::Proposal;
 use super::pruning;
 use super::state::State;
-use crate::egraph::{Application, EGraph, Insert, Term, View};
+use crate::egraph::{EGraph, Insert, Term, View};
 use crate::extract::{Costs, PriceList};
 use crate::limits::Limit;
 use crate::ops::Care;
@@ -93,20 +94,36 @@ impl<'t, 'r> Sweep<'t, 'r> {
     /// Applies the rules that match at a class, and says whether any changed the e-graph.
     fn visit(&mut self, egraph: &mut EGraph, rules: Offer, class: Id) -> bool {
         let mut changed = false;
-        for rule in rules {
-            changed |= self.apply(egraph, &rule, egraph.find(class));
+        for rule in &rules {
+            changed |= self.apply(egraph, rule, egraph.find(class), Pass::Direct);
+        }
+        for rule in rules.iter().filter(|rule| rule.is_lowering) {
+            changed |= self.apply(egraph, rule, egraph.find(class), Pass::Roundabout);
         }
         changed
     }
 
+    fn lowering<'a>(&'a self, rule: &'a IndexedRewrite, pass: Pass) -> Lowering<'a, 'r> {
+        Lowering {
+            target: self.target,
+            rules: self.rules,
+            rule,
+            pass,
+        }
+    }
+
     /// Adds the matches of one rule at one class, as far as the limits allow.
-    fn apply(&mut self, egraph: &mut EGraph, rule: &IndexedRewrite, class: Id) -> bool {
-        let (view, target) = (View(egraph), self.target);
-        let is_tried =
-            |view: View, root: Id| !rule.is_lowering || is_worth_lowering(view, target, root);
-        if !view.producers(class).any(|(root, _)| is_tried(view, root)) {
+    fn apply(&mut self, egraph: &mut EGraph, rule: &IndexedRewrite, class: Id, pass: Pass) -> bool {
+        let view = View(egraph);
+        let is_root =
+            |&(call, _): &(Id, usize)| view.op(call).is_some_and(|(op, _)| rule.roots.contains(op));
+        let mut roots = view.producers(class).filter(is_root);
+        if rule.is_lowering
+            && !roots.any(|(root, _)| self.lowering(rule, pass).is_tried(view, root))
+        {
             return false;
         }
+        drop(roots);
         let (searcher, most) = (&rule.rewrite.searcher, View(egraph).allows(Limit::Matches));
         let Some(mut found) = searcher.search_eclass_with_limit(egraph, class, most) else {
             return false;
@@ -115,22 +132,28 @@ impl<'t, 'r> Sweep<'t, 'r> {
             View(egraph).note_limit(Limit::Matches, class);
         }
         let parked = State::of_mut(egraph).parked.take();
+        let mut lowered = Vec::new();
         found.substs.retain(|subst| {
-            let proposal = parked[Proposal::number(subst)].as_ref();
-            proposal.is_some_and(|proposal| {
-                is_tried(View(egraph), proposal.matched[0])
-                    && !(rule.is_lowering
-                        && rule.is_built_in
-                        && self.leads_nowhere(View(egraph), proposal))
-                    && self.is_safe(View(egraph), proposal, rule.is_lowering)
-                    && self.admits(egraph, proposal, class)
-            })
+            let Some(proposal) = parked[Proposal::number(subst)].as_ref() else {
+                return false;
+            };
+            let is_taken = self.lowering(rule, pass).takes(View(egraph), proposal)
+                && self.is_safe(View(egraph), proposal, rule.is_lowering)
+                && self.admits(egraph, proposal, class);
+            let root = proposal.matched[0];
+            if is_taken && self.target.lacks(View(egraph), root) {
+                lowered.push((root, proposal.calls()));
+            }
+            is_taken
         });
         State::of_mut(egraph).parked.replace(parked);
 
         let (first_node, first_application) =
             (egraph.nodes().len(), egraph.analysis.applications.len());
         let changed = !rule.rewrite.apply(egraph, &[found]).is_empty();
+        for replaced in lowered {
+            lowering::note_lowered(egraph, self.target, rule, replaced);
+        }
         pruning::note_absorbed(egraph, self.prices, self.target, first_application);
         pruning::note_dead_ends(egraph, self.target, first_node);
         self.rules.load_for(View(egraph), first_node);
@@ -139,14 +162,6 @@ impl<'t, 'r> Sweep<'t, 'r> {
         self.tallies[id].nodes += added.len();
         self.allowances[id] = self.allowances[id].saturating_sub(weight);
         changed
-    }
-
-    /// Whether it writes its root's operator again, of which neither the target nor a user's rule
-    /// takes any call.
-    fn leads_nowhere(&self, view: View, proposal: &Proposal) -> bool {
-        view.op(proposal.matched[0]).is_some_and(|(op, _)| {
-            self.target.lacks_all(op) && !self.rules.is_claimed(op) && proposal.writes(op)
-        })
     }
 
     /// Whether a proposal takes the care that its roots need, or there is no way round it.
@@ -192,13 +207,4 @@ impl<'t, 'r> Sweep<'t, 'r> {
 /// Whether the class is a constant, of which no rule could make anything better.
 fn is_folded(view: View, class: Id) -> bool {
     view.is_storable(class) && view.0.analysis.folds
-}
-
-/// Whether the target wants another form of a call, and it was not itself made of calls that suit it.
-fn is_worth_lowering(view: View, target: &dyn Costs, call: Id) -> bool {
-    let is_fusion = |made: &Application| {
-        made.top == Some(call) && !made.matched.iter().any(|&own| target.lowers(view, own))
-    };
-    target.lowers(view, call)
-        && !(target.lacks(view, call) && view.application(call).is_some_and(is_fusion))
 }

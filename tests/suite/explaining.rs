@@ -326,8 +326,7 @@ fn the_fuses_line_that_beat_a_rule_is_named() {
 #[test]
 fn an_inherited_fuses_line_is_shown_in_its_own_file() {
     let folder = Folder::new();
-    let rules =
-        "approx rule cube: Pow(x, 3) => Mul(Mul(x, x), x); target t { cost Pow(..) = 1e12; }";
+    let rules = "approx rule cube: Pow(x, 3) => Mul(Mul(x, x), x); target t {}";
     let graph = "target t; graph g(x: f32[8, 64]) -> (y) {
         y = Mul(Mul(x, 0.5), Add(Tanh(Mul(Add(x, Mul(Pow(x, 3.0), 0.044715)), 0.7978846)), 1.0));
     }";

@@ -10,6 +10,7 @@ mod explain;
 mod frozen;
 mod inlining;
 mod opset;
+mod precompute;
 mod reached;
 mod record;
 mod round;

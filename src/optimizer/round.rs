@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::explain::Search;
 use super::record::Record;
 use super::settings::Optimizer;
-use super::{branches, frozen, inlining};
+use super::{branches, frozen, inlining, precompute};
 use crate::egraph::{self, Lacking, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::extract::{Costs, PriceList, extract};
@@ -38,8 +38,8 @@ pub struct Rounds<'a, 'r> {
     /// Whether the current round has changed a block, or has left siblings for the next to join.
     goes_on: bool,
     lacking: Lacking,
-    /// Whether the first round has left calls that the target lacks for the second.
-    has_waited: bool,
+    /// Whether the latest round has started with calls that the target lacks.
+    has_lacking: bool,
     /// A node that an `always` rule matched in the latest round, and that is still there.
     remaining: Option<Error>,
 }
@@ -65,7 +65,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             done: 0,
             goes_on: false,
             lacking,
-            has_waited: false,
+            has_lacking: false,
             remaining: None,
         }
     }
@@ -76,6 +76,12 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let remaining = self.remaining.take().filter(|_| !self.has_rules());
         self.goes_on = false;
         self.record.begin_round();
+        if std::mem::take(&mut self.has_lacking)
+            && self.lacking == Lacking::Insist
+            && self.scope.folds
+        {
+            precompute::lacking(graph, self.target, self.scope.registry);
+        }
         self.survey(graph);
 
         let mut main = std::mem::take(&mut graph.main);
@@ -99,7 +105,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             return Ok(false);
         }
         self.done += 1;
-        self.goes_on |= self.lacking == Lacking::Wait && self.has_waited;
+        self.goes_on |= self.has_lacking && self.lacking != Lacking::Insist;
         self.lacking = match self.lacking {
             Lacking::Wait => Lacking::Lower,
             Lacking::Lower | Lacking::Insist => Lacking::Insist,
@@ -231,8 +237,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             view.notes(call).is_kept.set(true);
         }
         let mut calls = lowered.nodes.iter();
-        self.has_waited |=
-            self.lacking == Lacking::Wait && calls.any(|&(_, call)| self.costs.lacks(view, call));
+        self.has_lacking |= calls.any(|&(_, call)| self.costs.lacks(view, call));
         self.searched.skip_known(lowered, &self.costs);
         self.record.limits.confirm(lowered);
     }

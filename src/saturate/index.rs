@@ -83,14 +83,6 @@ impl<'r> RuleIndex<'r> {
         rules.any(|rule| self.offers_siblings || rule.reach != Reach::Siblings)
     }
 
-    /// Whether a user's rule starts at this operator.
-    pub(super) fn is_claimed(&self, op: &Op) -> bool {
-        let rules = [&self.local, &self.joint]
-            .into_iter()
-            .filter_map(|index| index.get(op));
-        rules.flatten().any(|rule| !rule.is_built_in)
-    }
-
     /// Loads the rules that the nodes from `first` on have given a chance to match.
     pub(super) fn load_for(&mut self, view: View, first: usize) {
         let known = self.present.len();

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use egg::Id;
 
-use super::index::{IndexedRewrite, Reach, RuleIndex};
+use super::index::{IndexedRewrite, Reach};
 use super::proposal::Proposal;
 use super::state::State;
 use crate::egraph::{Application, EGraph, Lacking, Staged, View};
@@ -31,21 +31,18 @@ pub(super) enum Lowerer {
     User,
 }
 
-pub(super) struct Lowering<'a, 'r> {
+pub(super) struct Lowering<'a> {
     pub target: &'a dyn Costs,
-    pub rules: &'a RuleIndex<'r>,
     pub rule: &'a IndexedRewrite,
     pub pass: Pass,
+    /// The first node that the current visit has added.
+    pub first_new: usize,
 }
 
-impl Lowering<'_, '_> {
+impl Lowering<'_> {
     /// Whether the rule, a lowering one, is to be tried with this call for its root.
     pub fn is_tried(&self, view: View, call: Id) -> bool {
         let target = self.target;
-        // The calls that it was made of suit the target, and are still there.
-        let is_fusion = |made: &Application| {
-            made.top == Some(call) && !made.matched.iter().any(|&own| target.lowers(view, own))
-        };
         let lowerer = State::of(view).map(|state| state.marks(call).lowerer);
         let is_open = match (lowerer.unwrap_or_default(), view.0.analysis.lacking) {
             (_, Lacking::Wait) if target.lacks(view, call) => false,
@@ -54,9 +51,11 @@ impl Lowering<'_, '_> {
             (Lowerer::BuiltIn, _) => self.pass == Pass::Direct,
             (Lowerer::User, _) => self.pass == Pass::Direct && !self.rule.is_built_in,
         };
+        // One that this visit has added waits for the next, which knows if it is needed.
         is_open
+            && usize::from(call) < self.first_new
             && target.lowers(view, call)
-            && !(target.lacks(view, call) && view.application(call).is_some_and(is_fusion))
+            && !is_needless(view, target, call)
     }
 
     pub fn takes(&self, view: View, proposal: &Proposal) -> bool {
@@ -70,17 +69,23 @@ impl Lowering<'_, '_> {
         }
         let is_lacked =
             |staged: &Rc<Staged>| staged.is_written && self.target.lacks_all(&staged.call.op);
-        // Another call of such an operator is of use only to a user's rule.
-        let leads_nowhere = view.op(root).is_some_and(|(op, _)| {
-            self.rule.is_built_in
-                && self.target.lacks_all(op)
-                && !self.rules.is_claimed(op)
-                && proposal.writes(op)
-        });
         self.is_tried(view, root)
-            && !leads_nowhere
             && (self.pass == Pass::Roundabout) == proposal.calls().iter().any(is_lacked)
     }
+}
+
+/// Whether a rule has made a call that the target lacks in the place of one that needs no other form.
+fn is_needless(view: View, target: &dyn Costs, call: Id) -> bool {
+    let Some(Application { matched, .. }) = view.application(call) else {
+        return false;
+    };
+    let is_lowered = |call: Id| {
+        State::of(view).is_some_and(|state| state.marks(call).lowerer != Lowerer::Nobody)
+    };
+    let is_carried =
+        |&own: &Id| view.op(own) == view.op(call) && target.lacks(view, own) && !is_lowered(own);
+    let is_wanted = target.lowers(view, matched[0]) && !is_lowered(matched[0]);
+    target.lacks(view, call) && !is_wanted && !matched.iter().any(is_carried)
 }
 
 /// Notes a root that the target lacks as lowered, if it runs all these calls that now replace it.
@@ -91,9 +96,17 @@ pub(super) fn note_lowered(
     (root, calls): (Id, Vec<Rc<Staged>>),
 ) {
     let view = View(egraph);
+    // A reshape back to a rank that the target lacks goes once its readers are lowered too.
+    let is_last_view = |call: Id| {
+        view.find(call) == view.find(root)
+            && view
+                .op(call)
+                .is_some_and(|(op, _)| op.is_view() && !target.lacks_all(op))
+    };
     let suits = |call: Id| {
-        !target.lacks(view, call)
-            && (view.notes(call).is_requested || target.avoided(view, call).is_empty())
+        is_last_view(call)
+            || !target.lacks(view, call)
+                && (view.notes(call).is_requested || target.avoided(view, call).is_empty())
     };
     if calls
         .iter()
@@ -107,5 +120,20 @@ pub(super) fn note_lowered(
         };
         let marks = State::of_mut(egraph).marks_mut(root);
         marks.lowerer = marks.lowerer.max(own);
+    }
+}
+
+/// Keeps the other rules from the needless calls among the nodes from `first` on. A back end's own
+/// rule may still take an operator that it lacks by name to one that it has.
+pub(super) fn note_needless(egraph: &mut EGraph, target: &dyn Costs, first: usize) {
+    for call in (first..egraph.nodes().len()).map(Id::from) {
+        let view = View(egraph);
+        if view
+            .op(call)
+            .is_some_and(|(op, _)| !op.is_view() && !target.lacks_all(op))
+            && is_needless(view, target, call)
+        {
+            State::of_mut(egraph).marks_mut(call).is_dead_end = true;
+        }
     }
 }

@@ -34,6 +34,8 @@ pub struct Sweep<'t, 'r> {
     allowances: Vec<usize>,
     tallies: &'t mut [Tally],
     pending: Vec<Id>,
+    /// How many nodes there were before the current visit.
+    first_new: usize,
 }
 
 impl<'t, 'r> Sweep<'t, 'r> {
@@ -53,6 +55,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
             allowances: vec![allowance; tallies.len()],
             tallies,
             pending: Vec::new(),
+            first_new: 0,
         }
     }
 
@@ -93,6 +96,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
 
     /// Applies the rules that match at a class, and says whether any changed the e-graph.
     fn visit(&mut self, egraph: &mut EGraph, rules: Offer, class: Id) -> bool {
+        self.first_new = egraph.nodes().len();
         let mut changed = false;
         for rule in &rules {
             changed |= self.apply(egraph, rule, egraph.find(class), Pass::Direct);
@@ -100,15 +104,16 @@ impl<'t, 'r> Sweep<'t, 'r> {
         for rule in rules.iter().filter(|rule| rule.is_lowering) {
             changed |= self.apply(egraph, rule, egraph.find(class), Pass::Roundabout);
         }
+        lowering::note_needless(egraph, self.target, self.first_new);
         changed
     }
 
-    fn lowering<'a>(&'a self, rule: &'a IndexedRewrite, pass: Pass) -> Lowering<'a, 'r> {
+    fn lowering<'a>(&'a self, rule: &'a IndexedRewrite, pass: Pass) -> Lowering<'a> {
         Lowering {
             target: self.target,
-            rules: self.rules,
             rule,
             pass,
+            first_new: self.first_new,
         }
     }
 

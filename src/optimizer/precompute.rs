@@ -1,0 +1,66 @@
+//! Calls over constants that folding leaves to the runtime, on a target that lacks them.
+//!
+//! Folding refuses to make an infinity, as `Log(0)` does, since a rule may be to blame. These calls
+//! are the model's own, and nothing else could compute them.
+
+use crate::eval;
+use crate::ir::{Block, Graph, Node, Tensor, Type};
+use crate::ops::{self, Fact, Registry};
+use crate::rules::Target;
+
+/// The most elements of a result.
+const LARGEST: usize = 1 << 24;
+
+pub fn lacking(graph: &mut Graph, target: &Target, registry: &Registry) {
+    let mut main = std::mem::take(&mut graph.main);
+    precompute(graph, &mut main, target, registry);
+    graph.main = main;
+}
+
+fn precompute(graph: &mut Graph, block: &mut Block, target: &Target, registry: &Registry) {
+    block.nodes.retain_mut(|node| {
+        (node.subgraphs_mut()).for_each(|inner| precompute(graph, inner, target, registry));
+        let Some(values) = results(graph, node, target, registry) else {
+            return true;
+        };
+        for (result, value) in node.results.iter().zip(values) {
+            if let Some(result) = *result {
+                (graph[result].ty, graph[result].constant) = (Type::of(&value), Some(value));
+            }
+        }
+        false
+    });
+}
+
+fn results(
+    graph: &Graph,
+    node: &Node,
+    target: &Target,
+    registry: &Registry,
+) -> Option<Vec<Tensor>> {
+    let op = registry.get(&node.op, graph.opset());
+    let op = op.filter(|op| {
+        target.lacks(Some(op)) && op.can_eval() && graph.function(&node.op).is_none()
+    })?;
+    node.reads()
+        .all(|value| graph[value].constant.is_some())
+        .then_some(())?;
+    let constant = |value| {
+        graph[value]
+            .constant
+            .clone()
+            .expect("all that it reads is constant")
+    };
+    let call = ops::bind(&op, graph.opset(), node, constant, |tensor| tensor).ok()?;
+    let facts = call.map(|tensor| Fact::constant(tensor.clone()));
+    let is_small = |fact: &Fact| {
+        fact.ty
+            .size()
+            .as_usize()
+            .is_some_and(|size| size <= LARGEST)
+    };
+    let is_safe = ops::may_fold(&facts)
+        && !ops::is_random(&facts)
+        && ops::infer(&facts).ok()?.iter().all(is_small);
+    is_safe.then(|| eval::call(&call, registry).ok())?
+}

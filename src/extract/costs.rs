@@ -64,8 +64,8 @@ pub trait Costs {
         false
     }
 
-    /// Whether the lowering rules are tried at a call.
-    fn lowers(&self, _: View, _call: Id) -> bool {
+    /// Whether the lowering rule of this name is tried at a call, or without a name whether any is.
+    fn lowers(&self, _: View, _call: Id, _rule: Option<&str>) -> bool {
         false
     }
 

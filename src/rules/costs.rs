@@ -166,12 +166,12 @@ impl Costs for TargetCosts<'_> {
         self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
     }
 
-    fn lowers(&self, view: View, call: Id) -> bool {
-        self.lacks(view, call)
-            || !self
-                .target
-                .lowers
-                .matches(view, call, &self.lowers)
-                .is_empty()
+    fn lowers(&self, view: View, call: Id, rule: Option<&str>) -> bool {
+        let is_for_rule = |(line, _): &(usize, Group)| {
+            let named = self.target.lowers_by.get(line).zip(rule);
+            named.is_none_or(|(names, rule)| names.iter().any(|name| name == rule))
+        };
+        let lines = || self.target.lowers.matches(view, call, &self.lowers);
+        self.lacks(view, call) || lines().iter().any(is_for_rule)
     }
 }

@@ -34,6 +34,8 @@ pub struct Target {
     pub(super) costs: FxHashMap<Op, Vec<CostLine>>,
     pub(super) lacks: Lines,
     pub(super) lowers: Lines,
+    /// The rules that a `lowers` line names, by its number. Any other line is for all of them.
+    pub(super) lowers_by: FxHashMap<usize, Arc<[String]>>,
     pub(super) fuses: Lines,
     pub(super) avoids: Lines,
     pub(super) keeps: Lines,

@@ -54,7 +54,7 @@ impl Lowering<'_> {
         // One that this visit has added waits for the next, which knows if it is needed.
         is_open
             && usize::from(call) < self.first_new
-            && target.lowers(view, call)
+            && target.lowers(view, call, Some(self.rule.rewrite.name.as_str()))
             && !is_needless(view, target, call)
     }
 
@@ -84,7 +84,7 @@ fn is_needless(view: View, target: &dyn Costs, call: Id) -> bool {
     };
     let is_carried =
         |&own: &Id| view.op(own) == view.op(call) && target.lacks(view, own) && !is_lowered(own);
-    let is_wanted = target.lowers(view, matched[0]) && !is_lowered(matched[0]);
+    let is_wanted = target.lowers(view, matched[0], None) && !is_lowered(matched[0]);
     target.lacks(view, call) && !is_wanted && !matched.iter().any(is_carried)
 }
 

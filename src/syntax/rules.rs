@@ -169,6 +169,8 @@ pub enum TargetLine {
     Lacks(Stance, Vec<Expr>, Vec<Clause>),
     Cost(Expr, Expr, Vec<Clause>),
     Calls(Stance, Topic, Calls),
+    /// A `lowers` line that names its rules.
+    LowersBy(Calls, Vec<Name>),
     Layout(Vec<Path>, Vec<Layout>),
 }
 

@@ -202,7 +202,7 @@ impl<'a, 'l> Inquiry<'a, 'l> {
     fn objection(&self, proposal: &Proposal, application: Option<&Application>) -> Option<String> {
         let (view, costs, root) = (self.view, self.search.costs, proposal.matched[0]);
         let op = |node: Id| view.op(node).map(|(op, _)| op);
-        if self.rule.mode == Mode::Lowering && !costs.lowers(view, root) {
+        if self.rule.mode == Mode::Lowering && !costs.lowers(view, root, Some(&self.rule.name)) {
             let op = op(root)?;
             return Some(match self.rule.defines {
                 Some(_) => format!("the target has {op}, so its body need not replace it"),

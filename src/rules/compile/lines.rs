@@ -6,9 +6,9 @@ use super::{Compiler, layouts};
 use crate::error::{Error, Kind, Result};
 use crate::ir::OpName;
 use crate::ops::{Op, Registry};
-use crate::rules::load::Library;
+use crate::rules::load::{self, Library};
 use crate::rules::target::{Availability, CostLine, Target, WrittenLine};
-use crate::syntax::rules::{self as ast, Argument, Form, Stance, TargetLine, Topic};
+use crate::syntax::rules::{self as ast, Argument, Form, Mode, Stance, TargetLine, Topic};
 
 /// A target that is being given its own lines.
 pub(super) struct Draft<'l> {
@@ -57,6 +57,7 @@ impl<'l> Draft<'l> {
             TargetLine::Calls(stance, topic, ast::Calls { pattern, clauses }) => {
                 self.calls(*stance, Some(*topic), pattern, clauses)
             }
+            TargetLine::LowersBy(calls, rules) => self.lowers_by(calls, rules),
             TargetLine::Cost(call, cost, clauses) => {
                 let line = CostLine {
                     program: Arc::new(self.compiler().cost(call, cost, clauses)?),
@@ -127,6 +128,29 @@ impl<'l> Draft<'l> {
         let source = &self.library.files[self.file].source;
         let pattern = ast::Expr::new(source, item.span.clone(), any_call)?;
         self.calls(stance, None, &pattern, clauses)
+    }
+
+    fn lowers_by(&mut self, calls: &ast::Calls, rules: &[ast::Name]) -> Result<()> {
+        let file = &self.library.files[self.file];
+        let known = || {
+            let entries = self.library.entries().map(|(_, entry)| entry);
+            entries
+                .filter(|entry| matches!(entry.kind, load::Kind::Rule { mode, .. } if mode == Mode::Lowering))
+                .map(|entry| &*entry.name)
+        };
+        // A built-in target is there even if `--rules` leaves its rules out.
+        let is_unknown =
+            |rule: &&ast::Name| file.built_in.is_none() && !known().any(|name| name == rule.text);
+        if let Some(ast::Name { text, span }) = rules.iter().find(is_unknown) {
+            let message = format!("no lowering rule is named `{text}`");
+            return Err(file.source.error(span, message).suggesting(text, known()));
+        }
+        let number = self.target.lowers.count();
+        let topic = Some(Topic::Lowers);
+        self.calls(Stance::States, topic, &calls.pattern, &calls.clauses)?;
+        let names = rules.iter().map(|rule| rule.text.clone()).collect();
+        self.target.lowers_by.insert(number, names);
+        Ok(())
     }
 
     /// A line about calls. One without a topic is a `lacks`.

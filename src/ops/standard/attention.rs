@@ -197,6 +197,10 @@ fn attend(call: &Call<Fact>, out: &Expected) -> Results {
         shared > 0 && heads % shared == 0,
         "{heads} heads of queries cannot share {shared} of keys"
     );
+    require!(
+        width > 0 || call.has("scale"),
+        "heads without elements have no default scale"
+    );
     let for_each_head: Vec<_> = (0..heads)
         .map(|head| Some(head / (heads / shared)))
         .collect();

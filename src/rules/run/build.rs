@@ -63,6 +63,12 @@ impl Run<'_> {
         let mut gathered = ops::Call::new(member.op.clone(), self.view.opset());
         let signature = member.op.signature();
         if let Rest::Captured(var) = call.rest {
+            if matches!(self.values[var.0], Some(ExprValue::Unknown)) {
+                return Err(unprovable(format!(
+                    "the slots of {} cannot be restated",
+                    member.op
+                )));
+            }
             for (name, arg, is_default) in self.captured(self.values[var.0].as_ref()) {
                 match signature.slot(name) {
                     Some(slot) => {

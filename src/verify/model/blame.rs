@@ -22,7 +22,10 @@ pub fn with_only(optimizer: &Optimizer, kept: &[&Rule]) -> Optimizer {
     let all = optimizer.rules().rules().iter();
     let others = all.filter(|rule| !kept.iter().any(|own| std::ptr::eq(*own, *rule)));
     let names = others.map(|rule| format!("{}.{}", rule.source.name(), rule.name));
-    names.fold(optimizer.clone(), |optimizer, name| optimizer.skip(&name))
+    // The rules that are left may not take it to the target.
+    names.fold(optimizer.clone().partial(true), |optimizer, name| {
+        optimizer.skip(&name)
+    })
 }
 
 /// Finds by bisection some rules that make the result wrong, none of which can be spared.

@@ -123,6 +123,22 @@ pub(super) fn note_lowered(
     }
 }
 
+/// A form that a `lowers` line asks for may leave work on constants to the runtime, as a user's rule may.
+pub(super) fn admit_work_on_constants(egraph: &mut EGraph, calls: &[Rc<Staged>]) {
+    for call in calls.iter().filter_map(|staged| staged.node.get()) {
+        let view = View(egraph);
+        let is_constant = |read| {
+            view.arg(read)
+                .as_slice()
+                .iter()
+                .all(|&own| view.is_constant(own))
+        };
+        if view.reads(call).all(is_constant) {
+            egraph.analysis.notes_mut(call).is_requested = true;
+        }
+    }
+}
+
 /// Keeps the other rules from the needless calls among the nodes from `first` on. A back end's own
 /// rule may still take an operator that it lacks by name to one that it has.
 pub(super) fn note_needless(egraph: &mut EGraph, target: &dyn Costs, first: usize) {

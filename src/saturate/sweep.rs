@@ -137,7 +137,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
             View(egraph).note_limit(Limit::Matches, class);
         }
         let parked = State::of_mut(egraph).parked.take();
-        let mut lowered = Vec::new();
+        let (mut lowered, mut offered) = (Vec::new(), Vec::new());
         found.substs.retain(|subst| {
             let Some(proposal) = parked[Proposal::number(subst)].as_ref() else {
                 return false;
@@ -148,6 +148,8 @@ impl<'t, 'r> Sweep<'t, 'r> {
             let root = proposal.matched[0];
             if is_taken && self.target.lacks(View(egraph), root) {
                 lowered.push((root, proposal.calls()));
+            } else if is_taken && rule.is_lowering {
+                offered.extend(proposal.calls());
             }
             is_taken
         });
@@ -159,6 +161,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
         for replaced in lowered {
             lowering::note_lowered(egraph, self.target, rule, replaced);
         }
+        lowering::admit_work_on_constants(egraph, &offered);
         pruning::note_absorbed(egraph, self.prices, self.target, first_application);
         pruning::note_dead_ends(egraph, self.target, first_node);
         self.rules.load_for(View(egraph), first_node);

@@ -175,7 +175,8 @@ impl<'l> Draft<'l> {
             Some(Topic::Lowers) => &mut self.target.lowers,
             None => &mut self.target.lacks,
         };
-        lines.push(stance, line, written, file.built_in.is_some());
+        // The file of one engine states facts about it, which hold as firmly as a user's lines.
+        lines.push(stance, line, written, file.built_in == Some("targets"));
         Ok(())
     }
 

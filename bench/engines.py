@@ -3,7 +3,8 @@
 
 Inputs are fixed to the sample's shapes, unless --dynamic (ncnn's converter then fixes them itself). Each file is converted
 and run in a process of its own, in f32 on one thread. A ratio is ours over the faster correct one of the input and onnxsim.
-Exits 1 if ours fails where one of those two works.
+CORPUS may also hold tiny models in ONNX text, NAME.onnxtxt, which get random inputs. A comment `# shapes: x=2,3 y=4` gives
+their shapes, and any other dynamic extent is 3. Exits 1 if ours fails where the input or onnxsim works.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 
 import judge
 import optimizers
@@ -200,8 +202,29 @@ def optimize(command: list[str | Path]) -> str | None:
     return f"exit {done.returncode}: " + " ".join(done.stderr.split())[-160:] if done.returncode else None
 
 
+def random_feeds(model: onnx.ModelProto, text: str) -> oracle.Feeds:
+    stated = " ".join(re.findall(r"^# shapes:(.*)", text, re.MULTILINE))
+    shapes = {name: [int(extent) for extent in shape.split(",")] for name, shape in re.findall(r"(\S+)=(\S+)", stated)}
+    rng, constants, feeds = np.random.default_rng(0), oracle.constant_inputs(model), {}
+    for value in (value for value in model.graph.input if value.name not in constants):
+        tensor = value.type.tensor_type
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        shape = shapes.get(value.name, [dim.dim_value if dim.HasField("dim_value") else 3 for dim in tensor.shape.dim])
+        data = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(2 if dtype.kind == "b" else 4, size=shape)
+        feeds[value.name] = np.asarray(data).astype(dtype)
+    return feeds
+
+
+def with_sample(source: Path, folder: Path) -> tuple[Path, oracle.Feeds]:
+    if source.suffix == ".onnx":
+        return source, dict(np.load(source.with_suffix(".npz")))
+    text = source.read_text()
+    onnx.save(model := onnx.parser.parse_model(text), folder / "source.onnx")
+    return folder / "source.onnx", random_feeds(model, text)
+
+
 def measure(source: Path, folder: Path, engines: list[str], args: argparse.Namespace) -> dict[str, Row]:
-    feeds = dict(np.load(source.with_suffix(".npz")))
+    source, feeds = with_sample(source, folder)
     wanted = oracle.session(source).run(None, feeds)
     files = {tool: folder / f"{tool}.onnx" for tool in [*PEERS, "rewrite"]}
     shapes = {} if args.dynamic else {name: ",".join(map(str, value.shape)) for name, value in feeds.items() if value.ndim}
@@ -211,10 +234,15 @@ def measure(source: Path, folder: Path, engines: list[str], args: argparse.Names
         fix_shapes(source, files["input"], feeds, wanted)
     errors = {"onnxsim": optimize([sys.executable, optimizers.__file__, "onnxsim", files["input"], files["onnxsim"]])}
     options = [f"--input-shape={name}={shape}" for name, shape in shapes.items()]
-    errors["rewrite"] = optimize([args.rewrite, *options, source, "-o", files["rewrite"]])
-    failed: Row = {tool: error for tool, error in errors.items() if error}
-    written = {tool: path for tool, path in files.items() if tool not in failed}
-    return {engine: failed | compare(engine, written, feeds, wanted, args.rounds) for engine in engines}
+    rows = {}
+    for engine in engines:
+        if args.tuned or "rewrite" not in errors:
+            target = ["--target", engine] if args.tuned else []
+            errors["rewrite"] = optimize([args.rewrite, *options, *target, source, "-o", files["rewrite"]])
+        failed: Row = {tool: error for tool, error in errors.items() if error}
+        written = {tool: path for tool, path in files.items() if tool not in failed}
+        rows[engine] = failed | compare(engine, written, feeds, wanted, args.rounds)
+    return rows
 
 
 def main() -> int:
@@ -223,13 +251,14 @@ def main() -> int:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--rewrite", required=True)
     parser.add_argument("--engine", choices=ENGINES, action="append")
+    parser.add_argument("--tuned", action="store_true", help="pass `--target ENGINE`")
     parser.add_argument("--dynamic", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_intermixed_args()
     engines = args.engine or list(ENGINES)
     ratios, broken, alone, failures = defaultdict(list), defaultdict(list), [], []
     print("| model | engine | input, ms | onnxsim, ms | rewrite, ms | ratio |\n|" + " --- |" * 6)
-    sources = {path.stem: path for path in sorted(args.corpus.resolve().glob("*.onnx"))}
+    sources = {path.stem: path for path in sorted(args.corpus.resolve().iterdir()) if path.suffix in (".onnx", ".onnxtxt")}
     for name in args.names or [name for name in sources if name not in LARGE]:
         with tempfile.TemporaryDirectory() as folder:
             rows = measure(sources[name], Path(folder), engines, args)

@@ -40,7 +40,12 @@ impl Rules {
         if let Some(text) = text {
             builder = builder.text("<text>", text);
         }
-        detached(py, || builder.build()).map(Self)
+        let rules = detached(py, || builder.build())?;
+        for warning in rules.warnings() {
+            py.import("warnings")?
+                .call_method1("warn", (warning.to_string(),))?;
+        }
+        Ok(Self(rules))
     }
 }
 

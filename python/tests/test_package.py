@@ -186,3 +186,18 @@ def test_the_manuals_examples_run() -> None:
     assert examples
     for example in examples:
         subprocess.run([sys.executable, "-c", example], check=True)
+
+
+def test_a_partial_result_lists_what_the_target_lacks(tmp_path):
+    (tmp_path / "g.graph").write_text("graph g(x: f32[4]) -> (y) { y = Sin(Relu(x)); }")
+    (tmp_path / "t.rules").write_text("target t { only Relu; }")
+    options = {"rules": [tmp_path / "t.rules"], "target": "t"}
+    with pytest.raises(tensor_rewrite.Error, match="lacks 1 node"):
+        tensor_rewrite.optimize(tmp_path / "g.graph", **options)
+    report = tensor_rewrite.optimize(tmp_path / "g.graph", partial=True, **options).report
+    assert [(node["name"], node["op"]) for node in report["unsupported"]] == [("y", "Sin")]
+
+
+def test_a_line_that_does_nothing_is_a_warning():
+    with pytest.warns(UserWarning, match="`only` lists all"):
+        tensor_rewrite.Rules(text="target t { has Add; }")

@@ -14,6 +14,7 @@ mod precompute;
 mod reached;
 mod record;
 mod round;
+mod rows;
 mod settings;
 mod sizes;
 mod trust;
@@ -85,6 +86,7 @@ impl Optimizer {
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
         inlining::inline_lacking(&mut graph, target, self.rules.registry());
+        rows::flatten_lacking(&mut graph, target, self.rules.registry());
         let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
 

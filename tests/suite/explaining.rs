@@ -45,6 +45,7 @@ target flat {
     cost Any(..) = 100000;
     cost acme.Gate(..) | acme.Pools(..) = 150000;
     fuses GlobalAveragePool(MaxPool(..));
+    fuses Mul(x, Sigmoid(x));
 }";
 
 fn folder() -> Folder {
@@ -326,12 +327,13 @@ fn the_fuses_line_that_beat_a_rule_is_named() {
 #[test]
 fn an_inherited_fuses_line_is_shown_in_its_own_file() {
     let folder = Folder::new();
-    let rules = "approx rule cube: Pow(x, 3) => Mul(Mul(x, x), x); target t {}";
+    let rules =
+        "approx rule halve: Mul(Mul(x, 0.5), Add(t, 1.0)) => Mul(x, Mean(t, 1.0)); target t {}";
     let graph = "target t; graph g(x: f32[8, 64]) -> (y) {
         y = Mul(Mul(x, 0.5), Add(Tanh(Mul(Add(x, Mul(Pow(x, 3.0), 0.044715)), 0.7978846)), 1.0));
     }";
     folder.write("g.graph", graph).write("my.rules", rules);
-    let output = folder.transcript(0, &["g.graph", "--rules", "my.rules", "--explain", "cube"]);
+    let output = folder.transcript(0, &["g.graph", "--rules", "my.rules", "--explain", "halve"]);
     let (_, help) = output.split_once("help: this line of the target").unwrap();
     assert_contains(help, "std.targets:");
     assert_contains(help, "fuses ");

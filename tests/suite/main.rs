@@ -24,6 +24,7 @@ mod readers;
 mod rewrites;
 mod saving;
 mod searching;
+mod targets;
 mod usage;
 mod verifying;
 mod weights;

@@ -18,6 +18,7 @@ pub(super) fn avoided(view: View, target: &dyn Costs) -> FxHashSet<Id> {
         calls(view)
             .flat_map(|call| target.avoided(view, call))
             .collect(),
+        true,
     )
 }
 
@@ -37,7 +38,7 @@ pub(super) fn avoided_among(
 pub(super) fn lacked(view: View, target: &dyn Costs) -> FxHashSet<Id> {
     if view.0.analysis.lacking == Lacking::Wait {
         let groups = calls(view).flat_map(|root| target.lacked(view, root));
-        return introduced(view, groups.map(|group| (0, group)).collect());
+        return introduced(view, groups.map(|group| (0, group)).collect(), false);
     }
     let mut unwanted = FxHashSet::default();
     for root in calls(view) {
@@ -70,6 +71,7 @@ pub(super) fn work_on_constants(view: View) -> FxHashSet<Id> {
         matches
             .map(|call| (0, Group::from_slice(&[call])))
             .collect(),
+        true,
     )
 }
 
@@ -78,10 +80,11 @@ fn calls(view: View<'_>) -> impl Iterator<Item = Id> {
     nodes.filter(move |&node| view.op(node).is_some())
 }
 
-/// One call of each match that is not the input's or a user's, without which it cannot be chosen.
+/// One call of each match that is not the input's, without which it cannot be chosen. With
+/// `users_may`, a user's rule may write one.
 ///
 /// A rule may still move or change a call that is in such a match already.
-fn introduced(view: View, mut matches: Vec<(usize, Group)>) -> FxHashSet<Id> {
+fn introduced(view: View, mut matches: Vec<(usize, Group)>, users_may: bool) -> FxHashSet<Id> {
     matches.sort_by_key(|(_, group)| group.iter().max().copied());
     let (mut tolerated, mut unwanted) = (FxHashSet::default(), FxHashSet::default());
     let op = |node: Id| view.op(node).map(|(op, _)| op);
@@ -100,7 +103,7 @@ fn introduced(view: View, mut matches: Vec<(usize, Group)>) -> FxHashSet<Id> {
                         .iter()
                         .any(|own| unwanted.contains(own))
             };
-            notes.origin.is_none() && !notes.is_requested && !is_carried()
+            notes.origin.is_none() && !(users_may && notes.is_requested) && !is_carried()
         };
         if group.iter().any(|node| unwanted.contains(node)) {
             continue;

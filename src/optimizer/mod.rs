@@ -32,7 +32,7 @@ use crate::egraph::Lacking;
 use crate::error::{Error, Result, ensure};
 use crate::ir::Graph;
 use crate::limits::Limit;
-use crate::ops;
+use crate::ops::{self, Op};
 use crate::report::Report;
 use crate::rules::{Rule, Target};
 use crate::saturate::Unloaded;
@@ -64,8 +64,19 @@ impl Optimizer {
         let target = &self.target_for(&graph)?;
         let input = target.may_lower(None).then(|| graph.clone());
         let (mut graph, mut report) = self.transform(graph, target, Lacking::Wait)?;
-        // Tidying first may have given a call a form that the rule for it does not take.
-        if let Some(input) = input.filter(|_| !report.unsupported.is_empty()) {
+        // Tidying first may have given a call a form that the user's rule for it does not take.
+        let users = self.rules.rules().iter().filter(|rule| !rule.is_built_in);
+        let patterns = users
+            .flat_map(|rule| rule.directions.iter())
+            .flat_map(|own| own.all_patterns());
+        let mut matched = patterns.flat_map(|pattern| pattern.top_ops());
+        let is_left = |op: Op| {
+            report
+                .unsupported
+                .iter()
+                .any(|node| node.op == op.to_string())
+        };
+        if let Some(input) = input.filter(|_| matched.any(is_left)) {
             let other = self.transform(input, target, Lacking::Lower)?;
             if other.1.unsupported.len() < report.unsupported.len() {
                 (graph, report) = other;

@@ -83,6 +83,12 @@ impl<'r> RuleIndex<'r> {
         rules.any(|rule| self.offers_siblings || rule.reach != Reach::Siblings)
     }
 
+    /// Whether a user's rule is about this operator alone.
+    pub(super) fn is_claimed(&self, op: &Op) -> bool {
+        let mut rules = self.local.get(op).into_iter().flatten();
+        rules.any(|rule| !rule.is_built_in && rule.reach == Reach::Depth(1))
+    }
+
     /// Loads the rules that the nodes from `first` on have given a chance to match.
     pub(super) fn load_for(&mut self, view: View, first: usize) {
         let known = self.present.len();

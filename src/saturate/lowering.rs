@@ -7,16 +7,17 @@ use std::rc::Rc;
 
 use egg::Id;
 
-use super::index::{IndexedRewrite, Reach};
+use super::index::{IndexedRewrite, Reach, RuleIndex};
 use super::proposal::Proposal;
-use super::state::State;
+use super::state::{Marks, State};
 use crate::egraph::{Application, EGraph, Lacking, Staged, View};
 use crate::extract::Costs;
+use crate::ops::Op;
 
 /// Which results of lowering rules a visit to a class takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pass {
-    /// Those that have no operator which the target lacks outright.
+    /// Those that have no operator which the target lacks outright, unless a user's rule is about it.
     Direct,
     Roundabout,
 }
@@ -31,20 +32,20 @@ pub(super) enum Lowerer {
     User,
 }
 
-pub(super) struct Lowering<'a> {
+pub(super) struct Lowering<'a, 'r> {
     pub target: &'a dyn Costs,
+    pub rules: &'a RuleIndex<'r>,
     pub rule: &'a IndexedRewrite,
     pub pass: Pass,
     /// The first node that the current visit has added.
     pub first_new: usize,
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     /// Whether the rule, a lowering one, is to be tried with this call for its root.
     pub fn is_tried(&self, view: View, call: Id) -> bool {
         let target = self.target;
-        let lowerer = State::of(view).map(|state| state.marks(call).lowerer);
-        let is_open = match (lowerer.unwrap_or_default(), view.0.analysis.lacking) {
+        let is_open = match (marks(view, call).lowerer, view.0.analysis.lacking) {
             (_, Lacking::Wait) if target.lacks(view, call) => false,
             (Lowerer::Nobody, _) => true,
             (Lowerer::BuiltIn, Lacking::Insist) if view.notes(call).origin.is_some() => true,
@@ -59,19 +60,62 @@ impl Lowering<'_> {
     }
 
     pub fn takes(&self, view: View, proposal: &Proposal) -> bool {
-        let root = proposal.matched[0];
+        let (root, target) = (proposal.matched[0], self.target);
         if !self.rule.is_lowering {
-            // A user's rule for one such operator lowers it, whatever the rule is called.
-            return view.0.analysis.lacking != Lacking::Wait
-                || self.rule.is_built_in
-                || self.rule.reach != Reach::Depth(1)
-                || !self.target.lacks(view, root);
+            return match self.rule.is_built_in {
+                // Most roundabout ways lead nowhere, so what the target lacks of them only gets other
+                // spellings and loses its needless reshapes. The next round tidies the one that is taken.
+                true => match (marks(view, root).detours, target.lacks(view, root)) {
+                    (0, _) | (1, false) => true,
+                    (_, is_lacked) => {
+                        let is_view =
+                            |&call: &Id| view.op(call).is_some_and(|(op, _)| op.is_view());
+                        is_lacked
+                            && (proposal.matched.len() == 1 || proposal.matched.iter().all(is_view))
+                    }
+                },
+                // A user's rule for one such operator lowers it, whatever the rule is called.
+                false => {
+                    view.0.analysis.lacking != Lacking::Wait
+                        || self.rule.reach != Reach::Depth(1)
+                        || !target.lacks(view, root)
+                }
+            };
         }
-        let is_lacked =
-            |staged: &Rc<Staged>| staged.is_written && self.target.lacks_all(&staged.call.op);
+        let calls = proposal.calls();
+        let written = calls
+            .iter()
+            .filter(|staged| staged.is_written)
+            .map(|staged| &staged.call.op);
+        let written = Vec::from_iter(written);
+        let mut lacked = written
+            .iter()
+            .filter(|op| target.lacks_all(op) && !self.rules.is_claimed(op))
+            .peekable();
+        let own = view.op(root).map(|(op, _)| op);
+        // It is the same call in another shape, which the target lacks as much.
+        let is_reshaped =
+            || written.iter().filter(|op| !op.is_view()).count() == 1 && written.len() > 1;
         self.is_tried(view, root)
-            && (self.pass == Pass::Roundabout) == proposal.calls().iter().any(is_lacked)
+            && match (self.pass, lacked.peek()) {
+                (Pass::Direct, first) => first.is_none(),
+                (Pass::Roundabout, None) => false,
+                (Pass::Roundabout, Some(_)) => !lacked.any(|&op| match Some(op) == own {
+                    true => is_reshaped(),
+                    false => comes_from(view, root, op),
+                }),
+            }
     }
+}
+
+fn marks(view: View, call: Id) -> Marks {
+    State::of(view).map_or_else(Marks::default, |state| state.marks(call))
+}
+
+/// Whether rules have led to a call from one of this operator, so that writing another goes round in a circle.
+fn comes_from(view: View, call: Id, op: &Op) -> bool {
+    let mut roots = std::iter::successors(Some(call), |&own| view.made_from(own).first().copied());
+    roots.any(|root| view.op(root).is_some_and(|(own, _)| own == op))
 }
 
 /// Whether a rule has made a call that the target lacks in the place of one that needs no other form.
@@ -79,9 +123,7 @@ fn is_needless(view: View, target: &dyn Costs, call: Id) -> bool {
     let Some(Application { matched, .. }) = view.application(call) else {
         return false;
     };
-    let is_lowered = |call: Id| {
-        State::of(view).is_some_and(|state| state.marks(call).lowerer != Lowerer::Nobody)
-    };
+    let is_lowered = |call: Id| marks(view, call).lowerer != Lowerer::Nobody;
     let is_carried =
         |&own: &Id| view.op(own) == view.op(call) && target.lacks(view, own) && !is_lowered(own);
     let is_wanted = target.lowers(view, matched[0], None) && !is_lowered(matched[0]);
@@ -150,6 +192,21 @@ pub(super) fn note_needless(egraph: &mut EGraph, target: &dyn Costs, first: usiz
             && is_needless(view, target, call)
         {
             State::of_mut(egraph).marks_mut(call).is_dead_end = true;
+        }
+    }
+}
+
+/// Counts for the nodes from `first` on the roundabout steps that have led to them.
+pub(super) fn count_detours(egraph: &mut EGraph, pass: Pass, first: usize) {
+    for node in (first..egraph.nodes().len()).map(Id::from) {
+        let view = View(egraph);
+        let earlier = view
+            .made_from(node)
+            .first()
+            .map_or(0, |&root| marks(view, root).detours);
+        let detours = earlier.saturating_add(u8::from(pass == Pass::Roundabout));
+        if detours > 0 {
+            State::of_mut(egraph).marks_mut(node).detours = detours;
         }
     }
 }

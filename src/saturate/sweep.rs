@@ -108,9 +108,10 @@ impl<'t, 'r> Sweep<'t, 'r> {
         changed
     }
 
-    fn lowering<'a>(&'a self, rule: &'a IndexedRewrite, pass: Pass) -> Lowering<'a> {
+    fn lowering<'a>(&'a self, rule: &'a IndexedRewrite, pass: Pass) -> Lowering<'a, 'r> {
         Lowering {
             target: self.target,
+            rules: self.rules,
             rule,
             pass,
             first_new: self.first_new,
@@ -146,7 +147,8 @@ impl<'t, 'r> Sweep<'t, 'r> {
                 && self.is_safe(View(egraph), proposal, rule.is_lowering)
                 && self.admits(egraph, proposal, class);
             let root = proposal.matched[0];
-            if is_taken && self.target.lacks(View(egraph), root) {
+            let is_whole = || proposal.replacements.len() >= View(egraph).results(root).count();
+            if is_taken && self.target.lacks(View(egraph), root) && is_whole() {
                 lowered.push((root, proposal.calls()));
             } else if is_taken && rule.is_lowering {
                 offered.extend(proposal.calls());
@@ -162,6 +164,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
             lowering::note_lowered(egraph, self.target, rule, replaced);
         }
         lowering::admit_work_on_constants(egraph, &offered);
+        lowering::count_detours(egraph, pass, first_node);
         pruning::note_absorbed(egraph, self.prices, self.target, first_application);
         pruning::note_dead_ends(egraph, self.target, first_node);
         self.rules.load_for(View(egraph), first_node);

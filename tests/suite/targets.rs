@@ -56,7 +56,7 @@ fn lines_say_which_calls_are_legal() {
         ("lacks y @ _ where dtype(y) == i64; not lacks TopK;", "Neg"),
         ("lacks Neg; not lacks Neg(x: f32[..]);", "Neg"),
         ("not lacks Neg(x: f32[..]); lacks Neg;", "Neg Neg"),
-        ("only Unary; not lacks y @ _ where dtype(y) == f32;", ""),
+        ("only Unary; not lacks y @ _ where dtype(y) == f32;", "TopK"),
     ] {
         let rules = format!("use std.families; target t extends bare {{ {lines} }}");
         assert_eq!(unsupported(&rules, graph).join(" "), expected, "{lines}");
@@ -156,6 +156,16 @@ fn a_call_is_not_tidied_into_a_form_that_its_rule_does_not_take() {
 }
 
 #[test]
+fn no_rule_brings_in_what_the_target_lacks_however_cheap() {
+    let rules = "extern op other.Fast(x) -> (dtype(x), shape(x));
+        rule fast: Sin(Cos(x)) => other.Fast(x);
+        target other { has other.Fast; }
+        target t {}";
+    let graph = "graph g(x: f32[4]) -> (y) { y = Sin(Cos(x)); }";
+    assert_eq!(operators(rules, graph), ["Cos", "Sin"]);
+}
+
+#[test]
 fn what_it_lacks_is_replaced_before_a_step_with_a_note() {
     let graph = "graph g(x: f32[4, 8]) -> (y) { y = ArgMax(Softmax(x), axis = 1); }";
     for line in ["lacks Softmax;", "lacks Softmax(x, ..) where rank(x) == 2;"] {
@@ -237,7 +247,7 @@ target t {
 #[test]
 fn a_partial_result_names_its_nodes_as_the_report_does() {
     let graph = "graph g(x: f32[4]) -> (y) { y = Sin(Sin(Relu(Relu(Sin(x))))); }";
-    let folder = folder("use std; target t { lacks Sin, Cos; }", graph);
+    let folder = folder("use std.noops; target t { lacks Sin; }", graph);
     let options = ["--partial", "-o", "out.onnx", "--report", "r.json"];
     let summary = folder.transcript(0, &[&RUN[..], &options].concat());
     assert_contains(&summary, "lacks 3 nodes of the result: Sin (3)");

@@ -59,6 +59,11 @@ pub trait Costs {
         !self.lacked(view, call).is_empty()
     }
 
+    /// The number of the first `lacks` line whose pattern ends in a call.
+    fn lacking_line(&self, _: View, _call: Id) -> Option<usize> {
+        None
+    }
+
     /// Whether it lacks each call of an operator.
     fn lacks_all(&self, _: &Op) -> bool {
         false

@@ -162,6 +162,11 @@ impl Costs for TargetCosts<'_> {
         matches.map(|(_, group)| group).collect()
     }
 
+    fn lacking_line(&self, view: View, call: Id) -> Option<usize> {
+        let matches = self.target.lacks.matches(view, call, &self.lacks);
+        matches.first().map(|(line, _)| *line)
+    }
+
     fn lacks_all(&self, op: &Op) -> bool {
         self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
     }

@@ -88,6 +88,7 @@ impl Rule {
                 is_reverse,
                 is_lowering: self.mode == Mode::Lowering,
                 is_built_in: self.is_built_in,
+                may_round: self.is_approx,
                 roots: patterns[0].top_ops(),
                 below: patterns[0].ops_below().into_iter().flatten().collect(),
                 reach,

@@ -20,6 +20,7 @@ pub struct IndexedRewrite {
     /// Whether it is tried only at calls that the target lacks or lowers.
     pub is_lowering: bool,
     pub is_built_in: bool,
+    pub may_round: bool,
     /// The operators that its first root can match.
     pub roots: Vec<Op>,
     /// One of these must compute an operand of that root, unless there are none.
@@ -121,7 +122,7 @@ impl<'r> RuleIndex<'r> {
     }
 
     /// The rules of one root that may match at a class, in the order of their ids. Lowering rules
-    /// come last, and a user's before the built-in ones.
+    /// come last: a user's before the built-in ones, and exact ones before those that may round.
     pub(super) fn local_at(&self, view: View, class: Id) -> Offer {
         self.offer(&self.local, view, class)
     }
@@ -151,6 +152,7 @@ impl<'r> RuleIndex<'r> {
                 rule.reach == Reach::Siblings,
                 rule.is_lowering,
                 rule.is_lowering && rule.is_built_in,
+                rule.is_lowering && rule.may_round,
             );
             (stage, rule.id, rule.is_reverse)
         });

@@ -67,12 +67,9 @@ impl Lowering<'_, '_> {
                 // spellings and loses its needless reshapes. The next round tidies the one that is taken.
                 true => match (marks(view, root).detours, target.lacks(view, root)) {
                     (0, _) | (1, false) => true,
-                    (_, is_lacked) => {
-                        let is_view =
-                            |&call: &Id| view.op(call).is_some_and(|(op, _)| op.is_view());
-                        is_lacked
-                            && (proposal.matched.len() == 1 || proposal.matched.iter().all(is_view))
-                    }
+                    (_, true) if proposal.matched.len() == 1 => true,
+                    _ => (proposal.matched.iter())
+                        .all(|&call| view.op(call).is_some_and(|(op, _)| op.is_view())),
                 },
                 // A user's rule for one such operator lowers it, whatever the rule is called.
                 false => {
@@ -96,7 +93,9 @@ impl Lowering<'_, '_> {
         // It is the same call in another shape, which the target lacks as much.
         let is_reshaped =
             || written.iter().filter(|op| !op.is_view()).count() == 1 && written.len() > 1;
+        let adjusts = own.is_some_and(|own| written.contains(&own));
         self.is_tried(view, root)
+            && (adjusts || !is_no_nearer(view, target, root))
             && match (self.pass, lacked.peek()) {
                 (Pass::Direct, first) => first.is_none(),
                 (Pass::Roundabout, None) => false,
@@ -108,14 +107,29 @@ impl Lowering<'_, '_> {
     }
 }
 
+/// A call, the root of the match that made it, the root of the one that made that, and so on.
+fn sources(view: View<'_>, call: Id) -> impl Iterator<Item = Id> {
+    std::iter::successors(Some(call), move |&own| view.made_from(own).first().copied())
+}
+
 fn marks(view: View, call: Id) -> Marks {
     State::of(view).map_or_else(Marks::default, |state| state.marks(call))
 }
 
+/// Whether the target lacks a call only for the reason that it lacks the one which it was made from,
+/// such as its rank. Spelling it out in turn would not help either.
+fn is_no_nearer(view: View, target: &dyn Costs, call: Id) -> bool {
+    // Calls that were only adjusted stand for the one that was spelled out.
+    let spelled = sources(view, call).find(|&root| view.op(root) != view.op(call));
+    let line = target.lacking_line(view, call);
+    line.is_some()
+        && spelled.is_some_and(|root| target.lacking_line(view, root) == line)
+        && view.op(call).is_some_and(|(op, _)| !target.lacks_all(op))
+}
+
 /// Whether rules have led to a call from one of this operator, so that writing another goes round in a circle.
 fn comes_from(view: View, call: Id, op: &Op) -> bool {
-    let mut roots = std::iter::successors(Some(call), |&own| view.made_from(own).first().copied());
-    roots.any(|root| view.op(root).is_some_and(|(own, _)| own == op))
+    sources(view, call).any(|root| view.op(root).is_some_and(|(own, _)| own == op))
 }
 
 /// Whether a rule has made a call that the target lacks in the place of one that needs no other form.
@@ -162,6 +176,7 @@ pub(super) fn note_lowered(
         };
         let marks = State::of_mut(egraph).marks_mut(root);
         marks.lowerer = marks.lowerer.max(own);
+        marks.is_lowered_exactly |= !rule.may_round;
     }
 }
 
@@ -196,17 +211,46 @@ pub(super) fn note_needless(egraph: &mut EGraph, target: &dyn Costs, first: usiz
     }
 }
 
-/// Counts for the nodes from `first` on the roundabout steps that have led to them.
-pub(super) fn count_detours(egraph: &mut EGraph, pass: Pass, first: usize) {
+/// Counts for the nodes from `first` on the roundabout steps that have led to them. A direct
+/// spelling is one too for those of its calls that a pattern makes the target lack.
+pub(super) fn count_detours(
+    egraph: &mut EGraph,
+    target: &dyn Costs,
+    rule: &IndexedRewrite,
+    pass: Pass,
+    first: usize,
+) {
     for node in (first..egraph.nodes().len()).map(Id::from) {
         let view = View(egraph);
         let earlier = view
             .made_from(node)
             .first()
             .map_or(0, |&root| marks(view, root).detours);
-        let detours = earlier.saturating_add(u8::from(pass == Pass::Roundabout));
+        let is_detour = pass == Pass::Roundabout
+            || rule.is_lowering && target.lacking_line(view, node).is_some();
+        let detours = earlier.saturating_add(u8::from(is_detour));
         if detours > 0 {
             State::of_mut(egraph).marks_mut(node).detours = detours;
         }
     }
+}
+
+/// Whether a proposal may round before a step, as there is no other way to be rid of this call.
+pub(super) fn is_only_way(
+    view: View,
+    target: &dyn Costs,
+    rule: &IndexedRewrite,
+    proposal: &Proposal,
+    call: Id,
+) -> bool {
+    // A built-in rule that writes the operator again only tidies around it.
+    let tidies = || {
+        rule.is_built_in
+            && !rule.is_lowering
+            && view.op(call).is_some_and(|(op, _)| proposal.writes(op))
+    };
+    view.0.analysis.lacking != Lacking::Wait
+        && target.lacks(view, call)
+        && !marks(view, call).is_lowered_exactly
+        && !tidies()
 }

@@ -39,6 +39,7 @@ pub(super) struct Marks {
     /// It cannot be computed without such a call, or is more work than the calls that it merges.
     pub is_dead_end: bool,
     pub lowerer: Lowerer,
+    pub is_lowered_exactly: bool,
     /// How many spellings in a row, each with operators that the target lacks, have led to it.
     pub detours: u8,
 }

@@ -144,7 +144,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
                 return false;
             };
             let is_taken = self.lowering(rule, pass).takes(View(egraph), proposal)
-                && self.is_safe(View(egraph), proposal, rule.is_lowering)
+                && self.is_safe(View(egraph), proposal, rule)
                 && self.admits(egraph, proposal, class);
             let root = proposal.matched[0];
             let is_whole = || proposal.replacements.len() >= View(egraph).results(root).count();
@@ -164,7 +164,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
             lowering::note_lowered(egraph, self.target, rule, replaced);
         }
         lowering::admit_work_on_constants(egraph, &offered);
-        lowering::count_detours(egraph, pass, first_node);
+        lowering::count_detours(egraph, self.target, rule, pass, first_node);
         pruning::note_absorbed(egraph, self.prices, self.target, first_application);
         pruning::note_dead_ends(egraph, self.target, first_node);
         self.rules.load_for(View(egraph), first_node);
@@ -176,15 +176,10 @@ impl<'t, 'r> Sweep<'t, 'r> {
     }
 
     /// Whether a proposal takes the care that its roots need, or there is no way round it.
-    fn is_safe(&mut self, view: View, proposal: &Proposal, is_lowering: bool) -> bool {
+    fn is_safe(&mut self, view: View, proposal: &Proposal, rule: &IndexedRewrite) -> bool {
         let neglected = proposal.neglects(view);
-        // A rule that only tidies around a lacking call brings the target no nearer.
-        let is_lowered = |&call: &Id| {
-            self.target.lacks(view, call)
-                && (is_lowering
-                    || proposal.is_requested
-                    || !view.op(call).is_some_and(|(op, _)| proposal.writes(op)))
-        };
+        let is_lowered =
+            |&call: &Id| lowering::is_only_way(view, self.target, rule, proposal, call);
         let is_needed = neglected != Care::NONE && proposal.matched.iter().any(is_lowered);
         let is_near_step = neglected.meets(Care::STEP);
         let is_safe = neglected == Care::NONE || is_needed || proposal.is_forced && !is_near_step;

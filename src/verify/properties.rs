@@ -263,7 +263,7 @@ fn random_graphs_compute_the_same_once_optimized() {
         }
         let mut is_rewritten = false;
         for ((graph, references), target, form, is_exact) in trials {
-            let mut optimizer = Optimizer::new(&rules).target(target);
+            let mut optimizer = Optimizer::new(&rules).target(target).partial(true);
             optimizer.distortion = form.distortion();
             match check(&optimizer, is_exact, graph, references) {
                 Ok(used_a_rule) => is_rewritten |= used_a_rule && matches!(form, Form::Cheapest),

@@ -176,6 +176,14 @@ fn what_it_lacks_is_replaced_before_a_step_with_a_note() {
 }
 
 #[test]
+fn nothing_rounds_before_a_step_where_an_exact_spelling_will_do() {
+    let graph = "graph g(a: f32[4], b: f32[4]) -> (y) { y = Floor(Mul(a, Reciprocal(b))); }";
+    let rules = "use std; target t { lacks Reciprocal; }";
+    assert_eq!(operators(rules, graph), ["Div", "Floor", "Mul"]);
+    assert_eq!(report(rules, graph)["notes"].as_array().unwrap().len(), 0);
+}
+
+#[test]
 fn no_inherited_group_hides_a_cost_or_a_lacking_operator() {
     let rule = "approx rule cube: Pow(x, 3) => Mul(Mul(x, x), x);";
     let graph = "graph g(x: f32[8, 64]) -> (y) {

@@ -71,8 +71,10 @@ impl Disputed {
             let call = op.and_then(|op| ops::bind(&op, opset, node, fact, Fact::constant).ok());
             call.is_some_and(|call| ops::is_disputed(&call))
         };
-        let body = graph.function(&node.op).map(|function| &function.body);
-        let inner = node.subgraphs().chain(body).flat_map(Block::all_nodes);
+        let body = graph
+            .function(&node.op)
+            .map(|function| ops::instantiate(function, node));
+        let inner = node.subgraphs().chain(&body).flat_map(Block::all_nodes);
         let follows = !self.0.is_empty() && node.reads().any(|id| self.0.contains(&id));
         if follows || inner.chain([node]).any(is_disputed) {
             self.0.extend(node.results.iter().flatten());

@@ -172,6 +172,9 @@ fn score_bias(call: &Call<Fact>, shape: &[usize; 4]) -> Attempt<Vec<f64>> {
     Ok(bias)
 }
 
+/// One step from the products of queries and keys to the weights of the values.
+type Stage<'s> = &'s dyn Fn(&mut [f64]);
+
 /// Softmax, but a query that may attend to nothing gets zeros.
 fn share_out(row: &mut [f64]) {
     let peak = row.iter().copied().fold(f64::LEAST, f64::larger);
@@ -222,7 +225,7 @@ fn attend(call: &Call<Fact>, out: &Expected) -> Results {
         (query.shape(), keys.shape()),
         &shape,
     );
-    let stages: [&dyn Fn(&mut [f64]); 4] = [
+    let stages: [Stage; 4] = [
         &|all| all.iter_mut().for_each(|score| *score *= scale),
         &|all| {
             let capped = all.iter_mut().filter(|_| cap > 0.0);

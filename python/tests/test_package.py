@@ -200,4 +200,4 @@ def test_a_partial_result_lists_what_the_target_lacks(tmp_path):
 
 def test_a_line_that_does_nothing_is_a_warning():
     with pytest.warns(UserWarning, match="`only` lists all"):
-        tensor_rewrite.Rules(text="target t { has Add; }")
+        tensor_rewrite.RuleSet(text="target t { has Add; }")

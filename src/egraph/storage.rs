@@ -8,6 +8,8 @@ use crate::ops::Fact;
 
 /// A result is never stored if it exceeds the constants that it comes from by more than this.
 pub(super) const MOST_GROWTH_BYTES: usize = 16 << 10;
+/// The most bytes of a constant that outgrows them further, to spare a call that may not remain.
+pub const BULKIEST: usize = 1 << 28;
 /// A longer vector is a weight, and not a bias or a scale.
 const LONGEST_VECTOR_BYTES: usize = 64 << 10;
 /// What may be stored beyond a weight's own size: a sixteenth of it, or else this.

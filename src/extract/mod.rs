@@ -38,9 +38,6 @@ const FORBIDDEN: Cost = 1 << 92;
 /// For a constant that cannot be computed or stored and a call that the target avoids: worse still.
 const IMPOSSIBLE: Cost = 1 << 107;
 
-/// The most bytes of a bulky constant.
-const BULKIEST: usize = 1 << 28;
-
 /// The cheapest graph that was found, and what was learned on the way.
 pub struct Extraction {
     pub selection: Selection,
@@ -295,7 +292,7 @@ fn penalty(view: View, node: Id, lacked: &FxHashSet<Id>) -> Cost {
     match &view.node(node).head {
         Head::Deferred { .. } if !storage::is_worth_storing(fact, stored_bytes) => {
             match storage::bytes(fact) {
-                Some(..=BULKIEST) => BULKY,
+                Some(..=storage::BULKIEST) => BULKY,
                 _ => IMPOSSIBLE,
             }
         }

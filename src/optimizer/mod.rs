@@ -3,22 +3,18 @@
 mod branches;
 mod changes;
 mod cited;
-mod copies;
 mod derivation;
 mod doomed;
 mod explain;
 mod frozen;
-mod inlining;
+mod legal;
 mod opset;
-mod precompute;
 mod reached;
 mod record;
 mod round;
-mod rows;
 mod settings;
 mod sizes;
 mod trust;
-mod unsupported;
 
 use std::sync::{Arc, LazyLock};
 use std::thread;
@@ -32,7 +28,7 @@ use crate::egraph::Lacking;
 use crate::error::{Error, Result, ensure};
 use crate::ir::Graph;
 use crate::limits::Limit;
-use crate::ops::{self, Op};
+use crate::ops;
 use crate::report::Report;
 use crate::rules::{Rule, Target};
 use crate::saturate::Unloaded;
@@ -59,35 +55,6 @@ impl Optimizer {
         })
     }
 
-    /// Gives a result that the target runs, or with `partial` the one that it lacks least of.
-    fn legalize(&self, graph: Graph) -> Result<(Graph, Report)> {
-        let target = &self.target_for(&graph)?;
-        let input = target.may_lower(None).then(|| graph.clone());
-        let (mut graph, mut report) = self.transform(graph, target, Lacking::Wait)?;
-        // Tidying first may have given a call a form that the user's rule for it does not take.
-        let users = self.rules.rules().iter().filter(|rule| !rule.is_built_in);
-        let patterns = users
-            .flat_map(|rule| rule.directions.iter())
-            .flat_map(|own| own.all_patterns());
-        let mut matched = patterns.flat_map(|pattern| pattern.top_ops());
-        let is_left = |op: Op| {
-            report
-                .unsupported
-                .iter()
-                .any(|node| node.op == op.to_string())
-        };
-        if let Some(input) = input.filter(|_| matched.any(is_left)) {
-            let other = self.transform(input, target, Lacking::Lower)?;
-            if other.1.unsupported.len() < report.unsupported.len() {
-                (graph, report) = other;
-            }
-        }
-        match self.is_partial || report.unsupported.is_empty() {
-            true => Ok((graph, report)),
-            false => Err(unsupported::refusal(self, &report)),
-        }
-    }
-
     fn transform(
         &self,
         mut graph: Graph,
@@ -96,8 +63,7 @@ impl Optimizer {
     ) -> Result<(Graph, Report)> {
         let mut record = Record::new(self, &graph, target);
         self.prepare(&mut graph)?;
-        inlining::inline_lacking(&mut graph, target, self.rules.registry());
-        rows::flatten_lacking(&mut graph, target, self.rules.registry());
+        legal::expose(&mut graph, target, self.rules.registry());
         let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
 
@@ -105,8 +71,7 @@ impl Optimizer {
 
         withheld.restore(&mut graph);
         doomed::hide(&mut graph, self.rules.registry());
-        copies::respell(&mut graph, target, self.rules.registry());
-        let unsupported = unsupported::find(self, target, &mut graph);
+        let unsupported = legal::finish(self, target, &mut graph);
         doubted.restore(&mut graph);
         if !self.dims.is_empty() || !self.input_shapes.is_empty() {
             sizes::refine_outputs(&mut graph, self.rules.registry());

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::explain::Search;
 use super::record::Record;
 use super::settings::Optimizer;
-use super::{branches, frozen, inlining, precompute};
+use super::{branches, frozen, legal};
 use crate::egraph::{self, Lacking, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::extract::{Costs, PriceList, extract};
@@ -80,7 +80,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             && self.lacking == Lacking::Insist
             && self.scope.folds
         {
-            precompute::lacking(graph, self.target, self.scope.registry);
+            legal::precompute(graph, self.target, self.scope.registry);
         }
         self.survey(graph);
 
@@ -90,7 +90,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let calls = calls_of_functions(graph);
         for index in (0..graph.functions.len()).rev() {
             let op = &graph.functions[index].op;
-            if !inlining::is_native(op, self.target, self.scope.registry)
+            if !legal::is_native(op, self.target, self.scope.registry)
                 && self.learn_inputs(graph, index, &calls[op])
             {
                 let opset = graph.functions[index].opset(graph.opset());

@@ -60,50 +60,48 @@ impl Lowering<'_, '_> {
     }
 
     pub fn takes(&self, view: View, proposal: &Proposal) -> bool {
-        let (root, target) = (proposal.matched[0], self.target);
-        if !self.rule.is_lowering {
-            return match self.rule.is_built_in {
-                // Most roundabout ways lead nowhere, so what the target lacks of them only gets other
-                // spellings and loses its needless reshapes. The next round tidies the one that is taken.
-                true => match (marks(view, root).detours, target.lacks(view, root)) {
-                    (0, _) | (1, false) => true,
-                    (_, true) if proposal.matched.len() == 1 => true,
-                    _ => (proposal.matched.iter())
-                        .all(|&call| view.op(call).is_some_and(|(op, _)| op.is_view())),
-                },
-                // A user's rule for one such operator lowers it, whatever the rule is called.
-                false => {
-                    view.0.analysis.lacking != Lacking::Wait
-                        || self.rule.reach != Reach::Depth(1)
-                        || !target.lacks(view, root)
-                }
-            };
-        }
-        let calls = proposal.calls();
-        let written = calls
-            .iter()
-            .filter(|staged| staged.is_written)
-            .map(|staged| &staged.call.op);
-        let written = Vec::from_iter(written);
-        let mut lacked = written
-            .iter()
-            .filter(|op| target.lacks_all(op) && !self.rules.is_claimed(op))
-            .peekable();
-        let own = view.op(root).map(|(op, _)| op);
-        // It is the same call in another shape, which the target lacks as much.
-        let is_reshaped =
-            || written.iter().filter(|op| !op.is_view()).count() == 1 && written.len() > 1;
-        let adjusts = own.is_some_and(|own| written.contains(&own));
-        self.is_tried(view, root)
-            && (adjusts || !is_no_nearer(view, target, root))
-            && match (self.pass, lacked.peek()) {
-                (Pass::Direct, first) => first.is_none(),
-                (Pass::Roundabout, None) => false,
-                (Pass::Roundabout, Some(_)) => !lacked.any(|&op| match Some(op) == own {
-                    true => is_reshaped(),
-                    false => comes_from(view, root, op),
-                }),
+        let root = proposal.matched[0];
+        match (self.rule.is_lowering, self.rule.is_built_in) {
+            (true, _) => self.is_tried(view, root) && self.takes_spelling(view, proposal),
+            (false, true) => self.may_tidy(view, proposal),
+            // A user's rule for one such operator lowers it, whatever the rule is called.
+            (false, false) => {
+                view.0.analysis.lacking != Lacking::Wait
+                    || self.rule.reach != Reach::Depth(1)
+                    || !self.target.lacks(view, root)
             }
+        }
+    }
+
+    /// Whether what a lowering rule writes belongs to this pass, and may lead somewhere.
+    fn takes_spelling(&self, view: View, proposal: &Proposal) -> bool {
+        let (root, calls) = (proposal.matched[0], proposal.calls());
+        let written = calls.iter().filter(|staged| staged.is_written);
+        let written = Vec::from_iter(written.map(|staged| &staged.call.op));
+        let is_own = |op: &Op| view.op(root).is_some_and(|(own, _)| own == op);
+        let is_lacked = |op: &&&Op| self.target.lacks_all(op) && !self.rules.is_claimed(op);
+        let lacked = Vec::from_iter(written.iter().filter(is_lacked));
+        let is_reshaped =
+            written.len() > 1 && written.iter().filter(|op| !op.is_view()).count() == 1;
+        let is_circle = |op: &Op| match is_own(op) {
+            true => is_reshaped,
+            false => comes_from(view, root, op),
+        };
+        lacked.is_empty() == (self.pass == Pass::Direct)
+            && !lacked.into_iter().any(|op| is_circle(op))
+            && (written.iter().any(|op| is_own(op)) || !is_no_nearer(view, self.target, root))
+    }
+
+    /// Most roundabout ways lead nowhere, so what the target lacks of them only gets other spellings
+    /// and loses its needless reshapes. The next round tidies the one that is taken.
+    fn may_tidy(&self, view: View, Proposal { matched, .. }: &Proposal) -> bool {
+        let is_view = |&call: &Id| view.op(call).is_some_and(|(op, _)| op.is_view());
+        let is_lacked = || self.target.lacks(view, matched[0]);
+        match marks(view, matched[0]).detours {
+            0 => true,
+            1 if !is_lacked() => true,
+            _ => matched.len() == 1 && is_lacked() || matched.iter().all(is_view),
+        }
     }
 }
 

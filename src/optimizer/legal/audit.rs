@@ -6,20 +6,20 @@ use egg::Id;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::{Optimizer, inlining};
+use super::inlining;
 use crate::egraph::{self, EGraph, Insert, View};
-use crate::error::{Error, Span};
+use crate::error::Span;
 use crate::extract::Costs;
 use crate::ir::{Block, Graph, Namespace, Node, ValueId};
 use crate::limits::Limit;
 use crate::ops::{self, Op};
-use crate::report::{Closest, Report, Unsupported};
+use crate::optimizer::Optimizer;
+use crate::report::{Closest, Unsupported};
 use crate::rules::program::Program;
 use crate::rules::run::Run;
 use crate::rules::{Rule, Target, TargetCosts};
 use crate::syntax::rules::Mode;
 
-/// The nodes that the target lacks. Each then has a name of its own.
 pub fn find(optimizer: &Optimizer, target: &Target, graph: &mut Graph) -> Vec<Unsupported> {
     let audit = Audit {
         optimizer,
@@ -30,19 +30,6 @@ pub fn find(optimizer: &Optimizer, target: &Target, graph: &mut Graph) -> Vec<Un
         found if found.is_empty() => Vec::new(),
         found => with_names(graph, found),
     }
-}
-
-pub fn refusal(optimizer: &Optimizer, report: &Report) -> Error {
-    let is_of_std =
-        |rule: &Rule| rule.is_built_in && rule.mode == Mode::Lowering && rule.defines.is_none();
-    report
-        .refusal()
-        .with_help(match optimizer.rules.rules().iter().any(is_of_std) {
-            true => "`--partial` writes the result as it is, and its report lists these nodes",
-            false => {
-                "`std.lower` spells out most operators, and `--partial` writes the result as it is"
-            }
-        })
 }
 
 /// A node, as its operands and results tell it from all others.

@@ -3,23 +3,21 @@
 //! Folding refuses to make an infinity, as `Log(0)` does, since a rule may be to blame. These calls
 //! are the model's own, and nothing else could compute them.
 
+use crate::egraph::storage;
 use crate::eval;
 use crate::ir::{Block, Graph, Node, Tensor, Type};
 use crate::ops::{self, Fact, Registry};
 use crate::rules::Target;
 
-/// The most elements of a result.
-const LARGEST: usize = 1 << 24;
-
-pub fn lacking(graph: &mut Graph, target: &Target, registry: &Registry) {
+pub fn precompute(graph: &mut Graph, target: &Target, registry: &Registry) {
     let mut main = std::mem::take(&mut graph.main);
-    precompute(graph, &mut main, target, registry);
+    in_block(graph, &mut main, target, registry);
     graph.main = main;
 }
 
-fn precompute(graph: &mut Graph, block: &mut Block, target: &Target, registry: &Registry) {
+fn in_block(graph: &mut Graph, block: &mut Block, target: &Target, registry: &Registry) {
     block.nodes.retain_mut(|node| {
-        (node.subgraphs_mut()).for_each(|inner| precompute(graph, inner, target, registry));
+        (node.subgraphs_mut()).for_each(|inner| in_block(graph, inner, target, registry));
         let Some(values) = results(graph, node, target, registry) else {
             return true;
         };
@@ -53,12 +51,8 @@ fn results(
     };
     let call = ops::bind(&op, graph.opset(), node, constant, |tensor| tensor).ok()?;
     let facts = call.map(|tensor| Fact::constant(tensor.clone()));
-    let is_small = |fact: &Fact| {
-        fact.ty
-            .size()
-            .as_usize()
-            .is_some_and(|size| size <= LARGEST)
-    };
+    let is_small =
+        |fact: &Fact| storage::bytes(fact).is_some_and(|bytes| bytes <= storage::BULKIEST);
     let is_safe = ops::may_fold(&facts)
         && !ops::is_random(&facts)
         && ops::infer(&facts).ok()?.iter().all(is_small);

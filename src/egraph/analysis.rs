@@ -15,7 +15,7 @@ use super::shapes::Shapes;
 use super::storage::Room;
 use crate::ir::{Dim, Tensor};
 use crate::limits::{Effort, Limit};
-use crate::ops::{Care, Fact};
+use crate::ops::{Care, Fact, Hazard};
 
 pub type EGraph = egg::EGraph<ENode, Analysis>;
 
@@ -35,8 +35,8 @@ pub struct Class {
     pub is_shared: bool,
     /// What rules must keep of it for the sake of a later step or pole.
     pub care: Care,
-    /// Whether no infinity of the model's own making can reach it, once that has been asked.
-    pub(super) is_finite: OnceCell<bool>,
+    /// Whether each [`Hazard`] cannot reach it, once that has been asked.
+    pub(super) is_free_of: [OnceCell<bool>; Hazard::ALL.len()],
     /// The least and the greatest absolute value of a constant, likewise.
     pub(super) magnitudes: OnceCell<Option<(f64, f64)>>,
     pub(super) key: OnceCell<FactKey>,

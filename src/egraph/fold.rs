@@ -97,21 +97,23 @@ fn finish(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
     checked
 }
 
-fn check_finite(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
-    fn is_finite(tensor: &Tensor) -> bool {
-        fn all<const WIDTH: usize>(tensor: &Tensor, holds: impl Fn([u8; WIDTH]) -> bool) -> bool {
-            // Without an early exit, the loop is vectorized.
-            let in_piece = |all, element: &[u8; WIDTH]| all & holds(*element);
-            tensor.all_pieces(|_, piece| piece.as_chunks().0.iter().fold(true, in_piece))
-        }
-        match tensor.dtype() {
-            DType::F32 => all(tensor, |bytes| f32::from_le_bytes(bytes).is_finite()),
-            DType::F64 => all(tensor, |bytes| f64::from_le_bytes(bytes).is_finite()),
-            DType::F16 => all(tensor, |bytes| f16::from_le_bytes(bytes).is_finite()),
-            DType::BF16 => all(tensor, |bytes| bf16::from_le_bytes(bytes).is_finite()),
-            other => !other.is_float(),
-        }
+/// Whether no element is infinite or NaN.
+pub(super) fn is_finite(tensor: &Tensor) -> bool {
+    fn all<const WIDTH: usize>(tensor: &Tensor, holds: impl Fn([u8; WIDTH]) -> bool) -> bool {
+        // Without an early exit, the loop is vectorized.
+        let in_piece = |all, element: &[u8; WIDTH]| all & holds(*element);
+        tensor.all_pieces(|_, piece| piece.as_chunks().0.iter().fold(true, in_piece))
     }
+    match tensor.dtype() {
+        DType::F32 => all(tensor, |bytes| f32::from_le_bytes(bytes).is_finite()),
+        DType::F64 => all(tensor, |bytes| f64::from_le_bytes(bytes).is_finite()),
+        DType::F16 => all(tensor, |bytes| f16::from_le_bytes(bytes).is_finite()),
+        DType::BF16 => all(tensor, |bytes| bf16::from_le_bytes(bytes).is_finite()),
+        other => !other.is_float(),
+    }
+}
+
+fn check_finite(call: &Call<Tensor>, results: &[Tensor]) -> Result<()> {
     let mut given = call.args.iter().flat_map(|arg| arg.as_slice());
     ensure!(
         results.iter().all(is_finite) || !given.all(is_finite),

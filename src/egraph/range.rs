@@ -1,10 +1,10 @@
-//! How large a value can be: the magnitudes of a constant, and whether infinities reach a tensor.
+//! How large a value can be: the magnitudes of a constant, and whether infinities or NaN reach a tensor.
 
 use egg::Id;
 use smallvec::SmallVec;
 
 use super::{Dependence, Head, Term, View, fold};
-use crate::ops;
+use crate::ops::{self, Hazard};
 
 /// The most elements of a constant that are looked at.
 const LARGEST_READ: usize = 1 << 16;
@@ -42,21 +42,29 @@ impl View<'_> {
     }
 
     /// Whether no infinity that the model holds or makes can reach the class. The caller's inputs
-    /// are taken to be finite.
+    /// are taken to be finite, unless the model tests them.
     pub fn is_finite(self, class: Id) -> bool {
+        self.is_free_of(Hazard::Infinity, class)
+    }
+
+    /// Whether the class is finite, and no NaN that has come of an infinity can reach it either.
+    pub fn is_number(self, class: Id) -> bool {
+        (Hazard::ALL.into_iter()).all(|hazard| self.is_free_of(hazard, class))
+    }
+
+    fn is_free_of(self, hazard: Hazard, class: Id) -> bool {
         self.depend_on(Dependence::Graph);
-        let known = |class: Id| self.class(class).is_finite.get().copied();
+        let answer = |class: Id| &self.class(class).is_free_of[hazard as usize];
+        let known = |class: Id| answer(class).get().copied();
         let mut pending = vec![(class, false)];
         while let Some((class, is_ready)) = pending.pop() {
             if known(class).is_some() {
                 continue;
             }
-            let sources = self.sources_of_infinity(class);
+            let sources = self.sources_of(hazard, class);
             if is_ready {
                 let holds = |all: SmallVec<_>| all.into_iter().all(|own| known(own) == Some(true));
-                self.class(class)
-                    .is_finite
-                    .get_or_init(|| sources.is_some_and(holds));
+                answer(class).get_or_init(|| sources.is_some_and(holds));
             } else {
                 pending.push((class, true));
                 let is_older = |&own: &Id| self.members(own)[0] < self.members(class)[0];
@@ -67,27 +75,43 @@ impl View<'_> {
         known(class) == Some(true)
     }
 
-    /// The classes from which one could get an infinity; `None` if it may have its own.
-    fn sources_of_infinity(self, class: Id) -> Option<SmallVec<[Id; 4]>> {
+    /// The classes from which one could get the hazard; `None` if it may have its own.
+    fn sources_of(self, hazard: Hazard, class: Id) -> Option<SmallVec<[Id; 4]>> {
         let none_if = |holds: bool| holds.then(SmallVec::new);
-        if self
-            .fact(class)
-            .ty
-            .dtype()
-            .is_some_and(|own| !own.is_float())
-        {
+        let fact = self.fact(class);
+        if fact.ty.dtype().is_some_and(|own| !own.is_float()) {
             return none_if(true);
         }
-        if self.is_constant(class) {
+        if hazard == Hazard::Infinity && self.is_constant(class) {
             return none_if(self.magnitudes(&Term::Class(class))?.1 < HUGE);
+        }
+        if let Some(tensor) = fact.tensor() {
+            let is_finite = fold::is_finite(tensor);
+            tensor.release();
+            return none_if(is_finite);
+        }
+        // What is merely unknown casts doubt on its neighbours, not on all the rest of the model.
+        let unknown = || none_if(hazard == Hazard::Mask);
+        if hazard != Hazard::Mask && self.is_suspected(class) {
+            return None;
         }
         let oldest = self.members(class)[0];
         let call = match self.node(oldest).head {
-            Head::Input(_) => return none_if(!self.0.analysis.is_nested),
-            Head::Result(_) => self.call(self.members(self.list(oldest)[0])[0])?,
-            _ => self.call(oldest)?,
+            Head::Input(_) if self.0.analysis.is_nested => None,
+            Head::Input(_) => return none_if(true),
+            Head::Result(_) => self.call(self.members(self.list(oldest)[0])[0]),
+            _ => self.call(oldest),
         };
-        let slots = ops::sources_of_infinity(&self.facts(&call))?;
+        let Some(call) = call else { return unknown() };
+        let slots = ops::sources_of(hazard, &self.facts(&call))?;
         Some(slots.flat_map(|slot| call.all(slot)).copied().collect())
+    }
+
+    /// Whether the model itself asks if the class has a NaN or an infinity.
+    fn is_suspected(self, class: Id) -> bool {
+        let readers = self.readers(class);
+        let tests = readers.filter(|&node| self.op(node).is_some_and(|(op, _)| op.can_seek_nan()));
+        let mut calls = tests.filter_map(|node| self.call(node));
+        calls.any(|call| call.operands().all(|&operand| operand == class))
     }
 }

@@ -350,6 +350,12 @@ impl Definition {
         self.noise(Noise::Lost)
     }
 
+    /// Applied to one value alone, it finds NaN or infinities.
+    pub const fn seeks_nan(mut self) -> Self {
+        self.infinities = Infinities::Sought;
+        self
+    }
+
     /// It turns moderate numbers into infinities.
     pub const fn overflows(mut self) -> Self {
         self.infinities = Infinities::Made;

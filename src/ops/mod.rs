@@ -45,7 +45,7 @@ pub use normal_form::{
 };
 pub use registry::{Kernel, Meaning, Op, OpSet, Passed, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};
-pub use sensitivity::{Care, Demands, sources_of_infinity};
+pub use sensitivity::{Care, Demands, Hazard, sources_of};
 pub use signature::{Arity, Signature, Slot, SlotKind};
 pub use spelling::{bind, node_of, spell, stated_slots, unspell, writable};
 pub use standard::einsum_labels;

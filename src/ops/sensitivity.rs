@@ -9,7 +9,7 @@ use std::ops::{BitAnd, BitOr, BitOrAssign};
 
 use smallvec::SmallVec;
 
-use super::{Call, Fact, graph_sensitivity, work};
+use super::{Call, Fact, Op, graph_sensitivity, work};
 use crate::ir::Dim;
 
 /// With no more weights than this, or fewer terms, a sum of products may well be exact.
@@ -91,6 +91,30 @@ pub(super) enum Infinities {
     Made,
     /// It has none.
     Stopped,
+    /// It has none, and with one value for all its operands it tests that value for them.
+    Sought,
+}
+
+/// A way in which a value can fail to be an ordinary number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hazard {
+    /// An infinity, or a number as large as a mask. Bounded functions and sums of products stop it.
+    Infinity,
+    /// The NaN of a pole or an overflow. A model discards it before the next sum of products.
+    Pole,
+    /// The NaN of an infinite constant, as in the softmax of a wholly masked row. Nothing stops it.
+    Mask,
+}
+
+impl Hazard {
+    pub const ALL: [Self; 3] = [Self::Infinity, Self::Pole, Self::Mask];
+}
+
+impl Op {
+    /// Whether a model can ask with it if a value is NaN or infinite.
+    pub fn can_seek_nan(&self) -> bool {
+        self.definition().infinities == Infinities::Sought
+    }
 }
 
 /// What a call asks of its operands.
@@ -155,15 +179,17 @@ pub(super) fn has_no_zero(fact: &Fact) -> bool {
     small.is_some_and(|tensor| tensor.to_f64s().is_ok_and(|all| !all.contains(&0.0)))
 }
 
-/// The slots from which an infinity can reach the results; `None` if the call may make one itself.
-pub fn sources_of_infinity(call: &Call<Fact>) -> Option<std::ops::Range<usize>> {
+/// The slots from which a hazard can reach the results; `None` if the call may make it itself.
+pub fn sources_of(hazard: Hazard, call: &Call<Fact>) -> Option<std::ops::Range<usize>> {
     let (definition, slots) = (call.op.definition(), call.args.len());
     let is_pole = |slot| {
         let is_safe = call.get(slot).is_none_or(has_no_zero);
         !is_safe && (definition.needs)(call, slot).meets(Care::POLE)
     };
     match definition.infinities {
-        Infinities::Stopped => Some(0..0),
+        _ if hazard == Hazard::Mask => Some(0..slots),
+        Infinities::Stopped if hazard == Hazard::Pole => Some(0..slots),
+        Infinities::Stopped | Infinities::Sought => Some(0..0),
         Infinities::Made => None,
         _ if call.op.meaning().is_some() || !call.op.can_infer() => None,
         _ if (0..call.op.signature().operand_count()).any(is_pole) => None,

@@ -30,6 +30,7 @@ macro_rules! connective {
 pub(super) const FAMILY: &[Definition] = &[
     comparison!("Equal", [Equal], |a, b| a.equals(b))
         .commutative()
+        .seeks_nan()
         .uninterpreted(),
     comparison!("Less", [Less], |a, b| a.less(b)),
     comparison!("LessOrEqual", [Less, Equal], |a, b| a.at_most(b)),
@@ -58,8 +59,11 @@ pub(super) const FAMILY: &[Definition] = &[
     Definition::new("IsNaN", same_shape, |call, out| {
         test(call, out, &f64::is_nan)
     })
+    .seeks_nan()
     .uninterpreted(),
-    Definition::new("IsInf", same_shape, is_infinite).uninterpreted(),
+    Definition::new("IsInf", same_shape, is_infinite)
+        .seeks_nan()
+        .uninterpreted(),
     Definition::new("Where", broadcast_operands, select)
         .symbolic(select_dims)
         .elementwise(|_, function, xs| {

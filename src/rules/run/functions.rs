@@ -246,7 +246,14 @@ static FUNCTIONS: &[Function] = {
             "Whether no infinity or mask value that the model holds or makes can reach `x`.",
             1..=1,
             Any,
-            OfSurroundings(is_finite),
+            OfSurroundings(|run, x| proven(x, |class| run.view.is_finite(class))),
+        ),
+        function(
+            ("is_number", "x"),
+            "Whether `x` is finite, and no NaN that the model makes or tests for can reach it.",
+            1..=1,
+            Any,
+            OfSurroundings(|run, x| proven(x, |class| run.view.is_number(class))),
         ),
         function(
             ("has_kernel", "y"),
@@ -546,12 +553,12 @@ fn magnitudes(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     )
 }
 
-/// Not provable where an infinity of the model's own making may reach the operand.
-fn is_finite(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
+/// True where the operand's class is known to have a property, and otherwise not provable.
+fn proven(operand: &ExprValue, holds: impl Fn(egg::Id) -> bool) -> Option<ExprValue> {
     let ExprValue::Tensor(Term::Class(class)) = operand else {
         return None;
     };
-    run.view.is_finite(*class).then(|| true.into())
+    holds(*class).then(|| true.into())
 }
 
 /// Whether ONNX Runtime has a kernel for the matched call.

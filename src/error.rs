@@ -337,3 +337,8 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// As in "1 node" and "2 nodes".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

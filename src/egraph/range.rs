@@ -90,8 +90,6 @@ impl View<'_> {
             tensor.release();
             return none_if(is_finite);
         }
-        // What is merely unknown casts doubt on its neighbours, not on all the rest of the model.
-        let unknown = || none_if(hazard == Hazard::Mask);
         if hazard != Hazard::Mask && self.is_suspected(class) {
             return None;
         }
@@ -102,7 +100,10 @@ impl View<'_> {
             Head::Result(_) => self.call(self.members(self.list(oldest)[0])[0]),
             _ => self.call(oldest),
         };
-        let Some(call) = call else { return unknown() };
+        let Some(call) = call else {
+            // What is merely unknown casts doubt on its neighbours, not on all the rest of the model.
+            return none_if(hazard == Hazard::Mask);
+        };
         let slots = ops::sources_of(hazard, &self.facts(&call))?;
         Some(slots.flat_map(|slot| call.all(slot)).copied().collect())
     }

@@ -136,6 +136,15 @@ impl<'g> View<'g> {
         (0..count).filter_map(move |result| self.result(node, result))
     }
 
+    /// Whether a node reads something, and only constants.
+    pub fn reads_only_constants(self, node: Id) -> bool {
+        let reads = self.reads(node);
+        let mut operands = reads
+            .flat_map(|read| self.arg(read).as_slice().to_vec())
+            .peekable();
+        operands.peek().is_some() && operands.all(|operand| self.is_constant(operand))
+    }
+
     /// What the slot whose child is `class` holds.
     pub fn arg(self, class: Id) -> Arg<Id> {
         match &self.node(class).head {

@@ -58,14 +58,7 @@ pub(super) fn lacked(view: View, target: &dyn Costs) -> FxHashSet<Id> {
 
 /// The new calls over constants that cannot be folded, and would be left to the runtime.
 pub(super) fn work_on_constants(view: View) -> FxHashSet<Id> {
-    let is_unfolded = |&node: &Id| {
-        let reads = view
-            .reads(node)
-            .flat_map(|read| view.arg(read).as_slice().to_vec());
-        let mut operands = reads.peekable();
-        operands.peek().is_some() && operands.all(|operand| view.is_constant(operand))
-    };
-    let matches = calls(view).filter(is_unfolded);
+    let matches = calls(view).filter(|&call| view.reads_only_constants(call));
     introduced(
         view,
         matches

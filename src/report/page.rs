@@ -7,6 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Amount, Change, NodeOutline, Report, RuleUse};
+use crate::error::counted;
 use crate::formats::picture::{self, Diagram, Role};
 use crate::formats::text::printable;
 
@@ -89,10 +90,6 @@ impl Report {
 
 fn saved(changes: &[&Change]) -> i128 {
     changes.iter().map(|change| i128::from(change.saved)).sum()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Where a change is, by the last result that it replaced.

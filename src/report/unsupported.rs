@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::Report;
-use crate::error::{Error, Position};
+use crate::error::{Error, Position, counted};
 use crate::formats::text::printable;
 
 /// A node of the result that the target lacks.
@@ -49,7 +49,7 @@ impl Report {
     pub(crate) fn refusal(&self) -> Error {
         let (target, nodes) = (&self.target, &self.unsupported);
         let note = |(op, nodes): (&str, Vec<&Unsupported>)| {
-            let mut note = format!("{}, {}:", printable(op), counted(nodes.len()));
+            let mut note = format!("{}, {}:", printable(op), counted(nodes.len(), "node"));
             for alike in nodes.chunk_by(|a, b| (&a.line, &a.closest) == (&b.line, &b.closest)) {
                 for node in alike {
                     let (operands, results) = (node.operands.join(", "), node.results.join(", "));
@@ -76,7 +76,7 @@ impl Report {
             }
             note
         };
-        let count = counted(nodes.len());
+        let count = counted(nodes.len(), "node");
         let message = format!("the target `{target}` lacks {count} that no rule rewrites away");
         Error::new(message).with_notes(by_operator(nodes).into_iter().map(note))
     }
@@ -86,7 +86,10 @@ impl Report {
         let (target, nodes) = (&self.target, &self.unsupported);
         let counts = by_operator(nodes).into_iter();
         let counts = counts.map(|(op, nodes)| format!("{} ({})", printable(op), nodes.len()));
-        let (count, counts) = (counted(nodes.len()), Vec::from_iter(counts).join(", "));
+        let (count, counts) = (
+            counted(nodes.len(), "node"),
+            Vec::from_iter(counts).join(", "),
+        );
         (!nodes.is_empty())
             .then(|| format!("the target `{target}` lacks {count} of the result: {counts}"))
     }
@@ -98,8 +101,4 @@ fn by_operator(nodes: &[Unsupported]) -> BTreeMap<&str, Vec<&Unsupported>> {
         groups.entry(&*node.op).or_default().push(node);
     }
     groups
-}
-
-fn counted(nodes: usize) -> String {
-    format!("{nodes} node{}", if nodes == 1 { "" } else { "s" })
 }

@@ -181,14 +181,7 @@ pub(super) fn note_lowered(
 /// A form that a `lowers` line asks for may leave work on constants to the runtime, as a user's rule may.
 pub(super) fn admit_work_on_constants(egraph: &mut EGraph, calls: &[Rc<Staged>]) {
     for call in calls.iter().filter_map(|staged| staged.node.get()) {
-        let view = View(egraph);
-        let is_constant = |read| {
-            view.arg(read)
-                .as_slice()
-                .iter()
-                .all(|&own| view.is_constant(own))
-        };
-        if view.reads(call).all(is_constant) {
+        if View(egraph).reads_only_constants(call) {
             egraph.analysis.notes_mut(call).is_requested = true;
         }
     }

@@ -7,7 +7,10 @@ use crate::ops::{self, Fact, Op, Registry};
 use crate::rules::Target;
 
 pub fn respell(graph: &mut Graph, target: &Target, registry: &Registry) {
-    if !target.lacks(Op::standard("Identity").as_ref()) {
+    let is_copy = |node: &Node| node.op.is("Identity");
+    if !target.lacks(Op::standard("Identity").as_ref())
+        || !graph.main.all_nodes().into_iter().any(is_copy)
+    {
         return;
     }
     let facts = ops::infer_values(graph, registry).proven();

@@ -1,7 +1,7 @@
 //! Matching the arguments of a call with the slots of its operator, on either side of a rule.
 
-use super::{Compiler, counted};
-use crate::error::{Result, Span};
+use super::Compiler;
+use crate::error::{Result, Span, counted};
 use crate::ops::{Arity, Op, Slot, SlotKind};
 use crate::rules::program::{Call, Member, Pick, Rest, Sort};
 use crate::syntax::rules as ast;

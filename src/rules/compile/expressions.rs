@@ -1,9 +1,9 @@
 //! Compiling conditions and right sides.
 
+use super::Compiler;
 use super::calls::Side;
 use super::chains::Chain;
-use super::{Compiler, counted};
-use crate::error::{Result, Span};
+use crate::error::{Result, Span, counted};
 use crate::ops::Slot;
 use crate::rules::program::{Expr, Form, Item, Literal, Pick, Sort, Var};
 use crate::syntax::rules::{self as ast, Binary};

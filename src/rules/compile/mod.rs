@@ -20,7 +20,7 @@ pub use self::declarations::declare_all;
 pub use self::rules::rules;
 pub use self::targets::Targets;
 use super::program::{Clause, Item, Left, Pattern, Pick, Program, Sort, Var, Variable};
-use crate::error::{Error, Result, Source, Span};
+use crate::error::{Error, Result, Source, Span, counted};
 use crate::ops::Registry;
 use crate::rules::load::Library;
 use crate::syntax::lexer::DEEPEST_NESTING;
@@ -453,8 +453,4 @@ impl<'a> Compiler<'a> {
     fn error(&self, span: &Span, message: impl Into<String>) -> Error {
         self.source().error(span, message)
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,9 +1,9 @@
 //! Writing out named patterns.
 
+use super::Compiler;
 use super::clauses::Setting;
 use super::patterns::Place;
-use super::{Compiler, counted};
-use crate::error::{Result, Span};
+use crate::error::{Result, Span, counted};
 use crate::rules::program::{Pattern, Shape, Sort};
 use crate::syntax::rules as ast;
 

@@ -23,6 +23,7 @@ use self::instance::Instance;
 use self::sieve::Sieve;
 use self::survey::Survey;
 pub use self::survey::{Confirm, Seen};
+use crate::error::counted;
 use crate::ir::DType;
 use crate::ops::Registry;
 use crate::ops::formula::Precision;
@@ -128,12 +129,8 @@ impl fmt::Display for Verified {
             )
         };
         let bounds = Vec::from_iter(self.bounds.iter().map(bound)).join(", ");
-        let plural = if self.instances == 1 { "" } else { "s" };
-        write!(
-            f,
-            "{precision}, {} instance{plural} of {dtypes}: {bounds}",
-            self.instances
-        )
+        let instances = counted(self.instances, "instance");
+        write!(f, "{precision}, {instances} of {dtypes}: {bounds}")
     }
 }
 

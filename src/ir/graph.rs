@@ -213,6 +213,27 @@ impl Graph {
                 .is_none()
     }
 
+    /// Puts what `replace` gives in the place of each node of the main block, and of its subgraphs first.
+    pub(crate) fn replace_nodes<N: IntoIterator<Item = Node>>(
+        &mut self,
+        mut replace: impl FnMut(&mut Self, Node) -> N,
+    ) {
+        let mut main = std::mem::take(&mut self.main);
+        self.replace_nodes_of(&mut main, &mut replace);
+        self.main = main;
+    }
+
+    fn replace_nodes_of<N: IntoIterator<Item = Node>>(
+        &mut self,
+        block: &mut Block,
+        replace: &mut impl FnMut(&mut Self, Node) -> N,
+    ) {
+        for mut node in std::mem::take(&mut block.nodes) {
+            (node.subgraphs_mut()).for_each(|inner| self.replace_nodes_of(inner, replace));
+            block.nodes.extend(replace(self, node));
+        }
+    }
+
     /// The main block, then the body of each function, each with its opset.
     pub(crate) fn bodies(&self) -> impl Iterator<Item = (&Block, i64)> {
         let functions = self.functions.iter();

@@ -1,6 +1,7 @@
 //! The fused operators of transformers.
 
 use super::matrix::multiply;
+use super::normalization::softmax_in_place;
 use super::prelude::*;
 use super::unary::TRANSCENDENTAL;
 
@@ -177,13 +178,11 @@ type Stage<'s> = &'s dyn Fn(&mut [f64]);
 
 /// Softmax, but a query that may attend to nothing gets zeros.
 fn share_out(row: &mut [f64]) {
-    let peak = row.iter().copied().fold(f64::LEAST, f64::larger);
-    if peak == f64::LEAST {
-        return row.fill(0.0);
+    if row.iter().all(|&score| score == f64::NEG_INFINITY) {
+        row.fill(0.0);
+    } else {
+        softmax_in_place(row);
     }
-    row.iter_mut().for_each(|x| *x = libm::exp(*x - peak));
-    let total: f64 = row.iter().sum();
-    row.iter_mut().for_each(|x| *x /= total);
 }
 
 fn attend(call: &Call<Fact>, out: &Expected) -> Results {

@@ -20,13 +20,18 @@ const fn softmax(name: &'static str, kernel: Evaluate) -> Definition {
         })
 }
 
+pub(super) fn softmax_in_place(line: &mut [f64]) {
+    let peak = line.iter().copied().fold(f64::LEAST, f64::larger);
+    line.iter_mut().for_each(|x| *x = libm::exp(*x - peak));
+    let total: f64 = line.iter().sum();
+    line.iter_mut().for_each(|x| *x /= total);
+}
+
 pub(super) const FAMILY: &[Definition] = &[
     softmax("Softmax", |call, out| {
         along_axis(call, out, &mut |line, result| {
-            let peak = line.iter().copied().fold(f64::LEAST, f64::larger);
-            result.extend(line.iter().map(|x| libm::exp(x - peak)));
-            let total: f64 = result.iter().sum();
-            result.iter_mut().for_each(|x| *x /= total);
+            result.extend(line);
+            softmax_in_place(result);
         })
     }),
     softmax("LogSoftmax", |call, out| {

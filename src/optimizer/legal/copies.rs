@@ -2,7 +2,7 @@
 //!
 //! In the e-graph the two are one value, so no rule sees the node that raising puts between them.
 
-use crate::ir::{Attribute, Block, Graph, Node, Tensor};
+use crate::ir::{Attribute, Graph, Node, Tensor};
 use crate::ops::{self, Fact, Op, Registry};
 use crate::rules::Target;
 
@@ -14,27 +14,17 @@ pub fn respell(graph: &mut Graph, target: &Target, registry: &Registry) {
         return;
     }
     let facts = ops::infer_values(graph, registry).proven();
-    let mut main = std::mem::take(&mut graph.main);
-    respell_block(graph, &mut main, &facts, target);
-    graph.main = main;
-}
-
-fn respell_block(graph: &mut Graph, block: &mut Block, facts: &[Fact], target: &Target) {
-    block.nodes.retain_mut(|node| {
-        node.subgraphs_mut()
-            .for_each(|inner| respell_block(graph, inner, facts, target));
-        let (true, &[Some(operand)], &[Some(result)]) = (
-            node.op.is("Identity"),
-            &node.operands[..],
-            &node.results[..],
-        ) else {
-            return true;
+    graph.replace_nodes(|graph, mut node| {
+        let (true, &[Some(operand)], &[Some(result)]) =
+            (is_copy(&node), &node.operands[..], &node.results[..])
+        else {
+            return Some(node);
         };
         graph[result].constant = graph[operand].constant.clone();
-        if graph[result].constant.is_none() {
-            copy_otherwise(graph, node, &facts[operand.index()], target);
-        }
-        graph[result].constant.is_none()
+        graph[result].constant.is_none().then(|| {
+            copy_otherwise(graph, &mut node, &facts[operand.index()], target);
+            node
+        })
     });
 }
 

@@ -5,28 +5,21 @@
 
 use crate::egraph::storage;
 use crate::eval;
-use crate::ir::{Block, Graph, Node, Tensor, Type};
+use crate::ir::{Graph, Node, Tensor, Type};
 use crate::ops::{self, Fact, Registry};
 use crate::rules::Target;
 
 pub fn precompute(graph: &mut Graph, target: &Target, registry: &Registry) {
-    let mut main = std::mem::take(&mut graph.main);
-    in_block(graph, &mut main, target, registry);
-    graph.main = main;
-}
-
-fn in_block(graph: &mut Graph, block: &mut Block, target: &Target, registry: &Registry) {
-    block.nodes.retain_mut(|node| {
-        (node.subgraphs_mut()).for_each(|inner| in_block(graph, inner, target, registry));
-        let Some(values) = results(graph, node, target, registry) else {
-            return true;
+    graph.replace_nodes(|graph, node| {
+        let Some(values) = results(graph, &node, target, registry) else {
+            return Some(node);
         };
         for (result, value) in node.results.iter().zip(values) {
             if let Some(result) = *result {
                 (graph[result].ty, graph[result].constant) = (Type::of(&value), Some(value));
             }
         }
-        false
+        None
     });
 }
 

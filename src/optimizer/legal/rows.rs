@@ -3,7 +3,7 @@
 //! It flattens its operand at `axis`, which no rule can see. With the flattening written out, it is
 //! one along the rows of a matrix, as in any opset.
 
-use crate::ir::{Attribute, Block, Graph, Node, Type, ValueId};
+use crate::ir::{Attribute, Graph, Node, Type, ValueId};
 use crate::ops::{self, Fact, Registry};
 use crate::rules::Target;
 
@@ -30,39 +30,33 @@ pub fn flatten_lacking(graph: &mut Graph, target: &Target, registry: &Registry) 
         .ok()?;
         call.int("axis").ok().filter(|_| !ops::is_portable(&call))
     };
-    let mut main = std::mem::take(&mut graph.main);
-    flatten(graph, &mut main, &hidden_axis);
-    graph.main = main;
+    graph.replace_nodes(|graph, node| match hidden_axis(&node) {
+        Some(axis) => along_rows(graph, &node, axis),
+        None => vec![node],
+    });
 }
 
-fn flatten(graph: &mut Graph, block: &mut Block, hidden_axis: &dyn Fn(&Node) -> Option<i64>) {
-    for mut node in std::mem::take(&mut block.nodes) {
-        (node.subgraphs_mut()).for_each(|inner| flatten(graph, inner, hidden_axis));
-        let Some(axis) = hidden_axis(&node) else {
-            block.nodes.push(node);
-            continue;
-        };
-        let [rows, result, shape] = [(); 3].map(|()| Some(graph.add_value("", Type::Unknown)));
-        let call = |op: &str, operands: &[Option<ValueId>], results: &[Option<ValueId>]| Node {
-            op: op.into(),
-            operands: operands.to_vec(),
-            results: results.to_vec(),
-            ..Node::default()
-        };
-        let along = |axis| [("axis".to_owned(), Attribute::Int(axis))].into();
-        block.nodes.extend([
-            Node {
-                attributes: along(axis),
-                ..call("Flatten", &node.operands, &[rows])
-            },
-            Node {
-                operands: vec![rows],
-                attributes: along(1),
-                results: vec![result],
-                ..node.clone()
-            },
-            call("Shape", &node.operands, &[shape]),
-            call("Reshape", &[result, shape], &node.results),
-        ]);
-    }
+fn along_rows(graph: &mut Graph, node: &Node, axis: i64) -> Vec<Node> {
+    let [rows, result, shape] = [(); 3].map(|()| Some(graph.add_value("", Type::Unknown)));
+    let call = |op: &str, operands: &[Option<ValueId>], results: &[Option<ValueId>]| Node {
+        op: op.into(),
+        operands: operands.to_vec(),
+        results: results.to_vec(),
+        ..Node::default()
+    };
+    let along = |axis| [("axis".to_owned(), Attribute::Int(axis))].into();
+    vec![
+        Node {
+            attributes: along(axis),
+            ..call("Flatten", &node.operands, &[rows])
+        },
+        Node {
+            operands: vec![rows],
+            attributes: along(1),
+            results: vec![result],
+            ..node.clone()
+        },
+        call("Shape", &node.operands, &[shape]),
+        call("Reshape", &[result, shape], &node.results),
+    ]
 }

@@ -1,6 +1,7 @@
 //! What a target may say is legal, and what becomes of a model that it cannot run.
 
 use serde_json::Value;
+use tensor_rewrite::{Graph, Optimizer, RuleSet};
 
 use crate::command::{Folder, assert_contains, snapshot};
 
@@ -318,4 +319,27 @@ fn no_lowering_rule_is_tried_on_a_target_that_lacks_nothing() {
         &explained,
         "the target has this Softmax, so it need not be lowered",
     );
+}
+
+#[test]
+fn lowered_sines_are_right_for_angles_of_any_size() -> tensor_rewrite::Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let of_any_size = std::iter::repeat_with(|| f32::from_bits(rng.u32(..))).take(2000);
+    let angles = of_any_size.chain([0.0, 1e6, 16_777_216.0, f32::MAX, f32::MIN]);
+    let angles = Vec::from_iter(angles.filter(|angle| angle.is_finite()));
+    let text = "target t; graph g(x: f32[n]) -> (sin, cos) { sin = Sin(x); cos = Cos(x); }";
+    for more in ["", ", Unsqueeze, ReduceSum"] {
+        let target = format!("target t extends bare {{ only Cast, Clip, Add, Sub, Mul{more}; }}");
+        let rules = RuleSet::builder().standard().text("t.rules", &target);
+        let rules = rules.build()?;
+        let (graph, _) = Optimizer::new(&rules).optimize(Graph::from_text("g", text, &rules)?)?;
+        let outputs = graph.evaluate([("x", angles.clone().into())])?;
+        for (name, exact) in [("sin", f64::sin as fn(f64) -> f64), ("cos", f64::cos)] {
+            for (&angle, &value) in angles.iter().zip(outputs[name].values::<f32>()?.iter()) {
+                let error = (f64::from(value) - exact(angle.into())).abs();
+                assert!(error < 1e-6, "{name}({angle}) is off by {error}");
+            }
+        }
+    }
+    Ok(())
 }

@@ -165,6 +165,13 @@ impl<'g> View<'g> {
         &self.node(class).children
     }
 
+    /// How many operands a call of a variadic operator has. For any other, 0.
+    pub fn width(self, call: Id) -> usize {
+        let first = self.list(call).first();
+        let list = first.filter(|&&first| self.node(first).head == Head::List);
+        list.map_or(0, |&list| self.list(list).len())
+    }
+
     /// The call that a node makes or defers.
     pub fn call(self, node: Id) -> Option<Call<Id>> {
         let (Head::Call { op, results, .. } | Head::Deferred { op, results, .. }) =

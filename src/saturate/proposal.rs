@@ -21,7 +21,7 @@ pub struct Proposal {
     pub may_round: bool,
     /// Whether it comes from a user's rule or an operator's body, which may write any call.
     pub is_requested: bool,
-    /// Whether it makes several operators one that the same rule could match again.
+    /// Whether it makes several operators or operands one, in a call that the same rule could match again.
     pub shortens: bool,
 }
 

@@ -207,14 +207,6 @@ impl State {
 /// take over. Otherwise a chain of such calls would copy a longer list at each link. The short ones
 /// join first, as the digits of a counter do, and the last link takes all that are left.
 fn is_too_wide(view: View, inner: Id, root: Id) -> bool {
-    let width = |call: Id| {
-        view.list(call)
-            .first()
-            .map_or(0, |&first| match view.node(first).head {
-                Head::List => view.list(first).len(),
-                _ => 0,
-            })
-    };
     let is_link = || {
         let lists = view
             .readers(root)
@@ -225,11 +217,11 @@ fn is_too_wide(view: View, inner: Id, root: Id) -> bool {
     };
     // One that others read stays unless all of them take it over, so one link a round is enough.
     let is_new = |call: Id| view.notes(call).origin.is_none();
-    width(inner) > 0
+    view.width(inner) > 0
         && view.op(inner) == view.op(root)
         && match view.class(inner).is_shared {
             true => is_new(inner) || is_new(root),
-            false => width(inner) > NARROW.max(WIDER_BY * width(root)) && is_link(),
+            false => view.width(inner) > NARROW.max(WIDER_BY * view.width(root)) && is_link(),
         }
 }
 

@@ -3,7 +3,6 @@
 use egg::Id;
 
 use crate::egraph::View;
-use crate::ops::Arity;
 use crate::saturate::{Pruning, State};
 
 #[derive(Clone, Debug)]
@@ -20,14 +19,8 @@ pub struct MatchFilter {
 impl MatchFilter {
     /// `root` is the call below which the node would match, unless it would be the root itself.
     pub(super) fn hides(&self, view: View, state: &State, node: Id, root: Option<Id>) -> bool {
-        let is_variadic = || {
-            let first = view
-                .op(node)
-                .and_then(|(op, _)| op.signature().slots.first());
-            first.is_some_and(|slot| slot.arity == Arity::Variadic)
-        };
         self.is_built_in && view.notes(node).is_kept.get()
-            || state.is_shortened(node, self.rule) && (root.is_some() || is_variadic())
+            || state.is_shortened(node, self.rule) && (root.is_some() || view.width(node) > 0)
             || (self.pruning.as_ref()).is_some_and(|own| state.is_pruned(view, own, node, root))
     }
 }

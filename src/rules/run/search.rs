@@ -10,7 +10,6 @@ use super::{ExprValue, Obstacle, Run};
 use crate::egraph::{Dependence, Head, Term};
 use crate::extract::Group;
 use crate::limits::Limit;
-use crate::ops::Arity;
 use crate::rules::program::{Item, Left, Pattern, Shape, Var};
 use crate::saturate::Proposal;
 
@@ -36,7 +35,7 @@ impl<'a> Run<'a> {
             for replacements in run.reusing(roots, |run| run.right_sides(roots, limit)) {
                 let proposal = run.proposal(replacements);
                 // The shorter form is searched in turn, which spares trying every subset of operands.
-                let is_enough = proposal.shortens && run.is_variadic(roots[0].1);
+                let is_enough = proposal.shortens && run.view.width(roots[0].1) > 0;
                 proposals.push(proposal);
                 if is_enough || proposals.len() >= limit {
                     return Break(());
@@ -354,8 +353,10 @@ impl<'a> Run<'a> {
                 };
                 let is_repeatable =
                     |&inner: &Id| view.op(inner).is_some_and(|(op, _)| *op == staged.call.op);
-                staged.call.operands().all(is_old)
-                    && (is_repeatable(node) || self.matched[1..].iter().any(is_repeatable))
+                let has_fewer_operands = staged.call.operands().count() < view.width(*node);
+                has_fewer_operands && is_repeatable(node)
+                    || staged.call.operands().all(is_old)
+                        && (is_repeatable(node) || self.matched[1..].iter().any(is_repeatable))
             }
             _ => false,
         };
@@ -368,13 +369,5 @@ impl<'a> Run<'a> {
             is_requested: false,
             shortens,
         }
-    }
-
-    fn is_variadic(&self, node: Id) -> bool {
-        let first = self
-            .view
-            .op(node)
-            .and_then(|(op, _)| op.signature().slots.first());
-        first.is_some_and(|slot| slot.arity == Arity::Variadic)
     }
 }

@@ -61,6 +61,8 @@ pub struct Analysis {
     pub folds: bool,
     /// Whether the user has named the opset, and so asks for its newer operators.
     pub is_opset_given: bool,
+    /// Whether the model works along the first axis of its data.
+    pub crosses_batch: bool,
     /// Whether the block's inputs come from another block, and not from the model's caller.
     pub is_nested: bool,
     pub lacking: Lacking,

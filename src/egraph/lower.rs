@@ -30,6 +30,8 @@ pub struct Scope<'a> {
     pub effort: Effort,
     /// Whether the user has named the opset, and so asks for its newer operators.
     pub is_opset_given: bool,
+    /// Whether the model works along the first axis of its data.
+    pub crosses_batch: bool,
     pub keys: Rc<Keys>,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Scope<'a> {
             symbols: 0,
             effort: Effort::default(),
             is_opset_given: false,
+            crosses_batch: false,
             keys: Rc::default(),
         }
     }
@@ -101,6 +104,7 @@ pub fn lower<'b>(graph: &Graph, block: &'b Block, opset: i64, scope: &mut Scope)
         folds: scope.folds,
         effort: scope.effort,
         is_opset_given: scope.is_opset_given,
+        crosses_batch: scope.crosses_batch,
         keys: scope.keys.clone(),
         ..Analysis::default()
     });

@@ -4,6 +4,7 @@
 //! a constant tensor, so `axes` reads the same whichever way a model stores it.
 
 mod axes;
+mod batch;
 mod call;
 mod contributed;
 mod definition;
@@ -28,6 +29,7 @@ mod table;
 mod tests;
 
 pub use axes::{axis_slots, with_axes_moved, worked_axes};
+pub use batch::crosses_batch;
 pub use call::{Arg, Argument, Call};
 pub use contributed::contributed;
 pub(crate) use evaluate::eval_on;

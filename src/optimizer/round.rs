@@ -135,6 +135,9 @@ impl<'a, 'r> Rounds<'a, 'r> {
         if self.scope.folds && self.done > 0 && !is_flat {
             branches::settle(graph, &mut facts, registry);
         }
+        if self.done == 0 {
+            self.scope.crosses_batch = ops::crosses_batch(graph, &facts, registry);
+        }
         self.cares = ops::cares(graph, &facts, registry);
         for &value in &self.scope.frozen {
             facts[value.index()] = Fact::of(graph[value].ty.clone());

@@ -311,6 +311,13 @@ static FUNCTIONS: &[Function] = {
             Any,
             OfModel(|view| view.0.analysis.is_opset_given.into()),
         ),
+        function(
+            ("crosses_batch", ""),
+            "Whether the model works along the first axis of its data, as a softmax over the batch does.",
+            0..=0,
+            Any,
+            OfModel(|view| view.0.analysis.crosses_batch.into()),
+        ),
     ]
 };
 

@@ -104,7 +104,11 @@ fn reshape(call: &Call<Fact>) -> Attempt<Shapes> {
     let open: Vec<_> = (0..shape.len())
         .filter(|axis| shape[*axis].is_unknown() && !copied.contains(axis))
         .collect();
-    if let [axis] = open[..] {
+    // Beside a copied 0, a computed extent may be any.
+    let is_free = |axis: usize| !target[axis].is(-1) && copied.iter().any(|&own| shape[own].is(0));
+    if let [axis] = open[..]
+        && !is_free(axis)
+    {
         let (size, others) = (rest(input, None), rest(&shape, Some(axis)));
         shape[axis] = size
             .div_exact(&others)

@@ -13,6 +13,10 @@ fn results_have_exact_types_and_values() {
         ("Reshape(Flatten(image), Shape(image))", "f32[n, 3, h, w]"),
         // When m is 0 it copies n, so the result need not have m rows.
         ("Reshape(x, Shape(other))", "f32[n, 4]"),
+        (
+            "Reshape(Slice(x, [0], [0]), Concat([0], Cast(Unsqueeze(c, [0]), to = i64), axis = 0))",
+            "f32[0, ?]",
+        ),
         ("Slice(x, [0], [8])", "f32[min(8, n), 4]"),
         ("Slice(x, [0], [-1])", "f32[max(0, n - 1), 4]"),
         ("Slice(x, [-2], [9223372036854775807])", "f32[min(2, n), 4]"),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::signature::Parameter;
 use super::{Arg, Call, Fact, Op, writable};
-use crate::ir::Type;
+use crate::ir::{DType, Type};
 
 /// The kernels of an operator from one opset on. Each allows some types for each parameter.
 struct Version {
@@ -44,25 +44,24 @@ impl Version {
     }
 }
 
-/// Whether the runtime can run a call with these results, as far as their types are known.
+/// Whether the runtime can run a call, as far as the element types of its operands and of each `result` are known.
 /// A declared operator is its author's matter.
-pub fn has_runtime_kernel(call: &Call<Fact>, results: &[Fact]) -> bool {
+pub fn has_runtime_kernel(call: &Call<Fact>, result: impl Fn(usize) -> Option<DType>) -> bool {
     let Some(signature) = call.op.signature().version(call.opset) else {
         return call.op.meaning().is_some();
     };
     let operands = (0..call.args.len()).flat_map(|slot| {
         let parameter = signature.parameter(slot);
-        call.all(slot).iter().map(move |fact| (parameter, fact))
+        (call.all(slot).iter()).map(move |fact| (parameter, fact.ty.dtype()))
     });
     let types = signature.result_types.iter().copied().map(Some);
-    let typed = operands.chain(types.zip(results));
+    let typed = operands.chain(types.zip((0..call.results).map(&result)));
     let fits = |kernel: &Vec<Parameter>| {
-        typed.clone().all(|(parameter, fact)| {
+        typed.clone().all(|(parameter, dtype)| {
             let own = kernel
                 .iter()
                 .find(|own| Some(own.name) == parameter.map(|p| p.name));
-            own.zip(fact.ty.dtype())
-                .is_none_or(|(own, dtype)| own.allows(dtype))
+            own.zip(dtype).is_none_or(|(own, dtype)| own.allows(dtype))
         })
     };
     let lines = TABLE.get(&*call.op.name().name).into_iter().flatten();
@@ -79,7 +78,7 @@ pub fn can_copy(ty: &Type, opset: i64) -> bool {
         (Type::Tensor(..), Some(identity)) => {
             let mut call = Call::new(identity, opset);
             call.args[0] = Arg::One(Fact::of(ty.clone()));
-            writable(&call).is_ok() && has_runtime_kernel(&call, &[])
+            writable(&call).is_ok() && has_runtime_kernel(&call, |_| None)
         }
         (Type::Sequence(item), _) => opset >= 14 && matches!(**item, Type::Tensor(..)),
         (Type::Optional(_) | Type::Unknown, _) => opset >= 16,

@@ -162,6 +162,11 @@ impl Costs for TargetCosts<'_> {
         matches.map(|(_, group)| group).collect()
     }
 
+    fn lacks(&self, view: View, call: Id) -> bool {
+        view.op(call).is_some_and(|(op, _)| self.lacks_all(op))
+            || !self.lacked(view, call).is_empty()
+    }
+
     fn lacking_line(&self, view: View, call: Id) -> Option<usize> {
         let matches = self.target.lacks.matches(view, call, &self.lacks);
         matches.first().map(|(line, _)| *line)

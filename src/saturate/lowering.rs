@@ -138,8 +138,8 @@ fn is_needless(view: View, target: &dyn Costs, call: Id) -> bool {
     let is_lowered = |call: Id| marks(view, call).lowerer != Lowerer::Nobody;
     let is_carried =
         |&own: &Id| view.op(own) == view.op(call) && target.lacks(view, own) && !is_lowered(own);
-    let is_wanted = target.lowers(view, matched[0], None) && !is_lowered(matched[0]);
-    target.lacks(view, call) && !is_wanted && !matched.iter().any(is_carried)
+    let is_wanted = || target.lowers(view, matched[0], None) && !is_lowered(matched[0]);
+    target.lacks(view, call) && !is_wanted() && !matched.iter().any(is_carried)
 }
 
 /// Notes a root that the target lacks as lowered, if it runs all these calls that now replace it.

@@ -124,9 +124,11 @@ impl<'t, 'r> Sweep<'t, 'r> {
         let is_root =
             |&(call, _): &(Id, usize)| view.op(call).is_some_and(|(op, _)| rule.roots.contains(op));
         let mut roots = view.producers(class).filter(is_root);
-        if rule.is_lowering
-            && !roots.any(|(root, _)| self.lowering(rule, pass).is_tried(view, root))
-        {
+        // The target looks at all the results of a call, so for the later ones it waits for a match.
+        let may_be_tried = |(root, result): (Id, usize)| {
+            result > 0 || self.lowering(rule, pass).is_tried(view, root)
+        };
+        if rule.is_lowering && !roots.any(may_be_tried) {
             return false;
         }
         drop(roots);

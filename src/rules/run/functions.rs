@@ -572,14 +572,8 @@ fn proven(operand: &ExprValue, holds: impl Fn(egg::Id) -> bool) -> Option<ExprVa
 fn has_kernel(run: &Run, operand: &ExprValue) -> Option<ExprValue> {
     let (view, node) = (run.view, matched_call(run, operand)?);
     let call = view.facts(&view.call(node)?);
-    let result = |result| {
-        view.result(node, result)
-            .map(|class| view.fact(class).clone())
-    };
-    let results: Vec<_> = (0..call.results)
-        .map(|own| result(own).unwrap_or_default())
-        .collect();
-    Some(ops::has_runtime_kernel(&call, &results).into())
+    let result = |result| view.fact(view.result(node, result)?).ty.dtype();
+    Some(ops::has_runtime_kernel(&call, result).into())
 }
 
 /// Whether the input has the matched call in a group that the target runs as one.
@@ -610,8 +604,8 @@ fn matched_call(run: &Run, operand: &ExprValue) -> Option<Id> {
     let (view, class) = (run.view, run.view.find(*class));
     view.depend_on(Dependence::Call);
     let computes = |&call: &Id| {
-        let mut results = 0..view.op(call).map_or(0, |(_, count)| count);
-        results.any(|result| view.result(call, result) == Some(class))
+        let mut producers = view.producers(class);
+        producers.any(|(own, _)| view.find(own) == view.find(call))
     };
     run.matched.iter().copied().find(computes)
 }

@@ -8,11 +8,11 @@ use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::ENode;
 use super::keys::{FactKey, Keys};
 use super::notes::{Application, Notes};
 use super::shapes::Shapes;
 use super::storage::Room;
+use super::{ENode, Palette};
 use crate::ir::{Dim, Tensor};
 use crate::limits::{Effort, Limit};
 use crate::ops::{Care, Fact, Hazard};
@@ -66,6 +66,7 @@ pub struct Analysis {
     /// Whether the block's inputs come from another block, and not from the model's caller.
     pub is_nested: bool,
     pub lacking: Lacking,
+    pub palette: Rc<Palette>,
     /// The bytes that the result may spend on each weight of the block and on what is made of it.
     pub room: Room,
     pub effort: Effort,

@@ -9,6 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::inferred::{Folding, Inferred};
 use super::insert::insert_result;
 use super::keys::Keys;
+use super::shapes::Shapes;
 use super::storage::Room;
 use super::term::Staged;
 use super::{Analysis, EGraph, ENode, Head, Insert, Term, View, shortcuts};
@@ -32,6 +33,7 @@ pub struct Scope<'a> {
     pub is_opset_given: bool,
     /// Whether the model works along the first axis of its data.
     pub crosses_batch: bool,
+    pub palette: Rc<super::Palette>,
     pub keys: Rc<Keys>,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Scope<'a> {
             effort: Effort::default(),
             is_opset_given: false,
             crosses_batch: false,
+            palette: Rc::default(),
             keys: Rc::default(),
         }
     }
@@ -99,7 +102,27 @@ impl Lowered<'_> {
 }
 
 pub fn lower<'b>(graph: &Graph, block: &'b Block, opset: i64, scope: &mut Scope) -> Lowered<'b> {
+    let mut lowered = lower_with(Shapes::default(), graph, block, opset, scope);
+    // A later reshape may show that the extent which left an earlier one vague cannot be zero.
+    if let Some(shapes) = lowered.egraph.analysis.shapes.with_hindsight() {
+        lowered = lower_with(shapes, graph, block, opset, scope);
+    }
+    if scope.folds {
+        shortcuts::offer_shortcuts(&mut lowered.egraph);
+    }
+    lowered
+}
+
+fn lower_with<'b>(
+    shapes: Shapes,
+    graph: &Graph,
+    block: &'b Block,
+    opset: i64,
+    scope: &mut Scope,
+) -> Lowered<'b> {
     let egraph = EGraph::new(Analysis {
+        shapes,
+        palette: scope.palette.clone(),
         opset,
         folds: scope.folds,
         effort: scope.effort,
@@ -146,9 +169,6 @@ pub fn lower<'b>(graph: &Graph, block: &'b Block, opset: i64, scope: &mut Scope)
     let mut lowered = lowering.lowered;
     for (value, &class) in &lowered.classes {
         lowered.egraph.class_mut(class).is_shared |= lowering.reads.get(value) > Some(&1);
-    }
-    if scope.folds {
-        shortcuts::offer_shortcuts(&mut lowered.egraph);
     }
     lowered
 }
@@ -251,7 +271,7 @@ impl<'b> Lowering<'_, '_, 'b> {
             .scope
             .registry
             .get(&node.op, opset)
-            .filter(|_| is_plain)?;
+            .filter(|op| is_plain && op.other_version_in(self.graph).is_none())?;
         let mut call = ops::bind(
             &op,
             opset,
@@ -276,6 +296,10 @@ impl<'b> Lowering<'_, '_, 'b> {
         if self.scope.folds {
             let planned = inferred.folding(self.view(), &staged.call);
             staged.folding = planned.unwrap_or(Folding::None);
+        }
+        if node.op.is("Reshape") {
+            let shapes = &mut self.lowered.egraph.analysis.shapes;
+            shapes.sharpen_reshape(facts, &mut staged.results[0]);
         }
         for (position, fact) in staged.results.iter_mut().enumerate() {
             match (

@@ -4,7 +4,7 @@ use egg::Id;
 use smallvec::SmallVec;
 
 use super::{Dependence, Head, Term, View, fold};
-use crate::ops::{self, Hazard};
+use crate::ops::{self, Call, Hazard};
 
 /// The most elements of a constant that are looked at.
 const LARGEST_READ: usize = 1 << 16;
@@ -104,8 +104,24 @@ impl View<'_> {
             // What is merely unknown casts doubt on its neighbours, not on all the rest of the model.
             return none_if(hazard == Hazard::Mask);
         };
+        if hazard == Hazard::Mask && self.is_guard(&call) {
+            return Some(call.all(1).into());
+        }
         let slots = ops::sources_of(hazard, &self.facts(&call))?;
         Some(slots.flat_map(|slot| call.all(slot)).copied().collect())
+    }
+
+    /// Whether the call is `Where(IsNaN(p), _, p)` for a softmax `p`, which has no infinity either.
+    fn is_guard(self, call: &Call<Id>) -> bool {
+        let made_by = |class: &Id, name: &str| {
+            (self.call(self.members(*class)[0])).filter(|own| own.op.name().is(name))
+        };
+        let tests = |p: &Id| {
+            let test = call.get(0).and_then(|class| made_by(class, "IsNaN"));
+            test.is_some_and(|test| test.get(0).map(|&own| self.find(own)) == Some(self.find(*p)))
+        };
+        call.op.name().is("Where")
+            && (call.get(2)).is_some_and(|p| tests(p) && made_by(p, "Softmax").is_some())
     }
 
     /// Whether the model itself asks if the class has a NaN or an infinity.

@@ -6,8 +6,8 @@ use egg::Id;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::ir::{Dim, Type};
-use crate::ops::{Call, Fact, Known};
+use crate::ir::{Dim, Tensor, Type};
+use crate::ops::{self, Arg, Call, Fact, Known};
 
 #[derive(Default)]
 pub struct Shapes {
@@ -18,6 +18,8 @@ pub struct Shapes {
     pub(super) by_extent: FxHashMap<Dim, (Id, i64)>,
     /// The symbols on which the block would fail if they were zero.
     nonzero: FxHashSet<Dim>,
+    /// The operands of the reshapes whose results are vague because an extent might be zero.
+    vague: Vec<Vec<Dim>>,
 }
 
 impl Shapes {
@@ -71,6 +73,36 @@ impl Shapes {
         }
     }
 
+    /// Fills in the extents of a reshape's `result` that are unknown only because a zero would copy.
+    pub fn sharpen_reshape(&mut self, call: &Call<Fact>, result: &mut Fact) {
+        let is_vague = |shape: &[Dim]| shape.iter().any(Dim::is_unknown);
+        let asked = call.get(1).filter(|_| result.ty.shape().is_some_and(is_vague));
+        let Some(asked) = asked.and_then(Fact::dims) else {
+            return;
+        };
+        if !self.copies_nothing(&asked) {
+            return self.vague.push(asked);
+        }
+        let mut literal = call.clone();
+        literal.put("allowzero", Arg::One(Tensor::scalar(1i64).into()));
+        if let Ok([sharper]) = ops::infer(&literal).as_deref() {
+            result.ty = sharper.ty.clone();
+        }
+    }
+
+    fn copies_nothing(&self, asked: &[Dim]) -> bool {
+        (asked.iter()).all(|extent| extent.is(-1) || self.is_nonzero(extent))
+    }
+
+    /// A fresh start that keeps the extents which are not zero, if they would sharpen a reshape.
+    pub fn with_hindsight(&self) -> Option<Self> {
+        let is_sharper = self.vague.iter().any(|asked| self.copies_nothing(asked));
+        is_sharper.then(|| Self {
+            nonzero: self.nonzero.clone(),
+            ..Self::default()
+        })
+    }
+
     /// Whether `Reshape` gives this extent even if it is zero, for which it copies `own`.
     pub(super) fn survives_copying(&self, extent: &Dim, own: Option<&Dim>) -> bool {
         let shared = own.map_or(Vec::new(), Dim::factors);
@@ -79,9 +111,15 @@ impl Shapes {
     }
 
     pub(super) fn is_nonzero(&self, extent: &Dim) -> bool {
-        extent
-            .factors()
-            .iter()
-            .all(|factor| factor.bounds().0 > 0 || self.nonzero.contains(factor))
+        // A symbol that is not zero is one more than some other number.
+        let raised = |name: Option<&str>| {
+            let symbol = Dim::named(name?);
+            self.nonzero.contains(&symbol).then(|| &symbol + &1.into())
+        };
+        extent.factors().iter().all(|factor| {
+            factor.bounds().0 > 0
+                || self.nonzero.contains(factor)
+                || factor.substitute(&raised).bounds().0 > 0
+        })
     }
 }

@@ -32,7 +32,9 @@ impl Term {
                 .all(|fact| storage::is_worth_storing(fact, *stored_bytes)),
             Folding::None => true,
         };
-        if staged.is_written {
+        let palette = &view.0.analysis.palette;
+        if staged.is_written && !palette.is_step(&facts.op, facts.opset) {
+            palette.admit(&facts.op)?;
             let writable = inferred.writable.get_or_init(|| ops::writable(facts));
             (writable.clone()).map_err(|error| error.of_kind(Kind::Opset))?;
         }

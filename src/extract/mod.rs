@@ -296,6 +296,7 @@ fn penalty(view: View, node: Id, lacked: &FxHashSet<Id>) -> Cost {
                 _ => IMPOSSIBLE,
             }
         }
+        Head::Call { op, .. } if view.0.analysis.palette.is_step(op, view.opset()) => IMPOSSIBLE,
         Head::Call { .. } if view.notes(node).forbidden_by.is_some() || lacked.contains(&node) => {
             FORBIDDEN
         }

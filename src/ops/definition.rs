@@ -71,6 +71,8 @@ pub(super) struct Definition {
     pub is_view: bool,
     /// Whether the first result is the same when the others are not asked for.
     pub has_optional_results: fn(&Call<Fact>) -> bool,
+    /// An optional operand, and how many results a call that has it must have.
+    pub results_with: Option<(&'static str, usize)>,
     /// Whether the kernel works out the shape, which inference cannot.
     pub is_shaped_by_data: bool,
     pub is_random: fn(&Call<Fact>) -> bool,
@@ -119,6 +121,7 @@ impl Definition {
             is_commutative: false,
             is_view: false,
             has_optional_results: |_| false,
+            results_with: None,
             is_shaped_by_data: false,
             is_random: |_| false,
             is_portable: |_| true,
@@ -163,6 +166,11 @@ impl Definition {
 
     pub const fn tuned(mut self, kernel: Tuned) -> Self {
         self.tuned = Some(kernel);
+        self
+    }
+
+    pub const fn results_with(mut self, operand: &'static str, count: usize) -> Self {
+        self.results_with = Some((operand, count));
         self
     }
 

@@ -200,7 +200,11 @@ impl<'a> Walker<'a> {
     }
 
     fn node(&mut self, node: &Node, opset: i64) -> Result<()> {
-        let inferred = self.results(node, opset);
+        let inferred = self.results(node, opset).or_else(|error| {
+            let op = self.registry.find(&node.op);
+            let passes_through = op.is_some_and(|op| op.is_runtimes_own());
+            passes_through.then(Vec::new).ok_or(error)
+        });
         let mut facts = inferred.as_deref().unwrap_or_default().iter();
         for id in &node.results {
             let fact = facts.next().filter(|fact| fact.ty != Type::Unknown);
@@ -213,7 +217,11 @@ impl<'a> Walker<'a> {
     }
 
     fn results(&mut self, node: &Node, opset: i64) -> Result<Vec<Fact>> {
-        let op = self.registry.get(&node.op, opset);
+        let is_meant = |op: &Op| {
+            let is_local = op.is_runtimes_own() && self.graph.function(&node.op).is_some();
+            !is_local && op.other_version_in(self.graph).is_none()
+        };
+        let op = self.registry.get(&node.op, opset).filter(is_meant);
         (self.prepare)(node, op.as_ref(), &mut self.facts);
         let Some(op) = op else {
             let function = self.graph.function(&node.op);

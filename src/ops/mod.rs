@@ -43,7 +43,7 @@ pub use graph_inference::{
 pub use graph_sensitivity::cares;
 pub use inference::{infer, is_disputed, is_refused, work};
 pub use normal_form::{
-    has_optional_results, is_default, is_portable, is_random, may_fold, normalize,
+    has_optional_results, is_default, is_portable, is_random, may_fold, needed_results, normalize,
 };
 pub use registry::{Kernel, Meaning, Op, OpSet, Passed, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};

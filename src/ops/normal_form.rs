@@ -59,6 +59,12 @@ pub fn has_optional_results(call: &Call<Fact>) -> bool {
     (call.op.definition().has_optional_results)(call)
 }
 
+/// How many results a call needs, if that depends on its operands.
+pub fn needed_results<T>(call: &Call<T>) -> Option<usize> {
+    let (operand, count) = call.op.definition().results_with?;
+    Some(if call.has(operand) { count } else { 1 })
+}
+
 /// Whether the call means in its opset what it would mean in the newest.
 pub fn is_portable(call: &Call<Fact>) -> bool {
     (call.op.definition().is_portable)(call)

@@ -55,6 +55,21 @@ pub trait Meaning: Send + Sync {
     /// Whether the runtime already has the operator.
     fn is_extern(&self) -> bool;
 
+    /// Whether a built-in file declares it.
+    fn is_built_in(&self) -> bool {
+        false
+    }
+
+    /// The version of its domain that it belongs to, if it names one.
+    fn version(&self) -> Option<i64> {
+        None
+    }
+
+    /// The operators that its body spells out.
+    fn spelled(&self) -> Vec<Op> {
+        Vec::new()
+    }
+
     /// Whether [`Meaning::expand`] gives a body.
     fn has_body(&self) -> bool {
         true
@@ -175,6 +190,19 @@ impl Op {
     pub fn is_in(&self, opset: i64) -> bool {
         let is_understood = (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset);
         self.meaning().is_some() || is_understood && self.signature().version(opset).is_some()
+    }
+
+    /// Whether a built-in file describes it as a runtime's own operator. A model may use it in ways
+    /// that the description leaves out, and such a node passes through as an unknown one does.
+    pub fn is_runtimes_own(&self) -> bool {
+        (self.meaning()).is_some_and(|meaning| meaning.is_extern() && meaning.is_built_in())
+    }
+
+    /// The version of its domain that a model imports, if the operator is declared for another.
+    pub fn other_version_in(&self, graph: &Graph) -> Option<i64> {
+        let own = self.meaning()?.version()?;
+        let imported = graph.opsets.get(&*self.name().domain);
+        imported.copied().filter(|&version| version != own)
     }
 
     /// Whether its first two operands may be swapped.
@@ -331,6 +359,17 @@ impl Registry {
     /// The declared operators, in the order of their declarations.
     pub fn declared(&self) -> impl Iterator<Item = &Op> {
         self.declared.values()
+    }
+
+    /// The domains that a graph's declared operators name a version of, and that it does not import.
+    pub fn missing_imports(&self, graph: &Graph) -> IndexMap<String, i64> {
+        let nodes = graph.bodies().flat_map(|(body, _)| body.all_nodes());
+        let import = |name: &OpName| {
+            let is_missing = !name.domain.is_empty() && !graph.opsets.contains_key(&*name.domain);
+            let op = is_missing.then(|| self.declared.get(name))??;
+            Some((name.domain.to_string(), op.meaning()?.version()?))
+        };
+        nodes.filter_map(|node| import(&node.op)).collect()
     }
 
     /// Adds an operator, in place of any declared under the same name.

@@ -4,6 +4,7 @@ mod branches;
 mod changes;
 mod cited;
 mod derivation;
+mod domains;
 mod doomed;
 mod explain;
 mod frozen;
@@ -73,6 +74,8 @@ impl Optimizer {
         doomed::hide(&mut graph, self.rules.registry());
         let unsupported = legal::finish(self, target, &mut graph);
         doubted.restore(&mut graph);
+        let imports = self.rules.registry().missing_imports(&graph);
+        graph.opsets.extend(imports);
         if !self.dims.is_empty() || !self.input_shapes.is_empty() {
             sizes::refine_outputs(&mut graph, self.rules.registry());
         }

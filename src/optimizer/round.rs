@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::explain::Search;
 use super::record::Record;
 use super::settings::Optimizer;
-use super::{branches, frozen, legal};
+use super::{branches, domains, frozen, legal};
 use crate::egraph::{self, Lacking, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::extract::{Costs, PriceList, extract};
@@ -136,6 +136,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             branches::settle(graph, &mut facts, registry);
         }
         if self.done == 0 {
+            self.scope.palette = domains::palette(graph, self.target, registry).into();
             self.scope.crosses_batch = ops::crosses_batch(graph, &facts, registry);
         }
         self.cares = ops::cares(graph, &facts, registry);

@@ -26,7 +26,7 @@ pub fn doubt_declared_types(graph: &mut Graph, registry: &Registry) -> Doubted {
         let is_unseen = |node: &&Node| {
             !registry
                 .get(&node.op, opset)
-                .is_some_and(|op| op.can_infer())
+                .is_some_and(|op| op.can_infer() && !op.is_runtimes_own())
         };
         let nodes = body.all_nodes().into_iter().filter(is_unseen);
         Vec::from_iter(nodes.flat_map(|node| node.results.iter().flatten().copied()))

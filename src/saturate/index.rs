@@ -105,7 +105,8 @@ impl<'r> RuleIndex<'r> {
         let has_one = |names: &Vec<Arc<str>>| names.iter().any(|name| self.names.contains(name));
         let ready = (self.unloaded).extract_if(.., |rule| rule.needs.iter().all(has_one));
         for rule in ready.flat_map(|rule| (rule.load)()).map(Rc::new) {
-            if rule.made.as_ref().is_some_and(|op| !op.is_in(self.opset)) {
+            let palette = &view.0.analysis.palette;
+            if (rule.made.as_ref()).is_some_and(|op| !palette.offers(op, self.opset)) {
                 continue;
             }
             let index = match rule.reach {

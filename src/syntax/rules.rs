@@ -90,6 +90,8 @@ pub struct Operator {
     pub is_extern: bool,
     pub name: Path,
     pub parameters: Vec<Parameter>,
+    /// Of its domain.
+    pub version: Option<i64>,
     pub meaning: Meaning,
 }
 
@@ -222,6 +224,16 @@ fn expect_layout(source: &Source, Name { text, span }: &Name) -> Result<()> {
         words.join(", ")
     ));
     Err(error.suggesting(text, words))
+}
+
+/// The number in `opset 2`.
+fn version(source: &Source, word: &Name, digits: &Name) -> Result<i64> {
+    if word.text != "opset" {
+        let error = source.error(&word.span, format!("unexpected `{}`", word.text));
+        return Err(error.with_help("the version of the operator's domain is written `opset 1`"));
+    }
+    let number = digits.text.parse().ok().filter(|&number| number > 0);
+    number.ok_or_else(|| source.error(&digits.span, "a version is a positive 64-bit integer"))
 }
 
 fn tolerance(source: &Source, written: &Expr) -> Result<f64> {

@@ -10,10 +10,15 @@ use crate::formats::text;
 use crate::ir::{Block, Function, Graph, Node, OpName, Type, ValueInfo};
 use crate::ops::{self, Fact, Op, Registry};
 
-/// The graph with a function for each declared operator that it uses and its runtime lacks.
+/// The graph with a function for each declared operator that it uses and its runtime lacks, and with
+/// the versions of their domains.
 ///
 /// A body refers to the attributes that it only passes on. Calls whose bodies still differ get overloads.
 pub fn with_functions<'g>(graph: &'g Graph, registry: &Registry) -> Result<Cow<'g, Graph>> {
+    let (mut graph, imports) = (Cow::Borrowed(graph), registry.missing_imports(graph));
+    if !imports.is_empty() {
+        graph.to_mut().opsets.extend(imports);
+    }
     let mut definer = Definer {
         registry,
         facts: Vec::new(),
@@ -27,12 +32,12 @@ pub fn with_functions<'g>(graph: &'g Graph, registry: &Registry) -> Result<Cow<'
         .chain([&graph.main]);
     if !blocks
         .flat_map(Block::all_nodes)
-        .any(|node| definer.declared(graph, node).is_some())
+        .any(|node| definer.declared(&graph, node).is_some())
     {
-        return Ok(Cow::Borrowed(graph));
+        return Ok(graph);
     }
-    definer.facts = ops::infer_values(graph, registry).facts;
-    let mut graph = graph.clone();
+    definer.facts = ops::infer_values(&graph, registry).facts;
+    let mut graph = graph.into_owned();
     let mut main = std::mem::take(&mut graph.main);
     definer.block(&mut graph, &mut main)?;
     graph.main = main;

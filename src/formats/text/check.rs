@@ -99,7 +99,8 @@ pub fn resolve(
         return Ok(None);
     }
     if let Some(op) = registry.get(name, opset) {
-        return Ok(Some(op));
+        let is_checked = !op.is_runtimes_own() && op.other_version_in(graph).is_none();
+        return Ok(is_checked.then_some(op));
     }
     let domain = &*name.domain;
     let is_defined_here = |op: &Op| {

@@ -12,6 +12,7 @@ pub(super) const FAMILY: &[Definition] = &[
             let products = 2.0 * (count(&query[3..]) + count(&value[3..]));
             Ok(count(&query[..3]) * count(&key[2..3]) * (products + TRANSCENDENTAL + 4.0))
         }))
+        .results_with("past_key", 3)
         .sums(),
     Definition::new("RotaryEmbedding", same_shape, rotate).flops(3.0),
 ];

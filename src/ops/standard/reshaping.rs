@@ -69,7 +69,9 @@ fn reshape(call: &Call<Fact>) -> Attempt<Shapes> {
         let (low, high) = wanted.bounds();
         let divides = |size: &Dim| !size.is(0) && size.div_exact(wanted).is_some();
         let copies_itself = || own.is_none_or(|own| divides(&(own * &fixed_size)));
-        low >= i128::from(copies_zero)
+        // Beyond the input's axes a 0 has nothing to copy, and fails.
+        let can_copy = copies_zero && (input.is_none() || own.is_some());
+        low >= i128::from(can_copy)
             || high > 0 && divides(&known_size) && (!has_rest || copies_itself())
     };
 

@@ -33,11 +33,15 @@ pub fn declare_all(
     let mut registry = Registry::built_in();
     let mut waiting: Vec<(usize, &ast::Operator)> = Vec::new();
     for (file, item) in library.items(Kind::Operator) {
-        if let Item::Operator(operator) = item {
+        if let Item::Operator(operator) = item
+            && !library.is_superseded(file, &operator.span)
+        {
             let name = &operator.name;
             let earlier = waiting.iter().find(|(_, other)| other.name.op == name.op);
             let earlier = earlier.map(|(other, _)| &library.files[*other].source);
-            let is_free = check_name(name, &library.files[file].source, earlier, &registry);
+            let source = &library.files[file].source;
+            let is_free = check_name(name, source, earlier, &registry)
+                .and_then(|()| check_version(operator, library, file, &waiting));
             waiting.extend(
                 failures
                     .check(file, &operator.span, is_free)
@@ -102,6 +106,25 @@ fn check_name(
         Some(file) => Err(source.error(span, format!("`{op}` is already declared in {file}"))),
         None => Ok(()),
     }
+}
+
+/// Refuses two versions of one domain among the user's operators. A model imports only one.
+fn check_version(
+    operator: &ast::Operator,
+    library: &Library,
+    file: usize,
+    earlier: &[(usize, &ast::Operator)],
+) -> Result<()> {
+    let domain = &operator.name.op.domain;
+    let clash = earlier.iter().find_map(|(home, other)| {
+        let is_alike = library.files[*home].built_in.is_none() && other.name.op.domain == *domain;
+        let version = other.version.filter(|_| is_alike)?;
+        (operator.version? != version).then_some((&other.name.op, version))
+    });
+    clash.map_or(Ok(()), |(other, version)| {
+        let message = format!("`{other}` is declared for version {version} of this domain");
+        Err((library.files[file].source).error(&operator.name.span, message))
+    })
 }
 
 /// Among items that each wait for another, one that waits for itself in the end.
@@ -245,16 +268,21 @@ fn compile(
         ),
     };
     let has_body = matches!(operator.meaning, ast::Meaning::Body(..));
+    let is_built_in = library.files[file].built_in.is_some();
+    // The operators of ONNX Runtime need only their first result.
+    let least = if is_built_in && operator.is_extern { 1 } else { results };
     let meaning = Declared {
         program,
         parameters,
         parts_and_depth: compiler.parts_and_depth(),
         has_body,
         is_extern: operator.is_extern,
+        is_built_in,
+        version: operator.version,
         registry: registry.only(calls(operator).iter().map(|(path, _)| &path.op)),
     };
     Ok((
-        Signature::new(operator.name.op.clone(), slots, results..=results),
+        Signature::new(operator.name.op.clone(), slots, least..=results),
         meaning,
     ))
 }

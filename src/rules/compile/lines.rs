@@ -49,6 +49,11 @@ impl<'l> Draft<'l> {
 
     pub fn add(&mut self, line: &TargetLine) -> Result<()> {
         match line {
+            TargetLine::Cost(pattern, ..) | TargetLine::Calls(_, _, ast::Calls { pattern, .. })
+                if self.library.is_superseded(self.file, &pattern.span) =>
+            {
+                Ok(())
+            }
             TargetLine::Has(paths) => self.has(paths),
             TargetLine::Only(paths) => self.set(paths, Availability::Has),
             TargetLine::Lacks(stance, items, clauses) => {

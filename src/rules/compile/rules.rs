@@ -32,6 +32,7 @@ pub fn rules(library: &Arc<Library>, registry: &Registry, failures: &mut Failure
         let ready = |programs| Lazy::<Vec<_>>::new(Box::new(move || programs));
         for (position, entry) in home.entries.iter().enumerate() {
             match entry.kind {
+                _ if library.is_superseded(file, &entry.span) => {}
                 Kind::Rule { is_approx, mode } => {
                     let (library, registry) = (library.clone(), shared_registry.clone());
                     let for_needs = library.clone();

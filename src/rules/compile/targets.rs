@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::declarations::on_circle;
 use super::lines::Draft;
 use crate::error::Error;
-use crate::ops::Registry;
+use crate::ops::{Meaning, Registry};
 use crate::rules::load::{Entry, Failures, Kind, Library};
 use crate::rules::target::{Availability, Target};
 use crate::syntax::rules::{self as ast, Item, TargetLine};
@@ -124,7 +124,12 @@ impl Targets {
                 if let TargetLine::Has(paths) | TargetLine::Only(paths) = line {
                     let known = (paths.iter())
                         .flat_map(|path| library.operators(&self.registry, file, path));
-                    let declared = known.flatten().filter(|op| op.meaning().is_some());
+                    // What a runtime has of its own stays in a model, whichever the target.
+                    let is_built_in = library.files[file].built_in.is_some();
+                    let declared = known.flatten().filter(|op| {
+                        let is_meant = |own: &Arc<dyn Meaning>| own.is_built_in() || !is_built_in;
+                        op.meaning().is_some_and(is_meant) && !op.is_runtimes_own()
+                    });
                     let lacking = declared.map(|op| (op, Availability::Lacks { after: 0 }));
                     blank.availability.extend(lacking);
                 }

@@ -56,6 +56,8 @@ pub struct Library {
     /// The files whose `use` lines are being followed.
     open: Vec<usize>,
     buffers: Buffers,
+    /// The operators that the user's files declare.
+    users_operators: Vec<String>,
     /// What has gone wrong in reading the files.
     pub(super) failures: Failures,
 }
@@ -194,6 +196,11 @@ impl Library {
             .unwrap_or(Path::new(""))
             .to_owned();
         let is_users = built_in.is_none();
+        for entry in entries.iter().filter(|_| is_users) {
+            if let Item::Operator(operator) = entry.item() {
+                self.users_operators.push(operator.name.op.to_string());
+            }
+        }
         let is_definition = |&position: &usize| {
             matches!(
                 entries[position].kind,
@@ -252,6 +259,16 @@ impl Library {
                 ),
             ),
         }
+    }
+
+    /// Whether a part of a built-in file speaks of an operator of ONNX Runtime that the user
+    /// declares in a way of their own, and so is left out.
+    pub fn is_superseded(&self, file: usize, span: &Span) -> bool {
+        let text = || &self.files[file].source.text()[span.clone()];
+        let is_meant = |name: &String| {
+            name.starts_with("com.microsoft.") && text().contains(&format!("{name}("))
+        };
+        !self.is_own(file) && self.users_operators.iter().any(is_meant)
     }
 
     /// Every entry of every file, with its file.

@@ -7,7 +7,7 @@ use crate::extract::{Plain, PriceList, extract};
 use crate::formats::disk::Scratch;
 use crate::ir::{Block, DType, Dim, Graph, HIGHEST_RANK, Type};
 use crate::ops::{
-    self, Arg, Call, Fact, Meaning, NEWEST_OPSET, Passed, Registry, Signature, SlotKind,
+    self, Arg, Call, Fact, Meaning, NEWEST_OPSET, Op, Passed, Registry, Signature, SlotKind,
 };
 use crate::rules::program::{Form, Item, Member, Program, Rest, Var};
 
@@ -24,6 +24,8 @@ pub struct Declared {
     pub parts_and_depth: (usize, usize),
     pub has_body: bool,
     pub is_extern: bool,
+    pub is_built_in: bool,
+    pub version: Option<i64>,
     /// The declared operators that the body uses.
     pub registry: Registry,
 }
@@ -144,6 +146,7 @@ impl Declared {
         let terms = run.body().and_then(|values| {
             values
                 .iter()
+                .take(call.results)
                 .map(|value| run.term(value, dtype).ok())
                 .collect()
         });
@@ -331,6 +334,18 @@ impl Meaning for Declared {
 
     fn is_extern(&self) -> bool {
         self.is_extern
+    }
+
+    fn is_built_in(&self) -> bool {
+        self.is_built_in
+    }
+
+    fn version(&self) -> Option<i64> {
+        self.version
+    }
+
+    fn spelled(&self) -> Vec<Op> {
+        self.program.spelled()
     }
 
     fn has_body(&self) -> bool {

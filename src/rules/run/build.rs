@@ -259,13 +259,14 @@ impl Run<'_> {
         let fact = |slot| call.get(slot).map(|term| term.fact(self.view));
         let stated = fact("split").and_then(|sizes| sizes.ty.size().as_usize());
         let stated = stated.or_else(|| fact("num_outputs")?.dims()?.first()?.as_usize());
+        let needed = ops::needed_results(call);
         let wanted = stated.unwrap_or(match pick {
             Pick::Only => 1,
             Pick::Nth(result) => result.saturating_add(1),
-            Pick::All => *allowed.end(),
+            Pick::All => needed.unwrap_or(*allowed.end()),
             Pick::Roots => self.roots,
         });
-        wanted.max(*allowed.start())
+        wanted.max(needed.unwrap_or(*allowed.start()))
     }
 
     /// A constant for an attribute's slot. One read from a tensor must fit the slot exactly.

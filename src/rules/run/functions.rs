@@ -75,6 +75,13 @@ static FUNCTIONS: &[Function] = {
             OfValues(|args| Some(args[0].map(&absolute))),
         ),
         function(
+            ("absent", ""),
+            "An optional operand that is left out.",
+            0..=0,
+            Any,
+            OfValues(|_| Some(ExprValue::Absent)),
+        ),
+        function(
             ("all", "list"),
             "Whether every element holds.",
             1..=1,

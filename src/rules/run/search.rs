@@ -311,7 +311,12 @@ impl<'a> Run<'a> {
             [Item::One(expr)] if roots.len() > 1 => self.evaluate(expr).list().map(<[_]>::to_vec),
             items => self.items(items),
         };
-        let is_whole = |values: &Vec<_>| values.len() == roots.len() && self.fuel > 0;
+        // A call may leave out the last results of its operator's definition.
+        let is_definition = self.filter.is_some_and(|filter| filter.is_definition);
+        let is_whole = |values: &Vec<_>| {
+            (values.len() == roots.len() || is_definition && values.len() > roots.len())
+                && self.fuel > 0
+        };
         let Some(values) = values.filter(is_whole) else {
             self.note(Obstacle::Type, span, |_| {
                 format!("this does not give {} results", roots.len())
@@ -319,7 +324,6 @@ impl<'a> Run<'a> {
             return None;
         };
         let mut replacements = Replacements::with_capacity(roots.len());
-        let is_definition = self.filter.is_some_and(|filter| filter.is_definition);
         for (&(class, node), value) in roots.iter().zip(&values) {
             let Some(class) = class else { continue };
             let wanted = &view.fact(class).ty;

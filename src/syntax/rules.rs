@@ -66,6 +66,8 @@ pub enum Item {
 pub struct Family {
     pub name: Path,
     pub members: Vec<Path>,
+    /// Whether each use in a rule may be another member.
+    pub is_free: bool,
 }
 
 #[derive(Debug)]

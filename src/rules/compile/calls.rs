@@ -31,12 +31,20 @@ impl<'a> Compiler<'a> {
         {
             self.grow(span, meaning.parts_and_depth())?;
         }
+        let declared = self.library.family(self.scope.file, &path.op);
+        let is_free = declared.is_some_and(|(_, family)| family.is_free);
         let family = match self
             .families
             .iter()
             .find(|(name, _)| **name == *path.op.name)
         {
-            _ if self.library.family(self.scope.file, &path.op).is_none() => None,
+            _ if declared.is_none() => None,
+            _ if is_free && side == Side::Right => {
+                let message = format!("`{}` is no one operator, so it cannot be built", path.op);
+                let help = "a family that is declared without `some` keeps its member";
+                return Err(self.error(&path.span, message).with_help(help));
+            }
+            _ if is_free => Some(self.hidden(Sort::Any)),
             Some(&(_, var)) => Some(var),
             None if side == Side::Right => {
                 return Err(self.error(

@@ -535,12 +535,11 @@ impl<'a> Run<'a> {
         }
         let bound = bound.clone();
         self.fail(span, |run| {
-            format!(
-                "`{}` is {} here, but another value elsewhere: {}",
-                variable.name,
-                run.describe(&value),
-                run.describe(&bound)
-            )
+            let (here, elsewhere) = (run.describe(&value), run.describe(&bound));
+            match (&value, &variable.name) {
+                (ExprValue::Op(_), _) => format!("the family is {here} here, but {elsewhere} elsewhere"),
+                (_, name) => format!("`{name}` is {here} here, but another value elsewhere: {elsewhere}"),
+            }
         })
     }
 

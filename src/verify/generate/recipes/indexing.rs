@@ -60,7 +60,25 @@ pub fn split(site: &mut Site) -> Result<()> {
     site.int("num_outputs", parts as i64).map(drop)
 }
 
+/// A slice whose pattern fixes its steps gets room for several of each, and takes them all.
+fn stepped_slice(site: &mut Site, steps: &[i64]) -> Result<()> {
+    let result = site.shape_of_rank(steps.len(), steps.len());
+    let room = |(&kept, &step): (&usize, &i64)| match step {
+        1 => kept,
+        _ => kept.max(2) * step.clamp(1, 8) as usize,
+    };
+    site.first(result.iter().zip(steps).map(room).collect())?;
+    site.omit("axes");
+    site.ints("starts", vec![0; steps.len()])?;
+    site.ints("ends", vec![i64::MAX; steps.len()])?;
+    site.ints("steps", steps.to_vec()).map(drop)
+}
+
 pub fn slice(site: &mut Site) -> Result<()> {
+    let steps = site.foreseen("steps");
+    if let Some(steps) = steps.filter(|steps| steps.iter().any(|&step| step > 1)) {
+        return stepped_slice(site, &steps);
+    }
     let rank = site.foreseen("starts").map(|starts| starts.len());
     let mut result = site.shape_of_rank(rank.unwrap_or(1), rank.unwrap_or(8));
     // A cube cut from a cube hides swapped axes from the types, so that only the values can tell.

@@ -227,6 +227,12 @@ impl Program {
         }
     }
 
+    /// Whether the right side is a call with nothing but captured slots.
+    pub fn only_omits(&self) -> bool {
+        let is_bare = |call: &Call<Item>| call.arguments.is_empty();
+        matches!(&self.right[..], [item] if matches!(&item.expr().form, Form::Call(call) if is_bare(call)))
+    }
+
     /// The patterns of the left side, and all those inside them.
     pub fn all_patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.left.patterns().iter().flat_map(Pattern::all_parts)

@@ -73,6 +73,7 @@ impl Rule {
                     rule: id,
                     is_reverse,
                     is_built_in: self.is_built_in,
+                    only_omits: program.only_omits(),
                     is_definition: self.defines.is_some(),
                     pruning: self.pruning(program),
                 },

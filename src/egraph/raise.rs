@@ -399,6 +399,10 @@ impl<'a> Raising<'a, '_> {
         let value = match (chosen, named) {
             (Some(&Head::Input(value)), _) => value,
             (_, Some((value, stored))) if stored.constant.is_some() => value,
+            (_, Some((output, _))) if self.outputs.contains(&output) => {
+                self.graph[output].constant = Some(self.constant(class)?);
+                output
+            }
             (_, named) => {
                 let tensor = self.constant(class)?;
                 // A small constant is better shown in place than by the name of what computed it.

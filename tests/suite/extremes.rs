@@ -119,7 +119,7 @@ fn the_depth_of_a_graph_takes_no_stack() {
             ("v0: f32[2, 2]", "", "v$ = Sin(v#);", DEPTH),
             ("v0: f32[2, 2]", "", "v$ = Transpose(v#);", 1),
             ("v0: f32[2, 2]", "", "v$ = Identity(v#);", 1),
-            ("", "const v0: f32[1100] = 1;", "v$ = Neg(v#);", 1),
+            ("", "const v0: f32[1100] = 1;", "v$ = Neg(v#);", 0),
         ] {
             let body = numbered(step, DEPTH);
             let text = format!("graph g({inputs}) -> (v{DEPTH}) {{ {start} {body} }}");

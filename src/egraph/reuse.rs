@@ -125,7 +125,7 @@ impl<'g> View<'g> {
     }
 
     /// `None` if the elements of a large constant could matter, as they do unless it is a weight of
-    /// a standard operator that cannot be folded.
+    /// a standard operator that cannot be folded and does not compute with extents.
     fn inference_key(self, call: &Call<Term>) -> Option<Words> {
         let (opset, results) = (u32::try_from(call.opset).ok()?, call.results as u32);
         let mut words: Words = smallvec![self.op_key(&call.op), opset, results];
@@ -144,6 +144,7 @@ impl<'g> View<'g> {
                         && call.op.meaning().is_none()
                         && signature.holds_data(slot)
                         && call.operands().any(|own| own.stored_bytes(self).is_none())
+                        && (call.operands()).all(|own| own.fact(self).unrounded.is_none())
                 };
                 words.push(Some(key).filter(|key| key & 1 == 0 || is_weight())?);
             }

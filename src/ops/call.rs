@@ -241,7 +241,7 @@ impl<T: Argument> Call<T> {
         }
     }
 
-    pub(super) fn ints_or(&self, key: impl SlotKey, absent: Vec<i64>) -> Attempt<Vec<i64>> {
+    pub fn ints_or(&self, key: impl SlotKey, absent: Vec<i64>) -> Attempt<Vec<i64>> {
         if self.has(key) {
             self.ints(key)
         } else {
@@ -322,7 +322,7 @@ impl Call<Fact> {
 }
 
 /// An axis that may count from the end, counted from the start.
-pub(super) fn resolve_axis(axis: i64, rank: usize) -> Attempt<usize> {
+pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Attempt<usize> {
     let resolved = if axis < 0 { axis + rank as i64 } else { axis };
     require!(
         (0..rank as i64).contains(&resolved),

@@ -5,6 +5,7 @@ use super::axes::Roles;
 use super::call::{Attempt, Call, OrUnknown};
 use super::evaluate::numbers::Wide;
 use super::formula::{Formula, OfElements, OfTensors};
+use super::safety;
 use super::sensitivity::{Care, Infinities, Noise};
 use crate::ir::{DType, Dim, Tensor};
 use crate::kernels::pooling::tuned::Processor;
@@ -18,6 +19,8 @@ pub(super) type InferShapes = fn(&Call<Fact>) -> Attempt<Shapes>;
 pub(super) type Evaluate = fn(&Call<Fact>, &Expected) -> Attempt<Vec<Tensor>>;
 /// Like [`Evaluate`], for a first operand of `f32` that is not empty and one result that is not.
 pub(super) type Tuned = fn(&Call<Fact>, &Expected, Processor) -> Attempt<Vec<f32>>;
+/// Runs only on calls which inference has accepted.
+pub(super) type Test = fn(&Call<Fact>) -> Attempt<bool>;
 /// The flops of a call, given its first result's shape and a way to estimate an extent.
 pub(super) type Count = fn(&Call<Fact>, &[Dim], &dyn Fn(&[Dim]) -> f64) -> Attempt<f64>;
 
@@ -62,6 +65,8 @@ pub(super) struct Definition {
     pub kernel: Option<Evaluate>,
     pub tuned: Option<Tuned>,
     pub symbolic: Symbolic,
+    /// Whether its symbolic results also hold for floats that are whole numbers.
+    pub keeps_whole: bool,
     pub formula: Formula,
     pub normalize: Option<Restate>,
     /// The slots that speak of the first operand's axes, if it treats all other axes alike.
@@ -89,6 +94,8 @@ pub(super) struct Definition {
     pub marks_weights: bool,
     /// Whether every runtime insists on the rank that its other slots decide.
     pub has_strict_rank: bool,
+    /// Whether the call succeeds on all operands of which the facts are true.
+    pub is_safe: Test,
     /// Whether a runtime refuses to load the call, although its results have types.
     pub is_refused: fn(&Call<Fact>) -> bool,
     /// Whether ONNX's own inference may give the results other extents than runtimes do.
@@ -114,6 +121,7 @@ impl Definition {
             kernel: None,
             tuned: None,
             symbolic: Symbolic::Opaque,
+            keeps_whole: false,
             formula: Formula::Unknown,
             normalize: None,
             axes: None,
@@ -131,6 +139,7 @@ impl Definition {
             may_fold: |_| true,
             marks_weights: false,
             has_strict_rank: false,
+            is_safe: |_| Ok(false),
             is_refused: |_| false,
             is_disputed: |_| false,
             is_brittle: |_, _| false,
@@ -191,6 +200,11 @@ impl Definition {
         self
     }
 
+    pub const fn keeps_whole(mut self) -> Self {
+        self.keeps_whole = true;
+        self
+    }
+
     pub const fn formula(mut self, formula: OfTensors) -> Self {
         self.formula = Formula::Whole(formula);
         self
@@ -198,7 +212,7 @@ impl Definition {
 
     pub const fn elementwise(mut self, formula: OfElements) -> Self {
         self.formula = Formula::Elementwise(formula);
-        self
+        self.safe_if(safety::operands_broadcast)
     }
 
     /// It works element by element, and no formula says how.
@@ -294,6 +308,11 @@ impl Definition {
 
     pub const fn strict_rank(mut self) -> Self {
         self.has_strict_rank = true;
+        self
+    }
+
+    pub const fn safe_if(mut self, is_safe: Test) -> Self {
+        self.is_safe = is_safe;
         self
     }
 

@@ -16,6 +16,8 @@ const EXTENT_IN_LONG_PRODUCTS: i128 = 1 << 10;
 pub struct Fact {
     pub ty: Type,
     pub value: Known,
+    /// For extents that have been through floats: the elements, if nothing was rounded on the way.
+    pub unrounded: Option<Arc<[Dim]>>,
 }
 
 /// What is known of a tensor's elements.
@@ -33,6 +35,7 @@ impl Fact {
         Self {
             ty,
             value: Known::Nothing,
+            unrounded: None,
         }
     }
 
@@ -40,6 +43,7 @@ impl Fact {
         Self {
             ty: Type::of(&tensor),
             value: Known::Constant(tensor),
+            unrounded: None,
         }
     }
 
@@ -91,6 +95,15 @@ impl Fact {
                 };
                 Some(tensor.to_i64s().ok()?.into_iter().map(element).collect())
             }
+        }
+    }
+
+    /// Whether each element is known, as a number or as a formula.
+    pub(super) fn is_known(&self) -> bool {
+        match &self.value {
+            Known::Nothing => false,
+            Known::Constant(_) => true,
+            Known::Symbolic(elements) => !elements.iter().any(Dim::is_unknown),
         }
     }
 

@@ -115,6 +115,23 @@ pub fn infer_nodes<'n>(
     failed.first().copied()
 }
 
+/// Infers a new node from the `facts` about what it reads. Says whether it and all in its subgraphs
+/// are well-formed, and show ONNX's own inference nothing that it would refuse.
+pub fn is_sure_to_load(
+    graph: &Graph,
+    registry: &Registry,
+    node: &Node,
+    facts: &mut Vec<Fact>,
+) -> bool {
+    let prepare = &mut |_: &Node, _: Option<&Op>, _: &mut [Fact]| {};
+    let mut walker = Walker::new(graph, registry, prepare, std::mem::take(facts));
+    // Only the nodes of subgraphs are asked whether a runtime would refuse them.
+    walker.subgraphs = 1;
+    let is_well_formed = walker.node(node, graph.opset()).is_ok();
+    *facts = walker.facts;
+    is_well_formed && walker.dooms == 0 && walker.brittle.is_empty()
+}
+
 /// A function's body with each reference replaced by the caller's attribute or the default.
 pub fn instantiate(function: &Function, caller: &Node) -> Block {
     fn resolve(block: &mut Block, find: &dyn Fn(&str) -> Option<Attribute>) {

@@ -3,7 +3,7 @@
 use super::call::{Attempt, OrUnknown, Stop};
 use super::definition::{Symbolic, Work};
 use super::signature::Parameter;
-use super::{Arity, Call, Fact, Known, SlotKind, evaluate};
+use super::{Arity, Call, Fact, Known, SlotKind, evaluate, unrounded};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Dim, HIGHEST_RANK, Type};
 
@@ -22,6 +22,11 @@ pub fn infer(call: &Call<Fact>) -> Result<Vec<Fact>> {
     } else if results.iter().all(|fact| fact.small_size().is_some()) {
         // A value that cannot be worked out, or whose computation would fail, stays unknown.
         results = symbolic_results(call, &results).unwrap_or(results);
+    }
+    if let [result] = &mut results[..]
+        && !result.is_known()
+    {
+        result.unrounded = unrounded::elements(call, result);
     }
     Ok(results)
 }
@@ -164,7 +169,7 @@ pub(super) fn result_parameter(call: &Call<Fact>, result: usize) -> Option<Param
     parameters.get(result).or(parameters.last()).copied()
 }
 
-fn symbolic_results(call: &Call<Fact>, results: &[Fact]) -> Attempt<Vec<Fact>> {
+pub(super) fn symbolic_results(call: &Call<Fact>, results: &[Fact]) -> Attempt<Vec<Fact>> {
     let first = results.first().known()?;
     let dtype = first.ty.dtype().known()?;
     match call.op.definition().symbolic {

@@ -19,6 +19,7 @@ mod ncnn;
 mod normal_form;
 mod registry;
 mod runtime_kernels;
+mod safety;
 mod sensitivity;
 mod shapes;
 mod signature;
@@ -27,9 +28,11 @@ mod standard;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unrounded;
 
 pub use axes::{axis_slots, with_axes_moved, worked_axes};
 pub use batch::crosses_batch;
+pub(crate) use call::resolve_axis;
 pub use call::{Arg, Argument, Call};
 pub use contributed::contributed;
 pub(crate) use evaluate::eval_on;
@@ -38,7 +41,7 @@ pub use evaluate::{checked_size, eval};
 pub use fact::{Fact, Known};
 pub use graph_inference::{
     DEEPEST_NESTING, Inference, declared_facts, infer_nodes, infer_values, infer_values_with,
-    instantiate,
+    instantiate, is_sure_to_load,
 };
 pub use graph_sensitivity::cares;
 pub use inference::{infer, is_disputed, is_refused, work};
@@ -47,6 +50,7 @@ pub use normal_form::{
 };
 pub use registry::{Kernel, Meaning, Op, OpSet, Passed, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};
+pub use safety::cannot_fail;
 pub use sensitivity::{Care, Demands, Hazard, sources_of};
 pub use signature::{Arity, Signature, Slot, SlotKind};
 pub use spelling::{bind, node_of, spell, stated_slots, unspell, writable};

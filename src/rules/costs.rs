@@ -124,7 +124,7 @@ impl Costs for TargetCosts<'_> {
             Some(model) if let Some(classes) = prices.view.call(call) => {
                 let sized = |fact: &Fact| Fact {
                     ty: prices.nominal_type(&fact.ty),
-                    value: fact.value.clone(),
+                    ..fact.clone()
                 };
                 let results: Vec<_> = prices.results(call).iter().map(sized).collect();
                 model(&prices.view.facts(&classes).map(sized), &results, usual)

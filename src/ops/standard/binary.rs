@@ -32,7 +32,8 @@ pub(super) const FAMILY: &[Definition] = &[
         .elementwise(|algebra, _, xs| algebra.times(xs[0], xs[1]))
         .noise(Noise::Multiplied)
         .commutative()
-        .symbolic(|call, shape| fold_dims(call, shape, |a, b| a * b)),
+        .symbolic(|call, shape| fold_dims(call, shape, |a, b| a * b))
+        .keeps_whole(),
     folding!("Max", larger)
         .elementwise(|algebra, _, xs| algebra.largest(xs))
         .commutative()
@@ -61,16 +62,19 @@ pub(super) const FAMILY: &[Definition] = &[
         .flops(2.0)
         .needs(|_, slot| Care::DIVISOR.when(slot == 1))
         .noise(Noise::Kept)
+        .safe_if(can_always_divide)
         .refused_if(divides_integers_by_zero)
         .symbolic(|call, shape| fold_dims(call, shape, Dim::div_trunc)),
     Definition::new("Mod", broadcast_operands, modulo)
         .uninterpreted()
         .flops(4.0)
         .step()
+        .safe_if(can_always_divide)
         .refused_if(divides_integers_by_zero)
         .symbolic(modulo_dims),
     Definition::new("Pow", broadcast_operands, power)
         .formula(power_formula)
+        .safe_if(operands_broadcast)
         .work(Work::Counted(power_work))
         .needs(power_needs)
         .noise(Noise::Kept),
@@ -164,6 +168,13 @@ fn mean(call: &Call<Fact>, out: &Expected) -> Results {
 
 fn divides_integers_by_zero(call: &Call<Fact>) -> bool {
     call.dtype(1).is_ok_and(DType::is_integer) && call.ints(1).is_ok_and(|all| all.contains(&0))
+}
+
+/// Dividing integers traps at a divisor of 0, and at -1 for the least of them.
+fn can_always_divide(call: &Call<Fact>) -> Attempt<bool> {
+    let is_harmless = |divisor: &i64| !matches!(divisor, 0 | -1);
+    let is_defined = call.dtype(1)?.is_float() || call.ints(1)?.iter().all(is_harmless);
+    Ok(is_defined && operands_broadcast(call)?)
 }
 
 fn require_divisor(call: &Call<Fact>) -> Attempt<()> {

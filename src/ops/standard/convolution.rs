@@ -10,6 +10,7 @@ pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Conv", |call| convolved_shape(call, "W"), direct)
         .formula(direct_formula)
         .normalize(|call| normalize(call, "W"))
+        .safe_if(always_fits)
         .work(Work::Counted(WORK))
         .sums()
         .strict_rank()
@@ -84,6 +85,17 @@ pub(super) fn convolved_shape(call: &Call<Fact>, weights: &str) -> Attempt<Shape
         weights[0].clone(),
         window.counts(&input[2..]),
     )
+}
+
+/// Inference has checked the extents that are numbers.
+fn always_fits(call: &Call<Fact>) -> Attempt<bool> {
+    let (input, weights) = (call.shape(0)?, call.shape("W")?);
+    let filters = fixed(weights)?[0];
+    fixed(&input[1..])?;
+    Ok(is_never_empty(&input[1..])
+        && is_never_empty(&convolved_shape(call, "W")?[0][1..])
+        && filters % groups(call)? == 0
+        && (!call.has("B") || call.shape("B")? == [filters.into()]))
 }
 
 pub(super) fn normalize(call: &mut Call<Fact>, weights: &str) -> Attempt<()> {

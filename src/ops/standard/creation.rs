@@ -27,6 +27,7 @@ pub(super) const FAMILY: &[Definition] = &[
         |call, out| Ok(vec![movement::broadcast(&filler(call)?, &out.shape)?]),
     )
     .dtype(|call| Ok(filler(call)?.dtype()))
+    .safe_if(|call| Ok(call.dims(0)?.iter().all(|extent| extent.bounds().0 >= 0)))
     .symbolic(|call, shape| super::binary::spread(&filler(call)?.into(), shape))
     .flops(0.0),
     Definition::new("Range", range_shape, range)

@@ -1,10 +1,17 @@
 //! Operators that read or write elements at indices.
 
 use super::prelude::*;
+use crate::ops::definition::Evaluate;
 use movement::resolve_index;
+
+/// It copies its data, and then updates the copy.
+const fn scattering(name: &'static str, kernel: Evaluate) -> Definition {
+    Definition::new(name, same_shape, kernel).flops(2.0)
+}
 
 pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Gather", gather_shape, gather)
+        .safe_if(indices_always_fit)
         .along_axis()
         .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::mover(
@@ -14,9 +21,9 @@ pub(super) const FAMILY: &[Definition] = &[
     )
     .along_axis(),
     Definition::mover("GatherND", gather_nd_shape, gather_nd),
-    Definition::new("ScatterElements", same_shape, scatter_elements).along_axis(),
-    Definition::new("Scatter", same_shape, scatter_elements).along_axis(),
-    Definition::new("ScatterND", same_shape, scatter_nd),
+    scattering("ScatterElements", scatter_elements).along_axis(),
+    scattering("Scatter", scatter_elements).along_axis(),
+    scattering("ScatterND", scatter_nd),
     Definition::new(
         "NonZero",
         |call| Ok(vec![vec![nonzero_rows(call), Dim::UNKNOWN]]),
@@ -39,6 +46,12 @@ fn gather_shape(call: &Call<Fact>) -> Attempt<Shapes> {
     Ok(vec![
         [&shape[..axis], call.shape("indices")?, &shape[axis + 1..]].concat(),
     ])
+}
+
+fn indices_always_fit(call: &Call<Fact>) -> Attempt<bool> {
+    let (least, _) = call.shape(0)?[call.axis()?].bounds();
+    let fits = |&index: &i64| least > 0 && (-least..least).contains(&index.into());
+    Ok(call.ints("indices")?.iter().all(fits))
 }
 
 fn gather(call: &Call<Fact>, out: &Expected) -> Results {

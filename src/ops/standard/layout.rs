@@ -10,13 +10,19 @@ pub(super) const FAMILY: &[Definition] = &[
         call.set_ints("perm", &perm(call)?);
         Ok(())
     })
+    .safe_if(has_constant_settings)
     .strict_rank(),
     Definition::mover("Concat", concat_shape, concat)
+        .safe_if(parts_always_fit)
         .brittle_if(|call, _| has_empty_misfit(call))
         .along_axis()
         .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::mover("Split", split_shapes, split)
         .normalize(list_split_sizes)
+        .safe_if(|call| {
+            let total = Dim::sum(&call.dims("split")?);
+            Ok(has_constant_settings(call)? && total.same(&call.shape(0)?[call.axis()?]))
+        })
         .axes(|_| Ok(&[Role::Names("axis")]))
         .complete(complete_split),
     Definition::mover(
@@ -28,7 +34,12 @@ pub(super) const FAMILY: &[Definition] = &[
             )?])
         },
         |call, out| Ok(vec![movement::broadcast(call.tensor(0)?, &out.shape)?]),
-    ),
+    )
+    .safe_if(|call| {
+        let wanted = call.dims("shape")?;
+        let is_extent = |dim: &Dim| dim.bounds().0 >= 0;
+        Ok(wanted.iter().all(is_extent) && always_broadcast(&[call.shape(0)?, &wanted]))
+    }),
     Definition::mover("Tile", tile_shape, tile)
         .axes(|_| Ok(&[Role::Lists("repeats", Idle::Number(1))])),
     Definition::mover("DepthToSpace", depth_to_space_shape, depth_to_space),
@@ -80,6 +91,17 @@ fn concat_shape(call: &Call<Fact>) -> Attempt<Shapes> {
         }
     }
     Ok(vec![shape])
+}
+
+fn parts_always_fit(call: &Call<Fact>) -> Attempt<bool> {
+    let (first, axis) = (call.shape(0)?, call.axis()?);
+    let fits = |shape: &[Dim]| {
+        always_agree(&shape[..axis], &first[..axis])
+            && always_agree(&shape[axis + 1..], &first[axis + 1..])
+    };
+    Ok(call
+        .operands()
+        .all(|part| part.ty.shape().is_some_and(fits)))
 }
 
 /// ONNX Runtime does not compare the extents of an operand that has no elements.

@@ -13,6 +13,7 @@ pub(super) const FAMILY: &[Definition] = &[
     .formula(|algebra, call, typed| {
         product_formula(algebra, call.tensor(0)?, call.tensor(1)?, &typed.out.shape)
     })
+    .safe_if(|call| Ok(always_multiply(call.shape(0)?, call.shape(1)?)))
     .work(Work::Counted(WORK))
     .sums(),
     Definition::new(
@@ -24,6 +25,7 @@ pub(super) const FAMILY: &[Definition] = &[
         Ok(2.0 * count(result) * count(&oriented(call, 1)?[..1]))
     }))
     .formula(gemm_formula)
+    .safe_if(gemm_always_fits)
     .exported(list_bias)
     .sums(),
 ];
@@ -48,6 +50,13 @@ pub(super) fn product_shape(a: &[Dim], b: &[Dim]) -> Attempt<Shapes> {
     Ok(vec![
         [&broadcast_shapes(a_batch, b_batch)?, rows, columns].concat(),
     ])
+}
+
+/// ONNX Runtime does not stretch a batch of 1 to one that is empty, so that does not count.
+fn always_multiply(a: &[Dim], b: &[Dim]) -> bool {
+    let ((a_batch, a), (b_batch, b)) = (matrix_axes(a), matrix_axes(b));
+    matches!((a, b), ([_, columns], [rows, _]) if columns.same(rows))
+        && (b_batch.is_empty() || always_agree(a_batch, b_batch))
 }
 
 fn product(call: &Call<Fact>, out: &Expected) -> Results {
@@ -168,6 +177,14 @@ fn gemm_shape(call: &Call<Fact>) -> Attempt<Shapes> {
     let shapes = product_shape(&oriented(call, 0)?, &oriented(call, 1)?)?;
     require_broadcasts_to(call, "C", &shapes[0])?;
     Ok(shapes)
+}
+
+fn gemm_always_fits(call: &Call<Fact>) -> Attempt<bool> {
+    let result = gemm_shape(call)?.remove(0);
+    let bias = if call.has("C") { call.shape("C")? } else { &[] };
+    Ok(always_multiply(&oriented(call, 0)?, &oriented(call, 1)?)
+        && (bias.iter().rev().zip(result.iter().rev()))
+            .all(|(own, wanted)| own.is(1) || own.same(wanted)))
 }
 
 /// Gives a bias that is alike for all rows one element for each column.

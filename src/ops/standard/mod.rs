@@ -4,6 +4,7 @@ mod attention;
 mod binary;
 mod convolution;
 mod creation;
+mod distinct;
 mod einsum;
 mod grid;
 mod indexing;
@@ -36,6 +37,9 @@ mod prelude {
     pub(super) use crate::ops::evaluate::movement;
     pub(super) use crate::ops::evaluate::numbers::{Wide, with_float, with_wide};
     pub(super) use crate::ops::formula::{self, Algebra, Symbol, Typed};
+    pub(super) use crate::ops::safety::{
+        always_agree, always_broadcast, has_constant_settings, is_never_empty, operands_broadcast,
+    };
     pub(super) use crate::ops::sensitivity::{Care, Noise};
     pub(super) use crate::ops::shapes::{
         agreed, broadcast_operands, broadcast_shapes, require_broadcasts_to,
@@ -55,6 +59,7 @@ const FAMILIES: &[&[Definition]] = &[
     binary::FAMILY,
     convolution::FAMILY,
     creation::FAMILY,
+    distinct::FAMILY,
     einsum::FAMILY,
     indexing::FAMILY,
     layout::FAMILY,

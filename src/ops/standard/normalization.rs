@@ -9,6 +9,7 @@ use crate::ops::definition::Evaluate;
 const fn softmax(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, shape_with_axis, kernel)
         .formula(line_formula)
+        .safe_if(has_constant_settings)
         .along_axis()
         .axes(|_| Ok(&[Role::Names("axis")]))
         .flops(TRANSCENDENTAL + 4.0)
@@ -94,6 +95,11 @@ pub(super) const FAMILY: &[Definition] = &[
     .flops(7.0),
     Definition::new("LayerNormalization", layer_shapes, layer)
         .formula(|algebra, call, typed| trailing_formula(algebra, call, &typed.out, true))
+        .safe_if(|call| {
+            let row = &call.shape(0)?[call.axis()?..];
+            let is_row = |own: &Fact| own.ty.shape().is_some_and(|own| always_agree(own, row));
+            Ok(is_never_empty(row) && call.operands().skip(1).all(is_row))
+        })
         .optional_results()
         .dtype(|call| call.named_dtype("stash_type"))
         .along_axis()

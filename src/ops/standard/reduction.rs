@@ -9,6 +9,7 @@ use crate::ops::definition::Evaluate;
 const fn reduction(name: &'static str, kernel: Evaluate) -> Definition {
     Definition::new(name, reduced_shape, kernel)
         .normalize(list_axes)
+        .safe_if(has_constant_settings)
         .axes(|_| Ok(&[Role::NamesSet("axes")]))
         .averages()
         .tacit(&["noop_with_empty_axes"])

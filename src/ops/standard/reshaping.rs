@@ -8,19 +8,26 @@ const fn view(name: &'static str, shapes: InferShapes) -> Definition {
         |call: &Call<Fact>, out: &Expected| Ok(vec![call.tensor(0)?.reshaped(&out.shape)?]);
     let mut definition = Definition::mover(name, shapes, relabel);
     definition.is_view = true;
-    definition
+    definition.safe_if(has_constant_settings)
 }
 
 pub(super) const FAMILY: &[Definition] = &[
     view("Identity", same_shape),
     view("Reshape", reshape)
         .normalize(drop_idle_allowzero)
+        .safe_if(shape_always_fits)
         .tacit(&["allowzero"]),
     view("Flatten", flatten).normalize(|call| {
         call.set_int("axis", flatten_axis(call)?);
         Ok(())
     }),
-    view("Squeeze", squeeze).normalize(|call| set_axes(call, squeezed_axes(call)?)),
+    view("Squeeze", squeeze)
+        .normalize(|call| set_axes(call, squeezed_axes(call)?))
+        .safe_if(|call| {
+            let shape = call.shape(0)?;
+            Ok(has_constant_settings(call)?
+                && squeezed_axes(call)?.iter().all(|&axis| shape[axis].is(1)))
+        }),
     view("Unsqueeze", unsqueeze).normalize(|call| set_axes(call, unsqueezed_axes(call)?)),
     Definition::new("Shape", shape_of_shape, |call, out| {
         report(reported(call)?, out)
@@ -33,6 +40,7 @@ pub(super) const FAMILY: &[Definition] = &[
         Ok(())
     })
     .tacit(&["start", "end"])
+    .safe_if(|_| Ok(true))
     .flops(0.0),
     Definition::new(
         "Size",
@@ -40,6 +48,7 @@ pub(super) const FAMILY: &[Definition] = &[
         |call, out| report(&[Dim::product(call.shape(0)?)], out),
     )
     .symbolic(|call, _| Ok(vec![Dim::product(call.shape(0)?)]))
+    .safe_if(|_| Ok(true))
     .flops(0.0),
 ];
 
@@ -122,6 +131,14 @@ fn reshape(call: &Call<Fact>) -> Attempt<Shapes> {
         "cannot reshape {input:?} to {target:?}"
     );
     Ok(vec![shape])
+}
+
+/// A -1 has no one meaning beside an extent of 0.
+fn shape_always_fits(call: &Call<Fact>) -> Attempt<bool> {
+    let (asked, shape) = (call.ints("shape")?, reshape(call)?.remove(0));
+    let stated = shape.iter().zip(&asked).filter(|(_, own)| **own != -1);
+    Ok(Dim::product(&shape).same(&Dim::product(call.shape(0)?))
+        && (!asked.contains(&-1) || is_never_empty(stated.map(|(extent, _)| extent))))
 }
 
 fn drop_idle_allowzero(call: &mut Call<Fact>) -> Attempt<()> {

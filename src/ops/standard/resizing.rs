@@ -7,6 +7,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .normalize(drop_empty_operands)
         .axes(stretched_axes)
         .complete(add_empty_operands)
+        .tacit(&["nearest_mode"])
         .portable(|call| call.opset >= 11)
         .work(Work::Counted(work))
         .needs(sizes_are_steps)
@@ -130,7 +131,10 @@ fn stretches(call: &Call<Fact>) -> Attempt<Vec<Stretch>> {
         };
         return Ok(axes.into_iter().zip(scales.iter()).map(stretch).collect());
     }
-    let sizes = call.dims("sizes")?;
+    let sizes = match &call.get("sizes").known()?.unrounded {
+        Some(sizes) => sizes.to_vec(),
+        None => call.dims("sizes")?,
+    };
     require!(
         sizes.len() == axes.len(),
         "`sizes` must have {} elements",

@@ -5,6 +5,7 @@ use super::prelude::*;
 pub(super) const FAMILY: &[Definition] = &[
     Definition::mover("Slice", slice_shape, slice)
         .normalize(normalize_slice)
+        .safe_if(has_constant_settings)
         .axes(|call| {
             (!call.has("axes") && call.shape("starts")? == [call.rank(0)?.into()])
                 .then_some(())

@@ -32,6 +32,15 @@ macro_rules! exact {
     };
 }
 
+/// A rounding to whole numbers, which leaves those as they are.
+const fn to_whole(definition: Definition) -> Definition {
+    definition
+        .rounding()
+        .step()
+        .symbolic(|call, _| call.dims(0))
+        .keeps_whole()
+}
+
 pub(super) const FAMILY: &[Definition] = &[
     exact!("Abs", |x: T| x.magnitude())
         .elementwise(|algebra, _, xs| algebra.magnitude(xs[0]))
@@ -66,11 +75,9 @@ pub(super) const FAMILY: &[Definition] = &[
     real!("Softplus", softplus).blurs(),
     real!("Tan", libm::tan),
     real!("Tanh", libm::tanh).rising().saturates(),
-    real!("Ceil", 1.0, |x| x.ceil()).rounding().step(),
-    real!("Floor", 1.0, |x| x.floor()).rounding().step(),
-    real!("Round", 1.0, |x| x.round_ties_even())
-        .rounding()
-        .step(),
+    to_whole(real!("Ceil", 1.0, |x| x.ceil())),
+    to_whole(real!("Floor", 1.0, |x| x.floor())),
+    to_whole(real!("Round", 1.0, |x| x.round_ties_even())),
     real!("Reciprocal", 2.0, |x| 1.0 / x)
         .elementwise(|algebra, _, xs| algebra.over(Symbol::ONE, xs[0]))
         .needs(|_, _| Care::DIVISOR)
@@ -151,6 +158,7 @@ pub(super) const FAMILY: &[Definition] = &[
     .flops(TRANSCENDENTAL + 2.0),
     Definition::new("Clip", clip_shape, clip)
         .formula(clip_formula)
+        .safe_if(has_constant_settings)
         .flops(2.0)
         .normalize(scalar_bounds)
         .complete(scalar_bounds),
@@ -158,6 +166,8 @@ pub(super) const FAMILY: &[Definition] = &[
         .formula(convert_formula)
         .dtype(|call| call.named_dtype("to"))
         .symbolic(convert_dims)
+        .keeps_whole()
+        .safe_if(|call| Ok(call.dtype(0)? != DType::String))
         .needs(|call, _| truncation(call.named_dtype("to")))
         .noise(Noise::Kept)
         .tacit(&["round_mode", "saturate"]),

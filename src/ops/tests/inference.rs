@@ -89,6 +89,50 @@ fn ill_formed_calls_are_rejected() {
 }
 
 #[test]
+fn a_call_is_safe_only_if_no_size_and_no_element_can_make_it_fail() {
+    let cannot_fail = |call: &str| {
+        let mut call = last_call(NEWEST, INPUTS, &format!("y = {call}"));
+        ops::normalize(&mut call);
+        ops::cannot_fail(&call)
+    };
+    let safe = [
+        "Add(x, Unsqueeze(other, [1]))",
+        "Div(Shape(x), [2])",
+        "Gather(x, [-4, 3], axis = 1)",
+        "MatMul(other, Transpose(x))",
+        "Gemm(x, other, [1.0], transB = 1)",
+        "Concat(x, other, axis = 0)",
+        "Reshape(x, [-1, 2])",
+        "Expand([1.0], Shape(x))",
+        "Conv(w, w)",
+        "LayerNormalization(x, [1.0, 2.0, 3.0, 4.0])",
+    ];
+    let may_fail = [
+        "Add(x, other)",
+        "Add(blank, blank)",
+        "Div(Shape(x), Shape(other))",
+        "Mod(Shape(x), [-1])",
+        "Gather(x, [4], axis = 1)",
+        "Gather(x, [0])",
+        "MatMul(Transpose(other), x)",
+        "Gemm(x, other, Slice(x, [0], [1], [1]), transA = 1)",
+        "Concat(x, other, axis = 1)",
+        "Reshape(x, [3, -1])",
+        "Reshape(x, [0, -1])",
+        "Squeeze(x, [0])",
+        "Expand(x, Shape(other))",
+        "Conv(image, w)",
+        "Conv(w, w, ReduceSum(x, [1], keepdims = 0))",
+        "ArgMax(x)",
+    ];
+    safe.iter()
+        .for_each(|call| assert!(cannot_fail(call), "{call}"));
+    may_fail
+        .iter()
+        .for_each(|call| assert!(!cannot_fail(call), "{call}"));
+}
+
+#[test]
 fn work_counts_two_flops_for_each_product() {
     let cases = [
         ("Conv(image, w)", 2 * (10 * 8 * 10 * 10) * 27),

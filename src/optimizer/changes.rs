@@ -18,6 +18,19 @@ pub struct Change {
     pub saved: i128,
 }
 
+impl Change {
+    /// A change that `fold` has made outside the e-graph's choice.
+    pub fn folded<'n>(removed: impl IntoIterator<Item = &'n Node>, added: &[Node]) -> Self {
+        let removed = Vec::from_iter(removed.into_iter().map(Step::from));
+        Self {
+            causes: [(Cause::Fold, removed.len())].into(),
+            removed,
+            added: added.iter().map(Step::from).collect(),
+            saved: 0,
+        }
+    }
+}
+
 /// With each step that needs no rule, the number of nodes that it removed.
 pub type Causes = IndexMap<Cause, usize>;
 
@@ -146,11 +159,7 @@ pub fn changes(
         let causes = &mut changes[&pieces.leader(id)].causes;
         causes.entry(step).and_modify(|count| *count += 1);
     }
-    let inlined = |&node: &&Node| Change {
-        causes: [(Cause::Fold, 1)].into(),
-        removed: vec![node.into()],
-        ..Change::default()
-    };
+    let inlined = |&node: &&Node| Change::folded([node], &[]);
     lowered
         .inlined
         .iter()

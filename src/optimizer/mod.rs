@@ -7,6 +7,7 @@ mod derivation;
 mod domains;
 mod doomed;
 mod explain;
+mod flow;
 mod frozen;
 mod legal;
 mod opset;

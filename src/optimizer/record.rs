@@ -105,6 +105,10 @@ impl<'a> Record<'a> {
         self.changes.extend(changes);
     }
 
+    pub fn add_changes(&mut self, changes: Vec<changes::Change>) {
+        self.changes.extend(changes);
+    }
+
     pub fn finish(mut self, graph: &Graph) -> Report {
         let mut uses = IndexMap::<Cause, Uses>::new();
         for (&cause, removed) in self.changes.iter().flat_map(|change| &change.causes) {

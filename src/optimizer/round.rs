@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::explain::Search;
 use super::record::Record;
 use super::settings::Optimizer;
-use super::{branches, domains, frozen, legal};
+use super::{branches, domains, flow, frozen, legal};
 use crate::egraph::{self, Lacking, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::extract::{Costs, PriceList, extract};
@@ -82,7 +82,8 @@ impl<'a, 'r> Rounds<'a, 'r> {
         {
             legal::precompute(graph, self.target, self.scope.registry);
         }
-        self.survey(graph);
+        let are_types_fresh = self.done > 0 && !self.simplify_flow(graph);
+        self.survey(graph, are_types_fresh);
 
         let mut main = std::mem::take(&mut graph.main);
         self.block(graph, &mut main, graph.opset(), false)?;
@@ -110,8 +111,19 @@ impl<'a, 'r> Rounds<'a, 'r> {
             Lacking::Wait => Lacking::Lower,
             Lacking::Lower | Lacking::Insist => Lacking::Insist,
         };
-        // Branches are settled from the second round on.
-        Ok(self.goes_on || self.done == 1 && !graph.is_flat())
+        // Branches, loops and sequences are simplified from the second round on.
+        Ok(self.goes_on || self.done == 1 && (!graph.is_flat() || flow::may_apply(graph)))
+    }
+
+    /// Simplifies loops and sequences if a search is to follow, and says whether any has changed.
+    fn simplify_flow(&mut self, graph: &mut Graph) -> bool {
+        if !self.scope.folds || !self.has_rules() {
+            return false;
+        }
+        let changes = flow::simplify(graph, self.target, self.scope.registry, &self.scope.frozen);
+        let is_changed = !changes.is_empty();
+        self.record.add_changes(changes);
+        is_changed
     }
 
     fn has_rules(&self) -> bool {
@@ -119,10 +131,10 @@ impl<'a, 'r> Rounds<'a, 'r> {
     }
 
     /// Finds out what no single block's e-graph can see.
-    fn survey(&mut self, graph: &mut Graph) {
+    fn survey(&mut self, graph: &mut Graph, are_types_fresh: bool) {
         let (registry, is_flat) = (self.scope.registry, graph.is_flat());
         // An earlier round has left the types of the main block's values in the graph.
-        let mut facts = match is_flat && self.done > 0 {
+        let mut facts = match is_flat && are_types_fresh {
             true => ops::declared_facts(graph),
             false => {
                 let mut inference = ops::infer_values(graph, registry);

@@ -76,7 +76,9 @@ impl Shapes {
     /// Fills in the extents of a reshape's `result` that are unknown only because a zero would copy.
     pub fn sharpen_reshape(&mut self, call: &Call<Fact>, result: &mut Fact) {
         let is_vague = |shape: &[Dim]| shape.iter().any(Dim::is_unknown);
-        let asked = call.get(1).filter(|_| result.ty.shape().is_some_and(is_vague));
+        let asked = call
+            .get(1)
+            .filter(|_| result.ty.shape().is_some_and(is_vague));
         let Some(asked) = asked.and_then(Fact::dims) else {
             return;
         };

@@ -270,7 +270,11 @@ fn compile(
     let has_body = matches!(operator.meaning, ast::Meaning::Body(..));
     let is_built_in = library.files[file].built_in.is_some();
     // The operators of ONNX Runtime need only their first result.
-    let least = if is_built_in && operator.is_extern { 1 } else { results };
+    let least = if is_built_in && operator.is_extern {
+        1
+    } else {
+        results
+    };
     let meaning = Declared {
         program,
         parameters,

@@ -537,8 +537,12 @@ impl<'a> Run<'a> {
         self.fail(span, |run| {
             let (here, elsewhere) = (run.describe(&value), run.describe(&bound));
             match (&value, &variable.name) {
-                (ExprValue::Op(_), _) => format!("the family is {here} here, but {elsewhere} elsewhere"),
-                (_, name) => format!("`{name}` is {here} here, but another value elsewhere: {elsewhere}"),
+                (ExprValue::Op(_), _) => {
+                    format!("the family is {here} here, but {elsewhere} elsewhere")
+                }
+                (_, name) => {
+                    format!("`{name}` is {here} here, but another value elsewhere: {elsewhere}")
+                }
             }
         })
     }

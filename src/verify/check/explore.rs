@@ -30,6 +30,8 @@ pub struct Exploration<'e, 's> {
     search: &'e mut CounterexampleSearch<'s>,
     /// The size of the rule's largest family. Each member gets a turn.
     members: usize,
+    /// Whether a graph has supplied matches, so that a long search for the first is not needed.
+    pub is_tested: bool,
     tally: Tally,
     seen: FxHashSet<u64>,
     /// Matches to start from, the one that has waited longest last.
@@ -48,6 +50,7 @@ impl<'e, 's> Exploration<'e, 's> {
             registry,
             search,
             members: program.largest_family(),
+            is_tested: false,
             tally: Tally::default(),
             seen: FxHashSet::default(),
             known: Vec::new(),
@@ -72,10 +75,10 @@ impl<'e, 's> Exploration<'e, 's> {
         self.search.spent = 0;
         for turn in 0.. {
             let most = match (is_ordinary, self.known.is_empty()) {
-                (true, true) => wanted
+                (true, true) if !self.is_tested => wanted
                     .saturating_mul(FRUITLESS_ATTEMPTS_PER_INSTANCE)
                     .max(FRUITLESS_ATTEMPTS),
-                (true, false) => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
+                (true, _) => wanted.saturating_mul(ATTEMPTS_PER_INSTANCE),
                 // The rule may leave no room for this stress.
                 (false, _) if self.tally.instances == before => wanted.saturating_mul(2),
                 (false, _) => wanted.saturating_mul(ATTEMPTS_PER_STRESSED_INSTANCE),
@@ -118,7 +121,7 @@ impl<'e, 's> Exploration<'e, 's> {
             return Some((fresh, steps));
         }
         // Where matches are hard to come by, more is made of those that are known.
-        let known = self.known.pop_if(|_| self.members == 1)?;
+        let known = self.known.pop_if(|_| turn + 1 >= self.members)?;
         if !is_ordinary {
             let restressed = self.search.restressed(&known, stress);
             self.known.insert(0, known);

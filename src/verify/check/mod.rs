@@ -25,7 +25,8 @@ pub(super) use self::search::CounterexampleSearch;
 use self::sides::{Sides, Values};
 use crate::egraph::View;
 use crate::error::Result;
-use crate::eval::Tensors;
+use crate::eval::{self, Tensors};
+use crate::formats::text;
 use crate::ir::Graph;
 use crate::ops::Registry;
 use crate::rules::program::Program;
@@ -33,6 +34,8 @@ use crate::rules::{Rule, RuleSet};
 
 /// How many of one rule's matches are tested in each graph that is given.
 const MOST_REAL_MATCHES: usize = 16;
+
+const SPECIMENS: &str = include_str!("../../../rules/specimens.graph");
 
 /// Tests the rules of a set.
 pub struct Checker<'a> {
@@ -100,6 +103,14 @@ impl<'a> Checker<'a> {
         Ok(Evidence(rules.par_iter().zip(&matches).map(each).collect()))
     }
 
+    /// Tests the built-in ones among the rules on the graph that comes with them.
+    fn on_specimens(&self, rules: &[&Rule]) -> Option<Evidence> {
+        (self.instances > 0 && rules.iter().any(|rule| rule.is_built_in)).then_some(())?;
+        let graph = text::parse("specimens.graph", SPECIMENS, None, self.rules.registry()).ok()?;
+        let inputs = eval::random_inputs(&graph, self.seed).ok()?;
+        self.on_graph(rules, &graph, &inputs).ok()
+    }
+
     /// Tests rules on generated instances, and adds what graphs showed of the same rules.
     /// `tell` is called as each rule is done.
     pub fn check(
@@ -108,6 +119,7 @@ impl<'a> Checker<'a> {
         graphs: &[Evidence],
         tell: impl Fn() + Sync,
     ) -> Vec<Finding> {
+        let specimens = self.on_specimens(rules);
         let each = |(position, rule): (usize, &&Rule)| {
             let findings = rule
                 .directions
@@ -116,6 +128,7 @@ impl<'a> Checker<'a> {
                 .map(|(direction, program)| {
                     let real: Vec<_> = graphs
                         .iter()
+                        .chain(specimens.iter().filter(|_| rule.is_built_in))
                         .map(|graph| &graph.0[position][direction])
                         .collect();
                     self.direction(rule, program, direction == 1, &real)
@@ -142,8 +155,9 @@ impl<'a> Checker<'a> {
         let seed = FxBuildHasher.hash_one((self.seed, &rule.name, is_reverse));
         let registry = self.rules.registry();
         let mut search = CounterexampleSearch::new(program, registry, seed);
-        let generated = (self.instances > 0)
-            .then(|| Exploration::new(rule, program, registry, &mut search).run(self.instances));
+        let mut exploration = Exploration::new(rule, program, registry, &mut search);
+        exploration.is_tested = rule.is_built_in && real.iter().any(|tally| tally.instances > 0);
+        let generated = (self.instances > 0).then(|| exploration.run(self.instances));
         let tested = || real.iter().copied().chain(&generated);
         let budget = self
             .budget

@@ -1,7 +1,7 @@
 //! Operators that join, cut and pick.
 
 use super::{Content, Requirement, Site, signed};
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Tensor};
 
 pub fn concat(site: &mut Site) -> Result<()> {
@@ -79,6 +79,36 @@ pub fn slice(site: &mut Site) -> Result<()> {
     if let Some(steps) = steps.filter(|steps| steps.iter().any(|&step| step > 1)) {
         return stepped_slice(site, &steps);
     }
+    let is_free = ["starts", "ends", "steps"]
+        .iter()
+        .all(|name| site.foreseen(name).is_none());
+    match is_free && site.is_open("steps") && site.opset() >= 10 && site.chooser().one_in(4) {
+        true => half_of_columns(site),
+        false => any_slice(site),
+    }
+}
+
+/// A half of the last axis, or every other element of it. Rotations take two such that fit together,
+/// which chance would seldom give.
+fn half_of_columns(site: &mut Site) -> Result<()> {
+    let mut shape = site.shape_of_rank(1, 8);
+    shape.last_mut().into_iter().for_each(|width| *width *= 2);
+    let shape = signed(&site.first(shape)?.shape);
+    let Some((&width, front)) = shape.split_last() else {
+        bail!("a scalar cannot be sliced");
+    };
+    let half = width / 2;
+    let ranges = [[0, half, 1], [half, width, 1], [0, width, 2], [1, width, 2]];
+    let last = site.chooser().pick(&ranges);
+    site.omit("axes");
+    for (part, name) in ["starts", "ends", "steps"].into_iter().enumerate() {
+        let whole = front.iter().map(|&extent| [0, extent, 1][part]);
+        site.ints(name, whole.chain([last[part]]).collect())?;
+    }
+    Ok(())
+}
+
+fn any_slice(site: &mut Site) -> Result<()> {
     let rank = site.foreseen("starts").map(|starts| starts.len());
     let mut result = site.shape_of_rank(rank.unwrap_or(1), rank.unwrap_or(8));
     // A cube cut from a cube hides swapped axes from the types, so that only the values can tell.

@@ -75,7 +75,13 @@ pub fn reshape(site: &mut Site) -> Result<()> {
         };
         result = given.iter().take(6).zip(free).map(extent).collect();
     }
-    let before = regrouped(site.chooser(), &result);
+    let before = match result[..] {
+        // Models take neighbours in pairs, which chance would seldom do.
+        [.., width] if width % 2 == 0 && site.chooser().one_in(6) => {
+            [&result[..result.len() - 1], &[width / 2, 2]].concat()
+        }
+        _ => regrouped(site.chooser(), &result),
+    };
     let x = site.first(before)?;
     let fits =
         |shape: &Vec<usize>| crate::ops::checked_size(shape).ok() == Some(x.shape.iter().product());

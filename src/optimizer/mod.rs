@@ -50,9 +50,11 @@ impl Optimizer {
         let nodes = graph.bodies().flat_map(|(body, _)| body.all_nodes());
         let ops = FxHashSet::from_iter(nodes.map(|node| &node.op.name));
         let ops = ops.into_iter().cloned().collect();
+        let opset = self.opset.unwrap_or(graph.opset());
         thread::scope(|scope| {
             // Without a second thread, each rule is compiled when the search gets to it.
-            let _ = thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops));
+            let _ =
+                thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops, opset));
             self.legalize(graph)
         })
     }
@@ -108,13 +110,14 @@ impl Optimizer {
     }
 
     /// Compiles the rules that these operators could match, last first, as the search starts with the first.
-    fn compile_rules_for(&self, ops: &FxHashSet<Arc<str>>) {
+    fn compile_rules_for(&self, ops: &FxHashSet<Arc<str>>, opset: i64) {
         for rule in self
             .rules
             .rules()
             .iter()
             .rev()
             .filter(|rule| rule.mode != Mode::Lowering && !self.is_left_out(rule))
+            .filter(|rule| rule.builds().is_none_or(|op| op.is_in(opset)))
         {
             if rule
                 .needs
@@ -186,6 +189,7 @@ impl Optimizer {
         let active = self.rules.rules().iter().zip(0..).filter(is_active);
         let unloaded = active.map(|(rule, id)| Unloaded {
             needs: &rule.needs,
+            builds: rule.builds(),
             load: Box::new(move || rule.rewrites(id)),
         });
         unloaded.collect()

@@ -41,6 +41,14 @@ impl Rule {
         ast::documentation(&self.source, self.span.start)
     }
 
+    /// The operator that a built-in rule asks about with `worth can_build(..)`. It is read off the text,
+    /// so that a rule which is of no use need not be compiled.
+    pub fn builds(&self) -> Option<Op> {
+        let text = (self.is_built_in).then(|| &self.source.text()[self.span.clone()])?;
+        let (_, rest) = text.split_once("worth can_build(\"")?;
+        Op::standard(rest.split_once('"')?.0)
+    }
+
     /// The rule as it is written, below its documentation.
     pub fn text(&self) -> String {
         let written = &self.source.text()[self.span.clone()];

@@ -44,6 +44,8 @@ pub enum Reach {
 pub struct Unloaded<'r> {
     /// It cannot match until the e-graph has an operator from each of these lists of names.
     pub needs: &'r [Vec<Arc<str>>],
+    /// It is of no use unless rules can build this operator.
+    pub builds: Option<Op>,
     pub load: Box<dyn FnOnce() -> Vec<IndexedRewrite> + 'r>,
 }
 
@@ -104,9 +106,10 @@ impl<'r> RuleIndex<'r> {
         }
         let has_one = |names: &Vec<Arc<str>>| names.iter().any(|name| self.names.contains(name));
         let ready = (self.unloaded).extract_if(.., |rule| rule.needs.iter().all(has_one));
-        for rule in ready.flat_map(|rule| (rule.load)()).map(Rc::new) {
-            let palette = &view.0.analysis.palette;
-            if (rule.made.as_ref()).is_some_and(|op| !palette.offers(op, self.opset)) {
+        let can_build = |op: &Op| view.0.analysis.palette.offers(op, self.opset);
+        let useful = ready.filter(|rule| rule.builds.as_ref().is_none_or(can_build));
+        for rule in useful.flat_map(|rule| (rule.load)()).map(Rc::new) {
+            if !rule.made.as_ref().is_none_or(can_build) {
                 continue;
             }
             let index = match rule.reach {

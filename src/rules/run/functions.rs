@@ -319,6 +319,13 @@ static FUNCTIONS: &[Function] = {
             OfModel(|view| view.0.analysis.is_opset_given.into()),
         ),
         function(
+            ("can_build", "name"),
+            "Whether rules can build the standard operator of this name: the opset has it, or it leads to one that the target has.",
+            1..=1,
+            Any,
+            OfSurroundings(can_build),
+        ),
+        function(
             ("crosses_batch", ""),
             "Whether the model works along the first axis of its data, as a softmax over the batch does.",
             0..=0,
@@ -573,6 +580,14 @@ fn proven(operand: &ExprValue, holds: impl Fn(egg::Id) -> bool) -> Option<ExprVa
         return None;
     };
     holds(*class).then(|| true.into())
+}
+
+fn can_build(run: &Run, name: &ExprValue) -> Option<ExprValue> {
+    let ExprValue::Text(name) = name else {
+        return None;
+    };
+    let (op, analysis) = (ops::Op::standard(name)?, &run.view.0.analysis);
+    Some(analysis.palette.offers(&op, analysis.opset).into())
 }
 
 /// Whether ONNX Runtime has a kernel for the matched call.

@@ -11,6 +11,8 @@ pub struct Palette {
     pub steps: Vec<Op>,
     /// Declared operators that no rule may build, each with the reason.
     pub barred: Vec<(Op, String)>,
+    /// Operators that rules look for, and that the target would only spell out again.
+    pub lacked: Vec<Op>,
 }
 
 impl Palette {
@@ -21,6 +23,11 @@ impl Palette {
     /// Whether a rule that builds the operator could ever apply.
     pub fn offers(&self, op: &Op, opset: i64) -> bool {
         (op.is_in(opset) || self.is_step(op, opset)) && self.admit(op).is_ok()
+    }
+
+    /// Whether building the operator could lead to a result.
+    pub fn is_of_use(&self, op: &Op, opset: i64) -> bool {
+        self.offers(op, opset) && (!self.lacked.contains(op) || self.steps.contains(op))
     }
 
     pub fn admit(&self, op: &Op) -> Result<()> {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::explain::Search;
 use super::record::Record;
 use super::settings::Optimizer;
-use super::{branches, domains, flow, frozen, legal};
+use super::{branches, flow, frozen, legal, palette};
 use crate::egraph::{self, Lacking, Lowered, Scope, Selection, View};
 use crate::error::{Error, Result};
 use crate::extract::{Costs, PriceList, extract};
@@ -148,7 +148,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
             branches::settle(graph, &mut facts, registry);
         }
         if self.done == 0 {
-            self.scope.palette = domains::palette(graph, self.target, registry).into();
+            self.scope.palette = palette::of(graph, &self.costs, &self.optimizer.rules).into();
             self.scope.crosses_batch = ops::crosses_batch(graph, &facts, registry);
         }
         self.cares = ops::cares(graph, &facts, registry);

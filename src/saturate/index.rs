@@ -106,10 +106,11 @@ impl<'r> RuleIndex<'r> {
         }
         let has_one = |names: &Vec<Arc<str>>| names.iter().any(|name| self.names.contains(name));
         let ready = (self.unloaded).extract_if(.., |rule| rule.needs.iter().all(has_one));
-        let can_build = |op: &Op| view.0.analysis.palette.offers(op, self.opset);
-        let useful = ready.filter(|rule| rule.builds.as_ref().is_none_or(can_build));
+        let palette = &view.0.analysis.palette;
+        let is_of_use = |op: &Op| palette.is_of_use(op, self.opset);
+        let useful = ready.filter(|rule| rule.builds.as_ref().is_none_or(is_of_use));
         for rule in useful.flat_map(|rule| (rule.load)()).map(Rc::new) {
-            if !rule.made.as_ref().is_none_or(can_build) {
+            if (rule.made.as_ref()).is_some_and(|op| !palette.offers(op, self.opset)) {
                 continue;
             }
             let index = match rule.reach {

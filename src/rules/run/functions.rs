@@ -320,7 +320,7 @@ static FUNCTIONS: &[Function] = {
         ),
         function(
             ("can_build", "name"),
-            "Whether rules can build the standard operator of this name: the opset has it, or it leads to one that the target has.",
+            "Whether the opset and the target have the standard operator of this name, or it leads to one that the target has.",
             1..=1,
             Any,
             OfSurroundings(can_build),
@@ -587,7 +587,7 @@ fn can_build(run: &Run, name: &ExprValue) -> Option<ExprValue> {
         return None;
     };
     let (op, analysis) = (ops::Op::standard(name)?, &run.view.0.analysis);
-    Some(analysis.palette.offers(&op, analysis.opset).into())
+    Some(analysis.palette.is_of_use(&op, analysis.opset).into())
 }
 
 /// Whether ONNX Runtime has a kernel for the matched call.

@@ -9,11 +9,13 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 import transformers
+from torch import Tensor
 
 Feeds = dict[str, np.ndarray]
 Cases = dict[str, Feeds]
@@ -29,7 +31,7 @@ def tokens(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).integers(3, 1000, shape)
 
 
-def seeded(kind: str, config: str, **options) -> torch.nn.Module:
+def seeded(kind: str, config: str, **options: Any) -> torch.nn.Module:
     """Random weights, with norms and biases that are all distinct."""
     torch.manual_seed(0)
     net = getattr(transformers, kind)(getattr(transformers, config + "Config")(**options)).eval()
@@ -42,11 +44,11 @@ def seeded(kind: str, config: str, **options) -> torch.nn.Module:
 def export(net: torch.nn.Module, call: Callable, feeds: Feeds, outputs: list[str], axes: Axes, path: Path,
            opset: int | None = None) -> None:
     class Flat(torch.nn.Module):
-        def __init__(self):
+        def __init__(self) -> None:
             super().__init__()
             self.net = net
 
-        def forward(self, *args):
+        def forward(self, *args: Tensor) -> Any:
             return call(*args)
 
     args, names = tuple(map(torch.from_numpy, feeds.values())), {"input_names": list(feeds), "output_names": outputs}
@@ -66,7 +68,7 @@ def filled(past: tuple) -> transformers.DynamicCache:
     return cache
 
 
-def contents(cache: transformers.DynamicCache) -> list[torch.Tensor]:
+def contents(cache: transformers.DynamicCache) -> list[Tensor]:
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
@@ -83,7 +85,7 @@ def decoder_cases(heads: int, dtype: type = np.float32) -> Cases:
 
 
 def decoder(net: torch.nn.Module, heads: int, path: Path, dtype: type = np.float32, opset: int | None = None) -> Cases:
-    def call(ids, mask, positions, *past):
+    def call(ids: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
         out = net(input_ids=ids, attention_mask=mask, position_ids=positions, past_key_values=filled(past), use_cache=True)
         return out.logits, *contents(out.past_key_values)
 
@@ -97,7 +99,7 @@ def decoder(net: torch.nn.Module, heads: int, path: Path, dtype: type = np.float
 
 
 def llama(path: Path, family: str = "Llama", attention: str = "sdpa", half: bool = False, opset: int | None = None,
-          **options) -> Cases:
+          **options: Any) -> Cases:
     options = {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64, "tie_word_embeddings": False} | options
     net = seeded(family + "ForCausalLM", family, vocab_size=VOCAB, hidden_size=512, intermediate_size=1408,
                  num_hidden_layers=LAYERS, max_position_embeddings=2048, attn_implementation=attention, **options)
@@ -119,13 +121,13 @@ def gpt2(path: Path, attention: str = "eager") -> Cases:
                           bos_token_id=0, eos_token_id=0, attn_implementation=attention), 8, path)
 
 
-def encoder(path: Path, family: str = "Bert", attention: str = "sdpa", **options) -> Cases:
+def encoder(path: Path, family: str = "Bert", attention: str = "sdpa", **options: Any) -> Cases:
     def feeds(batch: int, length: int) -> Feeds:
         mask = np.ones((batch, length), np.int64)
         mask[-1, -3:] = 0
         return {"input_ids": tokens(batch, length), "attention_mask": mask, "token_type_ids": tokens(batch, length) % 2}
 
-    def call(ids, mask, types):
+    def call(ids: Tensor, mask: Tensor, types: Tensor) -> Tensor:
         return net(input_ids=ids, attention_mask=mask, token_type_ids=types).last_hidden_state
 
     net = seeded(family + "Model", family, vocab_size=VOCAB, hidden_size=384, intermediate_size=1536, num_hidden_layers=LAYERS,
@@ -152,7 +154,7 @@ def whisper(path: Path) -> Cases:
         caches = {name: normal(batch, 6, past if "decoder" in name else frames, 64, seed=seed) for seed, name in enumerate(names)}
         return {"input_ids": tokens(batch, new)} | caches
 
-    def call(ids, *past):
+    def call(ids: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
         own, cross = filled(past[:2 * LAYERS]), filled(past[2 * LAYERS:])
         out = net.model.decoder(input_ids=ids, encoder_hidden_states=past[0].new_zeros(1, 1, 384),
                                 past_key_values=transformers.EncoderDecoderCache(own, cross), use_cache=True)
@@ -165,13 +167,13 @@ def whisper(path: Path) -> Cases:
     return {"prefill": feeds(1, 128, 0, 1500), "step": feeds(1, 1, 512, 1500), "padded": feeds(3, 4, 6, 20)}
 
 
-def small_decoder(path: Path, family: str, shared_heads: int = 8, attention: str = "sdpa", **options) -> Cases:
+def small_decoder(path: Path, family: str, shared_heads: int = 8, attention: str = "sdpa", **options: Any) -> Cases:
     net = seeded(family + "ForCausalLM", family, vocab_size=VOCAB, hidden_size=512, num_hidden_layers=LAYERS, num_attention_heads=8,
                  bos_token_id=0, eos_token_id=0, pad_token_id=0, attn_implementation=attention, **options)
     return decoder(net, shared_heads, path)
 
 
-def text_encoder(path: Path, kind: str, config: str, **options) -> Cases:
+def text_encoder(path: Path, kind: str, config: str, **options: Any) -> Cases:
     def feeds(batch: int, length: int) -> Feeds:
         mask = np.ones((batch, length), np.int64)
         mask[-1, -3:] = 0

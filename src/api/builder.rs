@@ -105,12 +105,7 @@ impl GraphBuilder {
         if !self.model[id].name.is_empty() || value.constant().is_some() {
             let copy = self.model.add_value("", value.ty().clone());
             self.hand_out(copy, Fact::of(value.ty().clone()));
-            self.model.main.nodes.push(ir::Node {
-                op: "Identity".into(),
-                operands: vec![Some(id)],
-                results: vec![Some(copy)],
-                ..ir::Node::default()
-            });
+            self.model.main.nodes.push(ir::Node::identity(id, copy));
             id = copy;
         }
         name.clone_into(&mut self.model[id].name);

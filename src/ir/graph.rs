@@ -324,6 +324,15 @@ impl Block {
 }
 
 impl Node {
+    pub(crate) fn identity(operand: ValueId, result: ValueId) -> Self {
+        Self {
+            op: "Identity".into(),
+            operands: vec![Some(operand)],
+            results: vec![Some(result)],
+            ..Self::default()
+        }
+    }
+
     /// The value of a `Constant` node, unless it is sparse or refers to a caller's attribute.
     pub(crate) fn constant(&self) -> Option<Tensor> {
         if !self.op.is("Constant") || self.attributes.len() != 1 || !self.operands.is_empty() {

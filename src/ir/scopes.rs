@@ -34,12 +34,7 @@ impl Scopes {
             let outer = value.constant.is_none() && own.get(&value.name) != Some(&id);
             if outer || !listed.insert(id) {
                 let copy = graph.add_value(value.name.clone(), value.ty.clone());
-                block.nodes.push(Node {
-                    op: "Identity".into(),
-                    operands: vec![Some(id)],
-                    results: vec![Some(copy)],
-                    ..Node::default()
-                });
+                block.nodes.push(Node::identity(id, copy));
                 id = copy;
             }
             block.outputs.push(id);

@@ -156,12 +156,10 @@ impl Flow<'_> {
     }
 }
 
+/// An `Identity` that is marked as the optimizer's own.
 fn identity(operand: ValueId, result: ValueId) -> Node {
     Node {
-        op: "Identity".into(),
-        operands: vec![Some(operand)],
-        results: vec![Some(result)],
         stated: Some(Vec::new()),
-        ..Node::default()
+        ..Node::identity(operand, result)
     }
 }

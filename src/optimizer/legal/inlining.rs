@@ -76,12 +76,10 @@ impl Inliner<'_> {
         let mut copies = Vec::new();
         for (output, result) in given(&body.outputs, &call.results) {
             if body.inputs.contains(&output) || self.graph[output].constant.is_some() {
-                copies.push(Node {
-                    op: "Identity".into(),
-                    operands: vec![Some(*renamed.get(&output).unwrap_or(&output))],
-                    results: vec![Some(result)],
-                    ..Node::default()
-                });
+                copies.push(Node::identity(
+                    *renamed.get(&output).unwrap_or(&output),
+                    result,
+                ));
             } else {
                 renamed.insert(output, result);
             }

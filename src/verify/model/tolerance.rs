@@ -106,12 +106,15 @@ impl Approximated {
         original.main.nodes[node].results[nth] = Some(computed);
         original.main.outputs.push(computed);
         original.main.inputs.push(given);
-        original.main.nodes.push(copy(given, id));
+        original.main.nodes.push(Node::identity(given, id));
         if let Some(approximation) = self.approximations.remove(&id) {
             self.approximations.insert(computed, approximation);
         }
         let shown = self.result.add_value(&cut.output, Type::Unknown);
-        self.result.main.nodes.push(copy(counterpart, shown));
+        self.result
+            .main
+            .nodes
+            .push(Node::identity(counterpart, shown));
         self.result.main.outputs.push(shown);
         self.cuts.push(cut);
     }
@@ -183,15 +186,6 @@ impl Approximated {
         let registry = original.optimizer.rules().registry();
         let mut evaluator = Evaluator::new(registry).probed_by(&mut probe);
         evaluator.run(&self.original, inputs.clone())
-    }
-}
-
-fn copy(from: ValueId, to: ValueId) -> Node {
-    Node {
-        op: "Identity".into(),
-        operands: vec![Some(from)],
-        results: vec![Some(to)],
-        ..Node::default()
     }
 }
 

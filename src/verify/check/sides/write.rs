@@ -75,12 +75,7 @@ fn unused(graph: &Graph, name: &str) -> String {
 fn add_output(graph: &mut Graph, mut value: ValueId, name: &str) {
     if !graph[value].name.is_empty() {
         let copy = graph.add_value("", Type::Unknown);
-        graph.main.nodes.push(Node {
-            op: "Identity".into(),
-            operands: vec![Some(value)],
-            results: vec![Some(copy)],
-            ..Node::default()
-        });
+        graph.main.nodes.push(Node::identity(value, copy));
         value = copy;
     }
     graph[value].name = unused(graph, name);

@@ -29,6 +29,37 @@ macro_rules! ensure {
 }
 pub(crate) use ensure;
 
+/// Returns early with a formatted [`Error`] of the kind `Unsupported`.
+macro_rules! unsupported {
+    ($($message:tt)*) => {{
+        let error = $crate::error::Error::new(format!($($message)*));
+        return Err(error.of_kind($crate::error::ErrorKind::Unsupported).into());
+    }};
+}
+pub(crate) use unsupported;
+
+/// Does so unless the condition holds.
+macro_rules! ensure_supported {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            $crate::error::unsupported!($($message)*);
+        }
+    };
+}
+pub(crate) use ensure_supported;
+
+/// [`Error::of_kind`], for a result.
+pub(crate) trait OrKind {
+    fn or_kind(self, kind: ErrorKind) -> Self;
+}
+
+impl<T> OrKind for Result<T> {
+    fn or_kind(self, kind: ErrorKind) -> Self {
+        self.map_err(|error| error.of_kind(kind))
+    }
+}
+
 /// A range of bytes in a [`Source`].
 pub(crate) type Span = Range<usize>;
 
@@ -143,16 +174,49 @@ struct Details {
     /// What is too long for the message.
     notes: Vec<String>,
     help: Option<String>,
-    kind: Kind,
-    /// Whether the file system has refused, and not the program.
-    is_io: bool,
+    kind: ErrorKind,
+    reason: Reason,
     /// The further mistakes that were found with this one. None has any of its own.
     later: Vec<Error>,
 }
 
-/// The causes that a caller inside the crate tells apart.
+/// What a program can tell of an [`Error`] without reading its message.
+///
+/// ```
+/// use tensor_rewrite::{ErrorKind, Graph, RuleSet};
+///
+/// let rules = RuleSet::standard()?;
+/// assert_eq!(Graph::load("absent.onnx", &rules).unwrap_err().kind(), ErrorKind::Io);
+/// assert_eq!(Graph::from_bytes("graph", &rules).unwrap_err().kind(), ErrorKind::Model);
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file could not be read or written.
+    Io,
+    /// A rule file has a mistake.
+    Rules,
+    /// A model cannot be read or built.
+    Model,
+    /// An option or an argument is bad, such as an unknown target or an input of the wrong type.
+    Argument,
+    /// The target, the opset or the format lacks something, or the evaluator has no kernel for it.
+    Unsupported,
+    /// A run failed on its inputs.
+    Evaluation,
+    /// A verification or a snapshot test failed.
+    Mismatch,
+    /// A [`Cancellation`](crate::Cancellation) ended the run.
+    Cancelled,
+    /// None of these.
+    Other,
+}
+
+/// The finer causes that a caller inside the crate tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum Reason {
     /// The model's opset has no way to write something.
     Opset,
     /// Too little is known, rather than something being wrong.
@@ -170,8 +234,8 @@ impl Error {
             place: None,
             notes: Vec::new(),
             help: None,
-            kind: Kind::Other,
-            is_io: false,
+            kind: ErrorKind::Other,
+            reason: Reason::Other,
             later: Vec::new(),
         }))
     }
@@ -204,6 +268,11 @@ impl Error {
         let mut first = self.clone();
         let later = std::mem::take(&mut first.0.later);
         std::iter::once(first).chain(later)
+    }
+
+    /// What sort of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
 
     /// The cause, in one line.
@@ -250,23 +319,21 @@ impl Error {
         self
     }
 
-    pub(crate) fn of_kind(mut self, kind: Kind) -> Self {
-        self.0.kind = kind;
+    /// Gives it this kind, unless it has one. So a boundary names only what is left.
+    pub(crate) fn of_kind(mut self, kind: ErrorKind) -> Self {
+        if self.0.kind == ErrorKind::Other {
+            self.0.kind = kind;
+        }
         self
     }
 
-    pub(crate) fn kind(&self) -> Kind {
-        self.0.kind
-    }
-
-    /// Marks it as a failure to read or write a file.
-    pub(crate) fn of_io(mut self) -> Self {
-        self.0.is_io = true;
+    pub(crate) fn for_reason(mut self, reason: Reason) -> Self {
+        self.0.reason = reason;
         self
     }
 
-    pub(crate) fn is_io(&self) -> bool {
-        self.0.is_io
+    pub(crate) fn reason(&self) -> Reason {
+        self.0.reason
     }
 
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
@@ -305,8 +372,8 @@ impl Error {
     }
 
     fn render_first(&self, colour: bool) -> String {
-        let diagnostic = match self.0.kind {
-            Kind::Warning => Diagnostic::warning(),
+        let diagnostic = match self.0.reason {
+            Reason::Warning => Diagnostic::warning(),
             _ => Diagnostic::error(),
         };
         let mut diagnostic =

@@ -28,6 +28,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod api;
+mod cancellation;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -52,7 +53,8 @@ mod syntax;
 mod verify;
 
 pub use api::{Attribute, Block, Graph, GraphBuilder, Node, Value};
-pub use error::{Error, Position, Result};
+pub use cancellation::Cancellation;
+pub use error::{Error, ErrorKind, Position, Result};
 pub use ir::{DType, Dim, Element, Tensor, Type};
 pub use kernels::pooling::ncnn;
 pub use optimizer::Optimizer;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::walk::Contents;
 use super::{Attribute, Graph, Value};
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Error, ErrorKind, OrKind, Result, bail, ensure, ensure_supported};
 use crate::ir::{self, HIGHEST_RANK, OpName, Tensor, Type, ValueId};
 use crate::ops::{self, Fact, NEWEST_OPSET, OLDEST_OPSET, Op, Registry, SlotKind};
 use crate::rules::RuleSet;
@@ -41,10 +41,11 @@ pub struct GraphBuilder {
 impl GraphBuilder {
     /// Starts a graph for a version of ONNX's operator set, which limits what rules may write too.
     pub fn new(rules: &RuleSet, opset: i64) -> Result<Self> {
-        ensure!(
-            (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset),
-            "the opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}"
-        );
+        if !(OLDEST_OPSET..=NEWEST_OPSET).contains(&opset) {
+            let message =
+                format!("the opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}");
+            return Err(Error::new(message).of_kind(ErrorKind::Argument));
+        }
         let mut model = ir::Graph::default();
         model.opsets.insert(String::new(), opset);
         Ok(Self {
@@ -57,8 +58,8 @@ impl GraphBuilder {
 
     /// Adds an input.
     pub fn input(&mut self, name: &str, ty: Type) -> Result<Value> {
-        check_shape(name, &ty)?;
-        self.claim(name)?;
+        check_shape(name, &ty).or_kind(ErrorKind::Model)?;
+        self.claim(name).or_kind(ErrorKind::Model)?;
         let id = self.model.add_value(name, ty.clone());
         self.model.main.inputs.push(id);
         Ok(self.hand_out(id, Fact::of(ty)))
@@ -67,7 +68,7 @@ impl GraphBuilder {
     /// Adds a constant, such as a weight. The name may be empty.
     pub fn constant(&mut self, name: &str, tensor: impl Into<Tensor>) -> Result<Value> {
         let tensor = tensor.into();
-        check_shape(name, &Type::of(&tensor))?;
+        check_shape(name, &Type::of(&tensor)).or_kind(ErrorKind::Model)?;
         let id = self.model.add_constant(name, tensor.clone());
         Ok(self.hand_out(id, Fact::constant(tensor)))
     }
@@ -91,16 +92,16 @@ impl GraphBuilder {
         attributes: impl IntoIterator<Item = (&'a str, Attribute)>,
         results: usize,
     ) -> Result<Vec<Value>> {
-        let op = self.operator(op)?;
+        let op = self.operator(op).or_kind(ErrorKind::Model)?;
         let operands = operands.into_iter().map(Into::into).collect();
         self.add_node(&op, operands, attributes.into_iter().collect(), results)
-            .map_err(|error| error.within(&op))
+            .map_err(|error| error.within(&op).of_kind(ErrorKind::Model))
     }
 
     /// Makes a value an output.
     pub fn output(&mut self, name: &str, value: &Value) -> Result<()> {
-        let mut id = self.find(value)?;
-        self.claim(name)?;
+        let mut id = self.find(value).or_kind(ErrorKind::Model)?;
+        self.claim(name).or_kind(ErrorKind::Model)?;
         // A value has one name, and only a node's result is sure to be free to take another.
         if !self.model[id].name.is_empty() || value.constant().is_some() {
             let copy = self.model.add_value("", value.ty().clone());
@@ -125,7 +126,7 @@ impl GraphBuilder {
                 .with_help("a rule file can declare it with `op` or `extern op`")
                 .suggesting(name, self.registry.names()));
         };
-        ensure!(op.is_in(opset), "opset {opset} has no {op}");
+        ensure_supported!(op.is_in(opset), "opset {opset} has no {op}");
         let mut slots = op.signature().slots.iter();
         ensure!(
             slots.all(|slot| slot.kind != SlotKind::Graph),
@@ -161,7 +162,7 @@ impl GraphBuilder {
         let fact = |id: ValueId| self.values[id.index()].2.clone();
         let call = ops::bind(op, self.model.opset(), &node, fact, Fact::constant)?;
         let facts = ops::infer(&call)?;
-        ops::writable(&call)?;
+        ops::writable(&call).or_kind(ErrorKind::Unsupported)?;
 
         let mut values = Vec::new();
         for (result, fact) in node.results.iter_mut().zip(facts) {

@@ -9,8 +9,9 @@ use bytes::Bytes;
 
 use super::Block;
 use super::listing::Listing;
-use crate::error::Result;
-use crate::eval;
+use crate::cancellation::Cancellation;
+use crate::error::{ErrorKind, OrKind, Result};
+use crate::eval::Evaluator;
 use crate::formats::{self, onnx, text};
 use crate::ir::{self, Tensor};
 use crate::ops::Registry;
@@ -67,20 +68,21 @@ impl Graph {
 
     /// Reads graph text. `name` stands for it in messages.
     pub fn from_text(name: &str, text: &str, rules: &RuleSet) -> Result<Self> {
-        let model = text::parse(name, text, None, rules.registry())?;
+        let model = text::parse(name, text, None, rules.registry()).or_kind(ErrorKind::Model)?;
         Ok(Self::new(model, rules.registry().clone()))
     }
 
     /// Writes the format that the extension names, as `rewrite -o` does. If that fails or is
     /// interrupted, the files that were there stay whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        formats::save(&self.model, path.as_ref(), &self.registry)
+        formats::save(&self.model, path.as_ref(), &self.registry).or_kind(ErrorKind::Unsupported)
     }
 
     /// The ONNX model with its weights inside, which must come to less than 2 GiB.
     /// Declared operators become local functions.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
-        onnx::encode(&*onnx::with_functions(&self.model, &self.registry)?)
+        let model = onnx::with_functions(&self.model, &self.registry);
+        (model.and_then(|model| onnx::encode(&model))).or_kind(ErrorKind::Unsupported)
     }
 
     /// The outputs for these inputs, both by name.
@@ -91,8 +93,18 @@ impl Graph {
         &self,
         inputs: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
     ) -> Result<BTreeMap<String, Tensor>> {
+        self.evaluate_until(inputs, &Cancellation::new())
+    }
+
+    /// [`evaluate`](Self::evaluate), which ends early if the token is cancelled.
+    pub fn evaluate_until(
+        &self,
+        inputs: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
+        cancellation: &Cancellation,
+    ) -> Result<BTreeMap<String, Tensor>> {
         let inputs = inputs.into_iter().map(|(name, value)| (name.into(), value));
-        let outputs = eval::run(&self.model, &self.registry, inputs.collect())?;
+        let mut evaluator = Evaluator::new(&self.registry).until(cancellation);
+        let outputs = cancellation.guard(|| evaluator.run(&self.model, inputs.collect()))?;
         Ok(outputs.into_iter().collect())
     }
 
@@ -141,6 +153,6 @@ impl Plan {
     ///
     /// Without a `target`, it is the one that the graph names, or else `onnx`.
     pub fn new(graph: &Graph, rules: &RuleSet, target: Option<&str>) -> Result<Self> {
-        Self::of(&graph.model, rules, target)
+        Self::of(&graph.model, rules, target).or_kind(ErrorKind::Unsupported)
     }
 }

@@ -13,6 +13,7 @@ use super::notes::{Application, Notes};
 use super::shapes::Shapes;
 use super::storage::Room;
 use super::{ENode, Palette};
+use crate::cancellation::Cancellation;
 use crate::ir::{Dim, Tensor};
 use crate::limits::{Effort, Limit};
 use crate::ops::{Care, Fact, Hazard};
@@ -70,6 +71,8 @@ pub struct Analysis {
     /// The bytes that the result may spend on each weight of the block and on what is made of it.
     pub room: Room,
     pub effort: Effort,
+    /// Once it is cancelled, nothing more is folded or searched, and the e-graph is of no use.
+    pub cancellation: Cancellation,
     /// The limits that have cut the search short, each with the node at which it did.
     pub reached: RefCell<Vec<(Limit, Id)>>,
     /// Shared by all the e-graphs of one run.

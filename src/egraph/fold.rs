@@ -53,6 +53,7 @@ pub fn plan(
     };
     if results.iter().all(is_small)
         && is_quick()
+        && !view.is_cancelled()
         && let Some(values) = known_values(facts)
     {
         let Ok(folded) = eval::call(&values, &Registry::default()) else {
@@ -191,6 +192,7 @@ pub fn compute(view: View, class: Id, known: &FxHashMap<Id, Tensor>) -> Result<T
     }
     let mut values = FxHashMap::<Id, Tensor>::default();
     for (class, (call, result)) in &steps {
+        view.0.analysis.cancellation.check()?;
         let value = |&operand: &Id| values.get(&operand).or(given(operand)).cloned();
         let results =
             run(&call.map(|operand| value(operand).map_or_else(Fact::default, Fact::constant)))?;

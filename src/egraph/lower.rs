@@ -13,6 +13,7 @@ use super::shapes::Shapes;
 use super::storage::Room;
 use super::term::Staged;
 use super::{Analysis, EGraph, ENode, Head, Insert, Term, View, shortcuts};
+use crate::cancellation::Cancellation;
 use crate::ir::{Attribute, Block, Dim, Graph, Node, Type, ValueId};
 use crate::limits::Effort;
 use crate::ops::{self, Care, Fact, Registry};
@@ -29,6 +30,7 @@ pub struct Scope<'a> {
     /// How many nameless symbols have been made.
     pub symbols: u32,
     pub effort: Effort,
+    pub cancellation: Cancellation,
     /// Whether the user has named the opset, and so asks for its newer operators.
     pub is_opset_given: bool,
     /// Whether the model works along the first axis of its data.
@@ -46,6 +48,7 @@ impl<'a> Scope<'a> {
             frozen: FxHashSet::default(),
             symbols: 0,
             effort: Effort::default(),
+            cancellation: Cancellation::new(),
             is_opset_given: false,
             crosses_batch: false,
             palette: Rc::default(),
@@ -126,6 +129,7 @@ fn lower_with<'b>(
         opset,
         folds: scope.folds,
         effort: scope.effort,
+        cancellation: scope.cancellation.clone(),
         is_opset_given: scope.is_opset_given,
         crosses_batch: scope.crosses_batch,
         keys: scope.keys.clone(),

@@ -1,6 +1,6 @@
 //! The operators that rules may build, where the opset alone does not decide it.
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Reason, Result};
 use crate::ops::Op;
 
 /// By default rules may build every declared operator, and the standard ones that the opset has.
@@ -32,7 +32,7 @@ impl Palette {
 
     pub fn admit(&self, op: &Op) -> Result<()> {
         match self.barred.iter().find(|(own, _)| own == op) {
-            Some((_, reason)) => Err(Error::new(reason.clone()).of_kind(Kind::Opset)),
+            Some((_, reason)) => Err(Error::new(reason.clone()).for_reason(Reason::Opset)),
             None => Ok(()),
         }
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::inferred::{Folding, Inferred};
 use super::{Staged, Term, View, fold, storage};
-use crate::error::{Error, Kind, Result, ensure};
+use crate::error::{Error, Reason, Result, ensure};
 use crate::ops::{self, Call};
 
 impl Term {
@@ -16,7 +16,7 @@ impl Term {
         let facts = &inferred.facts;
         if !ops::is_portable(facts) {
             let message = format!("{} means something else in opset {}", facts.op, facts.opset);
-            return Err(Error::new(message).of_kind(Kind::Opset));
+            return Err(Error::new(message).for_reason(Reason::Opset));
         }
         ensure!(
             !ops::is_random(facts),
@@ -36,7 +36,7 @@ impl Term {
         if staged.is_written && !palette.is_step(&facts.op, facts.opset) {
             palette.admit(&facts.op)?;
             let writable = inferred.writable.get_or_init(|| ops::writable(facts));
-            (writable.clone()).map_err(|error| error.of_kind(Kind::Opset))?;
+            (writable.clone()).map_err(|error| error.for_reason(Reason::Opset))?;
         }
         let staged = Rc::new(staged);
         Ok((0..staged.results.len())

@@ -266,6 +266,10 @@ impl<'g> View<'g> {
     }
 
     #[inline]
+    pub fn is_cancelled(self) -> bool {
+        self.0.analysis.cancellation.is_cancelled()
+    }
+
     pub fn allows(self, limit: Limit) -> usize {
         self.0.analysis.effort.allows(limit)
     }

@@ -3,7 +3,7 @@
 use super::axes::{stack, unstack};
 use super::datum::{Datum, as_tensors};
 use super::evaluator::{Evaluator, Frame};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure, ensure_supported, unsupported};
 use crate::ir::{Attribute, Block, DType, Dim, Node, Tensor};
 use crate::ops::Call;
 
@@ -26,7 +26,7 @@ pub(super) fn run(
         "Loop" => repeat(evaluator, frame, subgraph("body")?, call),
         "Scan" => scan(evaluator, frame, subgraph("body")?, call),
         "SequenceMap" => map(evaluator, frame, subgraph("body")?, call),
-        _ => bail!("the evaluator does not support {}", node.op),
+        _ => unsupported!("the evaluator does not support {}", node.op),
     }
 }
 
@@ -180,7 +180,7 @@ impl<'b> Stacks<'b> {
                     .into_iter()
                     .chain(extents.map(|e| e.unwrap_or(0)))
                     .collect();
-                ensure!(
+                ensure_supported!(
                     axis == 0,
                     "an empty scan along axis {axis} is not supported"
                 );

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::datum::{Datum, as_tensors};
 use super::{Tensors, containers, control, inputs};
-use crate::error::{Error, Result, bail, ensure};
+use crate::cancellation::Cancellation;
+use crate::error::{Error, ErrorKind, OrKind, Result, ensure, ensure_supported, unsupported};
 use crate::ir::{Block, Graph, Node, Tensor, ValueId};
 use crate::kernels::pooling::tuned::Processor;
 use crate::ops::{self, Call, DEEPEST_NESTING, Fact, Op, Registry};
@@ -22,6 +23,7 @@ pub struct Evaluator<'a> {
     observer: Option<Observer<'a>>,
     probe: Option<Probe<'a>>,
     processor: Option<Processor>,
+    cancellation: Option<&'a Cancellation>,
     depth: usize,
     /// How many random operators have run, so that each draws numbers of its own.
     draws: u32,
@@ -58,6 +60,7 @@ impl<'a> Evaluator<'a> {
             observer: None,
             probe: None,
             processor: None,
+            cancellation: None,
             depth: 0,
             draws: 0,
         }
@@ -66,6 +69,12 @@ impl<'a> Evaluator<'a> {
     /// Uses the tuned kernels, whose rounding depends on the processor, on rayon's current pool.
     pub fn tuned(mut self, threads: usize) -> Self {
         self.processor = Some(Processor::new(threads));
+        self
+    }
+
+    /// Has a run fail at the next node or block once the token is cancelled.
+    pub fn until(mut self, cancellation: &'a Cancellation) -> Self {
+        self.cancellation = Some(cancellation);
         self
     }
 
@@ -81,8 +90,10 @@ impl<'a> Evaluator<'a> {
 
     /// The outputs of a graph for these inputs, which are checked against their declared types.
     pub fn run(&mut self, graph: &Graph, inputs: Tensors) -> Result<Tensors> {
-        let inputs = inputs::gather(graph, inputs)?;
-        let outputs = self.block(&mut Frame::new(graph, graph.opset()), &graph.main, inputs)?;
+        let inputs = inputs::gather(graph, inputs).or_kind(ErrorKind::Argument)?;
+        let outputs = self
+            .block(&mut Frame::new(graph, graph.opset()), &graph.main, inputs)
+            .or_kind(ErrorKind::Evaluation)?;
         let named = |(&id, output): (&ValueId, Datum)| output.named(&graph[id].name);
         let outputs = graph.main.outputs.iter().zip(outputs);
         Ok(outputs.flat_map(named).collect())
@@ -101,7 +112,7 @@ impl<'a> Evaluator<'a> {
             return ops::eval_on(&Call { op, ..call.clone() }, self.processor);
         }
         let Some(body) = meaning.expand(&call.map(|tensor| Fact::constant(tensor.clone())))? else {
-            ensure!(
+            ensure_supported!(
                 call.op.has_kernel(),
                 "the evaluator does not support {}, which has neither a body nor a kernel",
                 call.op
@@ -155,14 +166,20 @@ impl<'a> Evaluator<'a> {
             self.depth < DEEPEST_NESTING,
             "subgraphs and calls are nested more than {DEEPEST_NESTING} deep"
         );
+        self.check_cancellation()?;
         self.depth += 1;
         let outputs = self.nodes(frame, block);
         self.depth -= 1;
         outputs
     }
 
+    fn check_cancellation(&self) -> Result<()> {
+        self.cancellation.map_or(Ok(()), Cancellation::check)
+    }
+
     fn nodes(&mut self, frame: &mut Frame, block: &Block) -> Result<Vec<Datum>> {
         for (node, dead) in block.nodes.iter().zip(deaths(block)) {
+            self.check_cancellation()?;
             let results = self.node(frame, node, &dead);
             let results = results.map_err(|error| error.within(frame.graph.describe(node)))?;
             if let Some(observer) = self.observer.as_mut().filter(|_| self.depth == 1) {
@@ -265,11 +282,11 @@ impl<'a> Evaluator<'a> {
     fn function(&mut self, frame: &Frame, node: &Node) -> Result<Vec<Datum>> {
         let Some(function) = frame.graph.function(&node.op) else {
             match self.registry.find(&node.op) {
-                Some(op) => bail!(
+                Some(op) => unsupported!(
                     "the evaluator does not support {op} in opset {}",
                     frame.opset
                 ),
-                None => bail!("the evaluator does not support {}", node.op),
+                None => unsupported!("the evaluator does not support {}", node.op),
             }
         };
         let opset = function.opsets.get("").copied().unwrap_or(frame.opset);

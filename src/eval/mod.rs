@@ -20,14 +20,15 @@ pub use profile::Profile;
 use indexmap::IndexMap;
 
 use crate::error::Result;
-use crate::ir::{Graph, Tensor};
+use crate::ir::Tensor;
 use crate::ops::{Call, Registry};
 
 /// Tensors by the names of a graph's inputs or outputs. Those of a sequence are `name[0]` and so on.
 pub type Tensors = IndexMap<String, Tensor>;
 
 /// The outputs of a graph for these inputs.
-pub fn run(graph: &Graph, registry: &Registry, inputs: Tensors) -> Result<Tensors> {
+#[cfg(test)]
+pub fn run(graph: &crate::ir::Graph, registry: &Registry, inputs: Tensors) -> Result<Tensors> {
     Evaluator::new(registry).run(graph, inputs)
 }
 

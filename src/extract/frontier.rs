@@ -66,6 +66,12 @@ pub fn solve(problem: &Problem, readers: &Readers, component: &[usize], width: u
         positions: FxHashMap::default(),
     };
     for (now, step) in schedule.steps.iter().enumerate() {
+        if problem.cancellation.is_cancelled() {
+            return Answer {
+                choice: problem.input(),
+                pinned: Vec::new(),
+            };
+        }
         solver.take(step, now);
     }
     let mut choice = schedule.fallback.clone();

@@ -145,6 +145,12 @@ impl<'p> LocalSearch<'p> {
         search
     }
 
+    /// They run out early if the run is cancelled.
+    fn classes_in_focus(&self) -> impl Iterator<Item = usize> + use<'p> {
+        let cancellation = &self.problem.cancellation;
+        (self.focus.clone().into_iter()).take_while(|_| !cancellation.is_cancelled())
+    }
+
     fn is_used(&self, class: usize) -> bool {
         self.uses[class] > 0
     }
@@ -161,7 +167,7 @@ impl<'p> LocalSearch<'p> {
         self.failures.note_change(moved);
         let mut pool = (self.steps / POOLED_SHARE).saturating_mul(problem.classes.len() + 500);
         let mut improved = false;
-        for class in self.focus.clone() {
+        for class in self.classes_in_focus() {
             for &candidate in &problem.classes[class] {
                 if !self.is_used(class)
                     || self.choice[class] == candidate
@@ -210,7 +216,10 @@ impl<'p> LocalSearch<'p> {
         }
         let mut moves = VecDeque::new();
         let (mut followed, mut state) = (start.steps, trial);
-        while self.ledger.total >= start.total && self.fuel > 0 {
+        while self.ledger.total >= start.total
+            && self.fuel > 0
+            && !self.problem.cancellation.is_cancelled()
+        {
             self.follow_up(followed, &mut moves);
             followed = self.journal.len();
             let Some(next) = moves.pop_front() else { break };
@@ -236,7 +245,7 @@ impl<'p> LocalSearch<'p> {
     /// Tries to do without each class that a few others share, which pays only once all have left.
     fn evictions(&mut self) -> bool {
         let mut improved = false;
-        for class in self.focus.clone() {
+        for class in self.classes_in_focus() {
             if (2..=MOST_SHARERS).contains(&self.uses[class])
                 && !self.problem.candidates[self.choice[class]]
                     .children

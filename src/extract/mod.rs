@@ -131,7 +131,7 @@ pub fn missed_calls(prices: &Prices, extraction: &Extraction, freer: &dyn Costs)
 /// A candidate for each class, and the limits that were reached.
 fn solve(problem: &Problem, effort: Effort) -> (Vec<usize>, Vec<Limit>) {
     let input = problem.input();
-    if problem.classes.iter().all(|own| own.len() == 1) {
+    if problem.cancellation.is_cancelled() || problem.classes.iter().all(|own| own.len() == 1) {
         return (input, Vec::new());
     }
     let width = effort.allows(Limit::Width);
@@ -202,6 +202,7 @@ fn pose(prices: &Prices, roots: &[Id], costs: &mut [u64]) -> (Problem, Vec<Id>) 
                     || view.node(class).head == Head::List
             })
             .collect(),
+        cancellation: view.0.analysis.cancellation.clone(),
         ..Problem::default()
     };
     let (mut nodes, unfolded) = (Vec::new(), unwanted::work_on_constants(view));

@@ -5,6 +5,8 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
+use crate::cancellation::Cancellation;
+
 pub type Cost = i128;
 
 /// One way to compute a class.
@@ -36,6 +38,8 @@ pub struct Problem {
     /// only a list of operands.
     pub is_extent: Vec<bool>,
     pub discounts: Vec<Discount>,
+    /// Once it is cancelled, any answer will do.
+    pub cancellation: Cancellation,
 }
 
 /// For each class, the offered candidates that read it.

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, ErrorKind, OrKind, Result, bail};
 use crate::ir::Graph;
 use crate::ops::Registry;
 
@@ -54,15 +54,19 @@ pub fn load(path: &Path, registry: &Registry) -> Result<Graph> {
             _ => bail!("{name}: the name must end in .onnx or .graph"),
         }
     })
+    .or_kind(ErrorKind::Model)
 }
 
 /// Reads a model of either format that has no file beside it. `name` stands for it in messages.
 pub fn from_bytes(name: &str, bytes: Bytes, registry: &Registry) -> Result<Graph> {
-    identify::refuse_other_kinds(&bytes).map_err(|error| error.within(name))?;
-    if identify::is_onnx(&bytes) {
-        return onnx::decode(bytes).map_err(|error| error.within(name));
-    }
-    text::parse(name, as_text(name, &bytes)?, None, registry)
+    let read = || {
+        identify::refuse_other_kinds(&bytes).map_err(|error| error.within(name))?;
+        if identify::is_onnx(&bytes) {
+            return onnx::decode(bytes).map_err(|error| error.within(name));
+        }
+        text::parse(name, as_text(name, &bytes)?, None, registry)
+    };
+    read().or_kind(ErrorKind::Model)
 }
 
 /// Writes a model. If that fails or is interrupted, the files that were there stay whole.
@@ -73,7 +77,9 @@ pub fn save(graph: &Graph, path: &Path, registry: &Registry) -> Result<()> {
         Some(Format::Text) => text::save(graph, registry, path),
         Some(Format::Svg) => write(picture::svg(graph, registry)?),
         Some(Format::Dot) => write(picture::dot(graph, registry)),
-        None => bail!("{}: {}", path.display(), Format::EXPECTED),
+        None => Err(Error::new(Format::EXPECTED)
+            .within(path.display())
+            .of_kind(ErrorKind::Argument)),
     }
 }
 

@@ -14,7 +14,7 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::{DType, MappedFile};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
 
 mod sealed {
     /// Keeps [`Element`](super::Element) to the types listed here, and its needs out of the interface.
@@ -93,7 +93,7 @@ impl<T: Element> AsRef<[u8]> for Owned<T> {
 impl Tensor {
     /// A tensor of these elements, which must fill the shape.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
-        Self::from_bytes(T::DTYPE, shape, Bytes::from_owner(Owned(values)))
+        Self::from_le_bytes(T::DTYPE, shape, Owned(values))
     }
 
     /// A tensor of any type but strings, whose elements stay in `bytes`. They are little-endian and
@@ -103,7 +103,7 @@ impl Tensor {
         shape: &[usize],
         bytes: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<Self> {
-        Self::from_bytes(dtype, shape, Bytes::from_owner(bytes))
+        Self::from_bytes(dtype, shape, Bytes::from_owner(bytes)).or_kind(ErrorKind::Argument)
     }
 
     pub(crate) fn scalar<T: Element>(value: T) -> Self {
@@ -293,12 +293,10 @@ impl Tensor {
         } else {
             self.dtype()
         };
-        ensure!(
-            stored == T::DTYPE,
-            "expected a tensor of {}, found {}",
-            T::DTYPE,
-            self.dtype()
-        );
+        if stored != T::DTYPE {
+            let message = format!("expected a tensor of {}, found {}", T::DTYPE, self.dtype());
+            return Err(Error::new(message).of_kind(ErrorKind::Argument));
+        }
         Ok(bytemuck::try_cast_slice(self.bytes()).map_or_else(
             |_| bytemuck::pod_collect_to_vec(self.bytes()).into(),
             Cow::Borrowed,
@@ -394,7 +392,7 @@ pub(crate) trait Number: AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i128>
 impl<T: AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i128>> Number for T {}
 
 fn unsupported(dtype: DType) -> Error {
-    Error::new(format!("arithmetic on {dtype} is not supported"))
+    Error::new(format!("arithmetic on {dtype} is not supported")).of_kind(ErrorKind::Unsupported)
 }
 
 fn element_count(shape: &[usize]) -> Option<usize> {

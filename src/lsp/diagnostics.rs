@@ -6,7 +6,7 @@ use ls_types::{Diagnostic, DiagnosticSeverity, PublishDiagnosticsParams, Range, 
 use super::recovery;
 use super::text::Text;
 use super::workspace::{Document, Language, Workspace};
-use crate::error::{Error, Kind, Span};
+use crate::error::{Error, Reason, Span};
 use crate::rules::{Failure, File};
 
 #[derive(Default)]
@@ -108,8 +108,8 @@ fn diagnostic(range: Range, error: &Error) -> Diagnostic {
     let help = error.help().map(|help| format!("\nhelp: {help}"));
     Diagnostic {
         range,
-        severity: Some(match error.kind() {
-            Kind::Warning => DiagnosticSeverity::WARNING,
+        severity: Some(match error.reason() {
+            Reason::Warning => DiagnosticSeverity::WARNING,
             _ => DiagnosticSeverity::ERROR,
         }),
         source: Some("rewrite".to_owned()),

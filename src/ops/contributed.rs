@@ -3,6 +3,7 @@
 use super::call::{Attempt, require};
 use super::evaluate::numbers::{Wide, integers};
 use super::{Arity, Call, Op, Signature, Slot, SlotKind, checked_size};
+use crate::error::ensure_supported;
 use crate::ir::{DType, OpName, Tensor};
 use crate::kernels::matrix;
 
@@ -53,7 +54,7 @@ fn product(call: &Call<Tensor>) -> Attempt<Tensor> {
 /// The columns of the matrix, dequantized, one after another.
 fn columns(call: &Call<Tensor>, depth: usize, width: usize) -> Attempt<Vec<f32>> {
     let (bits, block) = (size(call, "bits")?, size(call, "block_size")?);
-    require!(
+    ensure_supported!(
         matches!(bits, 2 | 4 | 8),
         "the evaluator does not support {bits} bits"
     );

@@ -27,7 +27,7 @@ use self::record::Record;
 use self::round::Rounds;
 pub use self::settings::{FOLD, Optimizer};
 use crate::egraph::Lacking;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
 use crate::ir::Graph;
 use crate::limits::Limit;
 use crate::ops;
@@ -41,12 +41,7 @@ const MOST_EFFORT: usize = 1000;
 impl Optimizer {
     /// Gives the optimized graph, and an account of what changed.
     pub(crate) fn run(&self, graph: Graph) -> Result<(Graph, Report)> {
-        ensure!(
-            (1..=MOST_EFFORT).contains(&self.effort.0),
-            "the effort must be from 1 to {MOST_EFFORT}, not {}",
-            self.effort.0
-        );
-        self.check_names()?;
+        self.check_settings().or_kind(ErrorKind::Argument)?;
         let nodes = graph.bodies().flat_map(|(body, _)| body.all_nodes());
         let ops = FxHashSet::from_iter(nodes.map(|node| &node.op.name));
         let ops = ops.into_iter().cloned().collect();
@@ -55,7 +50,7 @@ impl Optimizer {
             // Without a second thread, each rule is compiled when the search gets to it.
             let _ =
                 thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops, opset));
-            self.legalize(graph)
+            self.cancellation.guard(|| self.legalize(graph))
         })
     }
 
@@ -66,7 +61,7 @@ impl Optimizer {
         lacking: Lacking,
     ) -> Result<(Graph, Report)> {
         let mut record = Record::new(self, &graph, target);
-        self.prepare(&mut graph)?;
+        self.prepare(&mut graph).or_kind(ErrorKind::Argument)?;
         legal::expose(&mut graph, target, self.rules.registry());
         let withheld = cited::withhold_constants(&mut graph);
         let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
@@ -106,7 +101,9 @@ impl Optimizer {
                 break;
             }
         }
-        rounds.check_nothing_forbidden_remains()
+        rounds
+            .check_nothing_forbidden_remains()
+            .or_kind(ErrorKind::Rules)
     }
 
     /// Compiles the rules that these operators could match, last first, as the search starts with the first.
@@ -130,7 +127,7 @@ impl Optimizer {
     }
 
     pub(crate) fn fix_sizes(&self, graph: &mut Graph) -> Result<()> {
-        sizes::fix(graph, &self.dims, &self.input_shapes)
+        sizes::fix(graph, &self.dims, &self.input_shapes).or_kind(ErrorKind::Argument)
     }
 
     fn target_for(&self, graph: &Graph) -> Result<Target> {
@@ -154,8 +151,13 @@ impl Optimizer {
         })
     }
 
-    /// Refuses a name in `--skip` or `--explain` that means nothing.
-    fn check_names(&self) -> Result<()> {
+    /// Refuses an effort out of range, and a name in `--skip` or `--explain` that means nothing.
+    fn check_settings(&self) -> Result<()> {
+        ensure!(
+            (1..=MOST_EFFORT).contains(&self.effort.0),
+            "the effort must be from 1 to {MOST_EFFORT}, not {}",
+            self.effort.0
+        );
         let rules = self.rules.rules();
         if self.explained.as_deref() == Some(FOLD) {
             let error = Error::new("`fold` is not a rule, and has no pattern to explain");

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::ir::{Block, Graph, Node, ValueId};
 use crate::ops::{self, Call, Fact, NEWEST_OPSET, Registry};
 
@@ -65,10 +65,12 @@ fn raise_block(
         if node.op.domain.is_empty() && graph.function(&node.op).is_none() {
             let raised = raise_node(node, values, (from, to), registry);
             raised.map_err(|error| {
-                error.within(format_args!(
-                    "{} keeps the model from opset {to}",
-                    graph.describe(node)
-                ))
+                error
+                    .within(format_args!(
+                        "{} keeps the model from opset {to}",
+                        graph.describe(node)
+                    ))
+                    .of_kind(ErrorKind::Unsupported)
             })?;
         }
     }

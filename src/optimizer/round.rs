@@ -174,6 +174,7 @@ impl<'a, 'r> Rounds<'a, 'r> {
         let mut lowered = egraph::lower(graph, block, opset, &mut self.scope);
         lowered.egraph.analysis.is_nested = is_nested;
         lowered.egraph.analysis.lacking = self.lacking;
+        self.scope.cancellation.check()?;
         self.annotate(graph, &mut lowered, &price_list);
         let state = self.has_rules().then(|| {
             let (optimizer, target) = (self.optimizer, self.target);
@@ -187,8 +188,10 @@ impl<'a, 'r> Rounds<'a, 'r> {
                 &mut self.record.tallies,
             )
         });
+        self.scope.cancellation.check()?;
         let prices = price_list.on(View(&lowered.egraph), &self.costs);
         let extraction = extract(&prices, &lowered.roots, &mut self.scratch);
+        self.scope.cancellation.check()?;
         self.record.add_block(&lowered, &prices, &extraction);
         let selection = &extraction.selection;
         self.remaining =

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::cancellation::Cancellation;
 use crate::egraph::Scope;
 use crate::limits::Effort;
 use crate::rules::{CostModel, Rule, RuleSet};
@@ -38,6 +39,7 @@ pub struct Optimizer {
     pub(super) effort: Effort,
     pub(super) explained: Option<String>,
     pub(super) cost_model: Option<CostModel>,
+    pub(crate) cancellation: Cancellation,
     pub(super) progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
     /// Has extraction prefer other forms than the cheapest, for two rounds only.
     #[cfg(test)]
@@ -59,6 +61,7 @@ impl Optimizer {
             effort: Effort::default(),
             explained: None,
             cost_model: None,
+            cancellation: Cancellation::new(),
             progress: None,
             #[cfg(test)]
             distortion: None,
@@ -120,6 +123,12 @@ impl Optimizer {
         self
     }
 
+    /// Ends its runs early once this token is cancelled.
+    pub fn cancellation(mut self, token: &Cancellation) -> Self {
+        self.cancellation = token.clone();
+        self
+    }
+
     pub(crate) fn with_cost_model(mut self, cost_model: CostModel) -> Self {
         self.cost_model = Some(cost_model);
         self
@@ -144,6 +153,7 @@ impl Optimizer {
         let folds = !self.skipped.iter().any(|name| name == FOLD);
         Scope {
             effort: self.effort,
+            cancellation: self.cancellation.clone(),
             is_opset_given: self.opset.is_some(),
             ..Scope::new(self.rules.registry(), folds)
         }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::Report;
-use crate::error::{Error, Position, counted};
+use crate::error::{Error, ErrorKind, Position, counted};
 use crate::formats::text::printable;
 
 /// A node of the result that the target lacks.
@@ -78,7 +78,9 @@ impl Report {
         };
         let count = counted(nodes.len(), "node");
         let message = format!("the target `{target}` lacks {count} that no rule rewrites away");
-        Error::new(message).with_notes(by_operator(nodes).into_iter().map(note))
+        Error::new(message)
+            .of_kind(ErrorKind::Unsupported)
+            .with_notes(by_operator(nodes).into_iter().map(note))
     }
 
     /// A line for the summary of a partial result.

@@ -23,7 +23,7 @@ pub use self::run::Function;
 pub use self::target::Distortion;
 pub use self::target::{CostModel, Target, WrittenLine};
 pub use self::verdict::Verdict;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, OrKind, Result};
 use crate::ir::OpName;
 use crate::ops::{Kernel, Registry};
 
@@ -113,8 +113,13 @@ impl RuleSetBuilder {
 
     /// Reads, checks and compiles the files. An error holds [every mistake](Error::mistakes) in them.
     pub fn build(self) -> Result<RuleSet> {
-        let (rules, failures) = self.draft(Buffers::default())?;
-        Error::of_all(failures.into_iter().map(|own| own.error)).map_or(Ok(rules), Err)
+        let (rules, failures) = self
+            .draft(Buffers::default())
+            .or_kind(ErrorKind::Argument)?;
+        let mistakes = failures
+            .into_iter()
+            .map(|own| own.error.of_kind(ErrorKind::Rules));
+        Error::of_all(mistakes).map_or(Ok(rules), Err)
     }
 
     /// Compiles the items that are right, and gives the failures of those that are at fault.
@@ -191,7 +196,7 @@ impl RuleSet {
     pub(crate) fn target(&self, name: &str) -> Result<&Target> {
         self.targets().get(name).ok_or_else(|| {
             let names = Vec::from_iter(self.targets().listed().map(|(name, _)| name));
-            let error = Error::new(format!("unknown target `{name}`"));
+            let error = Error::new(format!("unknown target `{name}`")).of_kind(ErrorKind::Argument);
             error
                 .with_help(format!("the targets are {}", names.join(", ")))
                 .suggesting(name, names)

@@ -52,7 +52,7 @@ pub fn saturate(
         sweep.visit_jointly(egraph);
         rebuild(egraph);
         classes = revisit::stale_classes(egraph, sweep.rules.depth);
-        if classes.is_empty() {
+        if classes.is_empty() || View(egraph).is_cancelled() {
             break;
         }
     }

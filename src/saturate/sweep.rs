@@ -63,7 +63,7 @@ impl<'t, 'r> Sweep<'t, 'r> {
     pub fn settle(&mut self, egraph: &mut EGraph, class: Id) {
         self.pending.push(class);
         while let Some(class) = self.pending.pop() {
-            if View(egraph).producers(class).next().is_none() {
+            if View(egraph).is_cancelled() || View(egraph).producers(class).next().is_none() {
                 continue;
             }
             let analysis = &mut egraph.analysis;
@@ -121,6 +121,9 @@ impl<'t, 'r> Sweep<'t, 'r> {
     /// Adds the matches of one rule at one class, as far as the limits allow.
     fn apply(&mut self, egraph: &mut EGraph, rule: &IndexedRewrite, class: Id, pass: Pass) -> bool {
         let view = View(egraph);
+        if view.is_cancelled() {
+            return false;
+        }
         let is_root =
             |&(call, _): &(Id, usize)| view.op(call).is_some_and(|(op, _)| rule.roots.contains(op));
         let mut roots = view.producers(class).filter(is_root);

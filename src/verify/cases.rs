@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::verify;
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Error, ErrorKind, Result, bail, ensure};
 use crate::formats::disk;
 use crate::formats::text;
 use crate::formats::{self, Format, npz};
@@ -189,7 +189,7 @@ impl Case {
                 let is_expected = (snapshot.as_ref()).is_some_and(|own| own.starts_with(REFUSAL));
                 // What the file system refuses is a fault of one machine, and not an outcome.
                 if !(is_expected || model.records_refusal)
-                    || Error::mistakes(&error).any(|own| own.is_io())
+                    || Error::mistakes(&error).any(|own| own.kind() == ErrorKind::Io)
                 {
                     return Err(error);
                 }

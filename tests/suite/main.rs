@@ -1,12 +1,14 @@
 //! Tests of the `rewrite` command and the library, in one binary so that they link once.
 
 mod arrays;
+mod cancelling;
 mod cases;
 mod checking;
 mod command;
 mod damage;
 mod editing;
 mod editor;
+mod error_kinds;
 mod exhausting;
 mod explaining;
 mod extremes;

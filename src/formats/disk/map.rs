@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use same_file::Handle;
 
 use super::cannot;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::ir::MappedFile;
 
 const MOST_READS: usize = 16;
@@ -37,7 +37,9 @@ pub fn read_settled<T>(path: &Path, read: impl Fn(Arc<MappedFile>) -> Result<T>)
             return outcome;
         }
     }
-    bail!("cannot read {}: it keeps being replaced", path.display())
+    Err(cannot("read", path)(io::Error::other(
+        "it keeps being replaced",
+    )))
 }
 
 /// One pass over a mapped file, which lets go of the pages behind it. Linux maps up to 2 MiB

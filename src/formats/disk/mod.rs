@@ -15,9 +15,11 @@ pub use replace::{replace, replace_with_data};
 pub use scratch::Scratch;
 pub use stream::Stream;
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 
 /// Describes the failure of `action`, such as "read", on a file.
 pub fn cannot(action: &str, path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::new(format!("cannot {action} {}: {error}", path.display())).of_io()
+    move |error| {
+        Error::new(format!("cannot {action} {}: {error}", path.display())).of_kind(ErrorKind::Io)
+    }
 }

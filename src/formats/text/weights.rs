@@ -7,7 +7,7 @@ use std::sync::Arc;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::formats::disk::{self, Stream};
 use crate::ir::{DType, MappedFile, Tensor};
 
@@ -108,7 +108,9 @@ pub fn check_replaceable(text: &Path, name: &str) -> Result<()> {
         "the weights would replace {}, which belongs to no graph text",
         path.display()
     );
-    Err(Error::new(message).with_help("give the output another name"))
+    Err(Error::new(message)
+        .with_help("give the output another name")
+        .of_kind(ErrorKind::Io))
 }
 
 pub fn encode(mut tensors: Vec<(String, Tensor)>) -> Result<Stream> {

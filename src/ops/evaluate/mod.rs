@@ -3,12 +3,12 @@
 pub(super) mod movement;
 pub(super) mod numbers;
 
-use super::call::{Attempt, OrUnknown, reject};
+use super::call::{Attempt, OrUnknown};
 use super::definition::{Expected, Symbolic};
 use super::fused::is_tunable;
 use super::inference::{result_parameter, result_types};
 use super::{Arg, Call, Fact};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure, ensure_supported, unsupported};
 use crate::ir::{DType, Tensor};
 use crate::kernels::pooling::tuned::Processor;
 
@@ -47,7 +47,7 @@ pub fn checked_size(shape: &[usize]) -> Result<usize> {
 
 fn run_kernel(call: &Call<Fact>, processor: Option<Processor>) -> Result<Vec<Tensor>> {
     let Some(kernel) = call.op.definition().kernel else {
-        bail!("the evaluator does not support {}", call.op);
+        unsupported!("the evaluator does not support {}", call.op);
     };
     for operand in call.operands().filter_map(Fact::tensor) {
         if operand.size() == 0 {
@@ -81,7 +81,7 @@ fn run_kernel(call: &Call<Fact>, processor: Option<Processor>) -> Result<Vec<Ten
         )?]);
     }
     let mut results = kernel(call, &expected)?;
-    ensure!(
+    ensure_supported!(
         results.len() >= call.results,
         "the evaluator supports only {} of the results",
         results.len()
@@ -137,7 +137,7 @@ fn move_unaddressable(call: &Call<Fact>, dtype: DType) -> Attempt<Vec<Tensor>> {
             .collect();
     }
     if !dtype.is_integer() {
-        reject!("the evaluator does not support {dtype}");
+        unsupported!("the evaluator does not support {dtype}");
     }
     let unpack = |fact: &Fact| numbers::integers(fact.tensor()?).ok();
     let moved = move_elements(call, 0, unpack)?.into_iter();

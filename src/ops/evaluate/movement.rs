@@ -1,6 +1,7 @@
 //! Copies the elements of tensors of any whole-byte type into new arrangements.
 
 use super::checked_size;
+use crate::error::ensure_supported;
 use crate::ir::Tensor;
 use crate::kernels::strided;
 use crate::ops::call::{Attempt, require};
@@ -8,7 +9,7 @@ use crate::ops::call::{Attempt, require};
 /// The bytes of one element.
 pub(in crate::ops) fn width(tensor: &Tensor) -> Attempt<usize> {
     let dtype = tensor.dtype();
-    require!(dtype.bits() >= 8, "the evaluator does not support {dtype}");
+    ensure_supported!(dtype.bits() >= 8, "the evaluator does not support {dtype}");
     Ok(dtype.bits() / 8)
 }
 

@@ -4,6 +4,7 @@ use super::matrix::multiply;
 use super::normalization::softmax_in_place;
 use super::prelude::*;
 use super::unary::TRANSCENDENTAL;
+use crate::error::ensure_supported;
 
 pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Attention", attention_shapes, attend)
@@ -124,7 +125,7 @@ fn mask_terms(call: &Call<Fact>, shape: &[usize; 4]) -> Attempt<Vec<f64>> {
         .shape()
         .last()
         .map_or(shape[3], |&own| own.min(shape[3]));
-    require!(
+    ensure_supported!(
         covered != 1 || shape[3] == 1,
         "the evaluator does not support a mask of one column, which runtimes pad or broadcast"
     );

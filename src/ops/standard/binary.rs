@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::unary::TRANSCENDENTAL;
+use crate::error::ensure_supported;
 use crate::ops::sensitivity::has_no_zero;
 
 /// Folds any number of operands with a method of [`Arithmetic`].
@@ -288,7 +289,7 @@ fn bitwise(call: &Call<Fact>, out: &Expected, combine: &dyn Fn(i64, i64) -> i64)
 fn shift(call: &Call<Fact>, out: &Expected) -> Results {
     let bits = out.dtype.bits() as i64;
     let is_in_range = call.ints(1)?.iter().all(|by| (0..bits).contains(by));
-    require!(
+    ensure_supported!(
         is_in_range,
         "the evaluator does not support shifts outside 0..{bits}"
     );

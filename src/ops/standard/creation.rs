@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::prelude::*;
+use crate::error::ensure_supported;
 use crate::ops::definition::{Evaluate, InferShapes};
 
 const fn random(name: &'static str, shapes: InferShapes, kernel: Evaluate) -> Definition {
@@ -173,7 +174,7 @@ fn may_train(call: &Call<Fact>) -> bool {
 }
 
 fn dropout(call: &Call<Fact>, out: &Expected) -> Results {
-    require!(
+    ensure_supported!(
         !may_train(call),
         "the evaluator does not support `training_mode`"
     );

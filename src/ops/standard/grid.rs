@@ -1,6 +1,7 @@
 //! The kernel of `GridSample`.
 
 use super::prelude::*;
+use crate::error::ensure_supported;
 
 /// The parameter of the cubic convolution, which the specification fixes.
 const CUBIC: f64 = -0.75;
@@ -29,7 +30,7 @@ struct Sampler {
 
 pub(super) fn sample(call: &Call<Fact>, out: &Expected) -> Results {
     let (sampler, sides) = (Sampler::of(call)?, &call.extents("X")?[2..]);
-    require!(
+    ensure_supported!(
         out.dtype.is_float() && sides.len() <= MOST_AXES,
         "the evaluator does not support {} with {} spatial axes",
         out.dtype,

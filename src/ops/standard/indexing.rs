@@ -1,6 +1,7 @@
 //! Operators that read or write elements at indices.
 
 use super::prelude::*;
+use crate::error::{ensure_supported, unsupported};
 use crate::ops::definition::Evaluate;
 use movement::resolve_index;
 
@@ -165,7 +166,7 @@ fn scatter(call: &Call<Fact>, out: &Expected, offsets: &[usize]) -> Results {
             "mul" => T::times,
             "max" => T::larger,
             "min" => T::smaller,
-            other => reject!("the evaluator does not support the reduction {other:?}"),
+            other => unsupported!("the evaluator does not support the reduction {other:?}"),
         };
         let mut values = call.load::<T>(0)?.into_owned();
         for (&offset, &update) in offsets.iter().zip(call.load::<T>("updates")?.iter()) {
@@ -192,7 +193,7 @@ fn nonzero_offsets(call: &Call<Fact>, slot: usize) -> Attempt<Vec<usize>> {
 
 fn nonzero(call: &Call<Fact>, _: &Expected) -> Results {
     let (shape, offsets) = (call.extents(0)?, nonzero_offsets(call, 0)?);
-    require!(
+    ensure_supported!(
         !shape.is_empty(),
         "the evaluator does not support a scalar operand"
     );

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::window::{Padding, Window};
+use crate::error::ensure_supported;
 use crate::kernels::WindowAxis;
 use crate::kernels::pooling::tuned::{Processor, Reduction};
 use crate::kernels::pooling::{Windows, reference};
@@ -251,7 +252,7 @@ fn misses(axis: &WindowAxis) -> bool {
 
 fn max_axes(call: &Call<Fact>, out: &Expected) -> Attempt<Vec<WindowAxis>> {
     let axes = slide(call, out)?;
-    require!(
+    ensure_supported!(
         !axes.iter().any(misses),
         "the evaluator does not support a window that covers only padding, as runtimes differ"
     );

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::{convolution, matrix};
+use crate::error::{ensure_supported, unsupported};
 use crate::kernels::convolution::convolve;
 
 pub(super) const FAMILY: &[Definition] = &[
@@ -188,7 +189,7 @@ fn along(
         return Ok(parameter.reshaped(&[])?);
     }
     let axis = axis()?;
-    require!(
+    ensure_supported!(
         shape
             .get(axis)
             .is_some_and(|&extent| parameter.shape() == [extent]),
@@ -220,7 +221,7 @@ fn conversion_formula(algebra: &mut Algebra, call: &Call<Fact>, typed: &Typed) -
 
 fn saturated(out: &Expected, values: Vec<f64>) -> Results {
     let Some((least, greatest)) = out.dtype.integer_range() else {
-        reject!("the evaluator does not support {}", out.dtype);
+        unsupported!("the evaluator does not support {}", out.dtype);
     };
     out.filled(
         values
@@ -231,7 +232,7 @@ fn saturated(out: &Expected, values: Vec<f64>) -> Results {
 }
 
 fn quantize(call: &Call<Fact>, out: &Expected) -> Results {
-    require!(
+    ensure_supported!(
         !call.flag("precision")?,
         "the evaluator does not support `precision`"
     );
@@ -287,7 +288,7 @@ fn centred(
     zero: Attempt<&Tensor>,
     axis: usize,
 ) -> Attempt<Vec<f64>> {
-    require!(
+    ensure_supported!(
         values.dtype().is_integer(),
         "the evaluator does not support {} in {}",
         values.dtype(),

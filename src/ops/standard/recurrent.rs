@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::unary::sigmoid;
+use crate::error::{ensure_supported, unsupported};
 use crate::ops::definition::Evaluate;
 
 const fn layer(name: &'static str, kernel: Evaluate) -> Definition {
@@ -179,7 +180,7 @@ fn activations(call: &Call<Fact>, usual: &[&str], ways: usize) -> Attempt<Vec<Ac
             b"sigmoid" => Ok(sigmoid),
             b"tanh" => Ok(libm::tanh),
             b"relu" => Ok(|x| x.larger(0.0)),
-            _ => reject!(
+            _ => unsupported!(
                 "the evaluator does not support the activation {}",
                 name.escape_ascii()
             ),
@@ -189,7 +190,7 @@ fn activations(call: &Call<Fact>, usual: &[&str], ways: usize) -> Attempt<Vec<Ac
 }
 
 fn run(call: &Call<Fact>, out: &Expected, usual: &[&str], gates: usize, step: Step) -> Results {
-    require!(
+    ensure_supported!(
         !call.has("clip") && call.int_or("input_forget", 0)? == 0,
         "the evaluator does not support `clip` or `input_forget`"
     );

@@ -1,6 +1,7 @@
 //! Resampling, one axis at a time.
 
 use super::prelude::*;
+use crate::error::ensure_supported;
 
 pub(super) const FAMILY: &[Definition] = &[
     Definition::new("Resize", resized_shape, resize)
@@ -311,7 +312,7 @@ fn resize(call: &Call<Fact>, out: &Expected) -> Results {
             .copied()
             .zip(roi.get(stretches.len() + index).copied())
             .unwrap_or((0.0, 1.0));
-        require!(
+        ensure_supported!(
             from != to || from == 1 || scale == 1.0,
             "the evaluator does not support a scale that changes no extent, as runtimes differ"
         );

@@ -1,6 +1,7 @@
 //! The attributes that convolutions and pools share.
 
 use super::prelude::*;
+use crate::error::ensure_supported;
 use crate::kernels::WindowAxis;
 
 /// No kernel, stride, dilation or pad is larger, which keeps their arithmetic from overflowing.
@@ -141,7 +142,7 @@ impl Window {
                 .as_i64()
                 .known()?;
             // Some runtimes then skip the first elements, and others do not.
-            require!(
+            ensure_supported!(
                 total >= -1,
                 "`auto_pad` with a stride so much larger than the kernel is not supported"
             );

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Compiler, layouts};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, ErrorKind, Reason, Result};
 use crate::ir::OpName;
 use crate::ops::{Op, Registry};
 use crate::rules::load::{self, Library};
@@ -98,8 +98,12 @@ impl<'l> Draft<'l> {
                 .source
                 .error(&first.span, message);
             let help = "`has` takes no operator away; `only` lists all that a target runs";
-            self.warnings
-                .push(warning.with_help(help).of_kind(Kind::Warning));
+            self.warnings.push(
+                warning
+                    .with_help(help)
+                    .of_kind(ErrorKind::Rules)
+                    .for_reason(Reason::Warning),
+            );
         }
         self.set(paths, Availability::Has)
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::value::Pending;
 use super::{ExprValue, Obstacle, Purpose, Run};
 use crate::egraph::Term;
-use crate::error::{Error, Kind, Result, Span, bail, ensure};
+use crate::error::{Error, Reason, Result, Span, bail, ensure};
 use crate::ir::{DType, Dim, Tensor};
 use crate::ops::{self, Arg, Arity, SlotKind};
 use crate::rules::program::{Call, Form, Item, Literal, Pick, Rest};
@@ -25,10 +25,10 @@ impl Run<'_> {
             Some(pending) => self.finish(&pending, None),
         });
         built.unwrap_or_else(|error| {
-            let obstacle = match error.kind() {
-                Kind::Opset => Obstacle::Opset,
-                Kind::Unprovable => Obstacle::Unprovable,
-                Kind::Other | Kind::Warning => Obstacle::Type,
+            let obstacle = match error.reason() {
+                Reason::Opset => Obstacle::Opset,
+                Reason::Unprovable => Obstacle::Unprovable,
+                Reason::Other | Reason::Warning => Obstacle::Type,
             };
             self.note(obstacle, span, |_| error.message().to_owned());
             ExprValue::Unknown
@@ -403,5 +403,5 @@ fn unavailable(extents: &[Dim]) -> Error {
 }
 
 fn unprovable(message: String) -> Error {
-    Error::new(message).of_kind(Kind::Unprovable)
+    Error::new(message).for_reason(Reason::Unprovable)
 }

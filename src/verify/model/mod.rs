@@ -17,7 +17,7 @@ use self::coverage::Coverage;
 use self::original::Original;
 use self::samples::Samples;
 use self::trial::Trial;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::eval::Tensors;
 use crate::ir::Graph;
 use crate::optimizer::Optimizer;
@@ -54,7 +54,7 @@ pub fn verify(
     }
     let is_made_up = inputs.is_none();
     let refusal = |error: Error| {
-        let error = error.within("cannot verify");
+        let error = error.within("cannot verify").of_kind(ErrorKind::Evaluation);
         match is_made_up && error.help().is_none() && !samples::is_unsupported(&error) {
             true => error.with_help("`--inputs IN.npz` gives it inputs that it is meant for"),
             false => error,
@@ -120,7 +120,7 @@ fn without_tolerances(
 
 impl Mismatch {
     pub fn into_error(self) -> Error {
-        let error = Error::new(self.what);
+        let error = Error::new(self.what).of_kind(ErrorKind::Mismatch);
         match &self.rules[..] {
             [] => error,
             [rule] => error.with_help(format!("the rule responsible is {rule}")),

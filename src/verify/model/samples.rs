@@ -7,7 +7,7 @@ use super::draws::{Caution, DRAWS, Draw, Sizes};
 use super::extents::{self, Guesser};
 use super::original::Original;
 use super::trial::Trial;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::eval::made_up::{self, Extents};
 
 /// So many of the draws are made whatever they cost.
@@ -43,7 +43,7 @@ pub struct Samples<'a> {
 
 /// Whether the evaluator is to blame, and not the inputs.
 pub fn is_unsupported(error: &Error) -> bool {
-    error.message().contains("support")
+    error.kind() == ErrorKind::Unsupported
 }
 
 impl<'a> Samples<'a> {

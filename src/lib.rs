@@ -19,6 +19,7 @@
 //! | Load rules, with functions and kernels written in Rust | [`RuleSet`], [`RuleSetBuilder`] |
 //! | Optimize, for a target or with a cost model | [`Optimizer`], [`Report`] |
 //! | Walk the result | [`Block`], [`Node`], [`Value`], [`Attribute`], [`Type`] |
+//! | See what a model is made of | [`Inspection`] |
 //! | Lay its tensors out in memory | [`Plan`] |
 //!
 //! The default feature `cli` builds the `rewrite` command. A library needs none of it.
@@ -37,6 +38,7 @@ mod error;
 mod eval;
 mod extract;
 mod formats;
+pub mod inspect;
 mod ir;
 mod kernels;
 mod limits;
@@ -55,6 +57,8 @@ mod verify;
 pub use api::{Attribute, Block, Graph, GraphBuilder, Node, Value};
 pub use cancellation::Cancellation;
 pub use error::{Error, ErrorKind, Position, Result};
+#[doc(inline)]
+pub use inspect::Inspection;
 pub use ir::{DType, Dim, Element, Tensor, Type};
 pub use kernels::pooling::ncnn;
 pub use optimizer::Optimizer;

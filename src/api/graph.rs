@@ -13,6 +13,7 @@ use crate::cancellation::Cancellation;
 use crate::error::{ErrorKind, OrKind, Result};
 use crate::eval::Evaluator;
 use crate::formats::{self, onnx, text};
+use crate::inspect::Inspection;
 use crate::ir::{self, Tensor};
 use crate::ops::Registry;
 use crate::optimizer::Optimizer;
@@ -154,5 +155,14 @@ impl Plan {
     /// Without a `target`, it is the one that the graph names, or else `onnx`.
     pub fn new(graph: &Graph, rules: &RuleSet, target: Option<&str>) -> Result<Self> {
         Self::of(&graph.model, rules, target).or_kind(ErrorKind::Unsupported)
+    }
+}
+
+impl Inspection {
+    /// Inspects a graph as it stands.
+    ///
+    /// Without a `target`, the costs are those of the one that the graph names, or else of `onnx`.
+    pub fn new(graph: &Graph, rules: &RuleSet, target: Option<&str>) -> Result<Self> {
+        Self::of(&graph.model, rules, target)
     }
 }

@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod convert;
 mod eval;
+mod inspect;
 mod lsp;
 mod optimize;
 mod plan;
@@ -57,6 +58,7 @@ enum Command {
     Completions(completions::Completions),
     Convert(convert::Convert),
     Eval(eval::Eval),
+    Inspect(inspect::Inspect),
     Lsp(lsp::Lsp),
     Plan(plan::Plan),
     Rules(rules::Rules),
@@ -93,6 +95,7 @@ fn run(mut arguments: Arguments) -> Result<u8> {
         Some(Command::Completions(command)) => command.run(Arguments::command())?,
         Some(Command::Convert(command)) => command.run(rules()?.registry())?,
         Some(Command::Eval(command)) => command.run(&rules()?)?,
+        Some(Command::Inspect(command)) => command.run(&rules()?)?,
         Some(Command::Plan(command)) => command.run(&rules()?)?,
         Some(Command::Rules(command)) => command.run(&rules()?)?,
     }

@@ -187,13 +187,20 @@ impl Prices<'_> {
 
     /// The cost of the lowered block as it stands, its constants included. Notes its fused nodes.
     pub fn of_block(&self, lowered: &Lowered) -> u64 {
+        let constants = self.of_constants(lowered);
+        self.of_nodes(lowered).fold(constants, u64::saturating_add)
+    }
+
+    /// The cost of storing the constants that the block reads.
+    pub fn of_constants(&self, lowered: &Lowered) -> u64 {
         let is_stored = |&node: &Id| matches!(self.view.node(node).head, Head::Constant(_));
-        let constants: FxHashSet<_> = lowered
-            .classes
-            .values()
-            .copied()
-            .filter(is_stored)
-            .collect();
+        let constants = FxHashSet::from_iter(lowered.classes.values().copied().filter(is_stored));
+        let costs = constants.into_iter().map(|node| self.of(node));
+        costs.fold(0, u64::saturating_add)
+    }
+
+    /// The cost of each of the block's nodes, in order. Notes the fused ones.
+    pub fn of_nodes(&self, lowered: &Lowered) -> impl Iterator<Item = u64> {
         let calls = || lowered.nodes.iter().map(|(_, node)| *node);
         let fused: FxHashSet<_> = calls()
             .flat_map(|call| self.target.groups(self, call))
@@ -204,14 +211,10 @@ impl Prices<'_> {
             })
             .flat_map(|group| self.passengers(group))
             .collect();
-        let cost = |node| match self.of(node) {
+        calls().map(move |node| match self.of(node) {
             cost if fused.contains(&node) => cost - Self::saving(cost),
             cost => cost,
-        };
-        calls()
-            .chain(constants)
-            .map(cost)
-            .fold(0, u64::saturating_add)
+        })
     }
 
     /// The calls of a group but the one with most arithmetic, into which a runtime fuses them.

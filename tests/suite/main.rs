@@ -13,6 +13,7 @@ mod exhausting;
 mod explaining;
 mod extremes;
 mod graph_text;
+mod inspecting;
 mod library;
 mod manual;
 mod mistakes;

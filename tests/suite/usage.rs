@@ -2,12 +2,13 @@
 
 use crate::command::{Folder, assert_contains, repository, snapshot};
 
-const COMMANDS: [&str; 8] = [
+const COMMANDS: [&str; 9] = [
     "",
     "check",
     "completions",
     "convert",
     "eval",
+    "inspect",
     "lsp",
     "plan",
     "test",

@@ -63,11 +63,11 @@ pub struct Options {
     /// Raise the model's opset first, and use its newer operators; N may be the model's own
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
-    #[command(flatten)]
-    sizes: Sizes,
     /// Multiply the limits of the search
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     effort: u16,
+    #[command(flatten)]
+    sizes: Sizes,
 }
 
 impl Options {

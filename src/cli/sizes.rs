@@ -1,11 +1,17 @@
-//! The options that fix dynamic sizes.
+//! The options that change a model's inputs and outputs.
 
+use std::path::Path;
+use std::str::FromStr;
+
+use super::streams;
 use crate::error::Result;
-use crate::ir::Graph;
+use crate::formats::npz;
+use crate::ir::{Graph, Tensor};
 use crate::optimizer::Optimizer;
 use crate::rules::RuleSet;
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Inputs and outputs")]
 pub struct Sizes {
     /// Fix a dynamic dimension
     #[arg(long, value_name = "NAME=N", value_parser = parse_dim)]
@@ -13,24 +19,76 @@ pub struct Sizes {
     /// Fix the shape of an input
     #[arg(long, value_name = "NAME=N,N,..", value_parser = parse_shape)]
     input_shape: Vec<(String, Vec<usize>)>,
+    /// Fix the value of an input and remove it: a number, a list, true, false, or a .npy file
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_value)]
+    value: Vec<(String, Tensor)>,
+    /// Treat the initializers that are also inputs as constants
+    #[arg(long)]
+    freeze: bool,
+    /// Cut the model: the values kept are its outputs, in that order
+    #[arg(long, value_name = "VALUE")]
+    keep: Vec<String>,
+    /// Cut the model: this value becomes an input
+    #[arg(long, value_name = "VALUE")]
+    from: Vec<String>,
 }
 
 impl Sizes {
-    pub fn given_to(&self, optimizer: Optimizer) -> Optimizer {
-        let dims = self.dim.iter();
-        let optimizer = dims.fold(optimizer, |optimizer, (name, extent)| {
-            optimizer.dim(name, *extent)
-        });
-        let shapes = self.input_shape.iter();
-        shapes.fold(optimizer, |optimizer, (name, shape)| {
-            optimizer.input_shape(name, shape)
-        })
+    pub fn given_to(&self, mut optimizer: Optimizer) -> Optimizer {
+        for (name, extent) in &self.dim {
+            optimizer = optimizer.dim(name, *extent);
+        }
+        for (name, shape) in &self.input_shape {
+            optimizer = optimizer.input_shape(name, shape);
+        }
+        for (name, value) in &self.value {
+            optimizer = optimizer.value(name, value.clone());
+        }
+        for name in &self.keep {
+            optimizer = optimizer.keep(name);
+        }
+        for name in &self.from {
+            optimizer = optimizer.start_from(name);
+        }
+        optimizer.freeze(self.freeze)
     }
 
-    /// Fixes the sizes, and changes nothing else.
+    /// Changes the inputs and outputs, and nothing else.
     pub fn fix(&self, graph: &mut Graph, rules: &RuleSet) -> Result<()> {
-        self.given_to(Optimizer::new(rules)).fix_sizes(graph)
+        self.given_to(Optimizer::new(rules))
+            .change_interface(graph)
+            .map(drop)
     }
+}
+
+/// What is neither a file nor a list of numbers or of booleans is a string.
+fn parse_value(text: &str) -> Result<(String, Tensor), String> {
+    fn all<T: FromStr>(items: &[&str]) -> Option<Vec<T>> {
+        items.iter().map(|item| item.parse().ok()).collect()
+    }
+    let (name, text) = text
+        .split_once('=')
+        .ok_or("expected a name, `=`, and a value")?;
+    let (name, text) = (name.trim().to_owned(), text.trim());
+    if streams::has_extension(Path::new(text), "npy") {
+        let array = npz::load_array(Path::new(text));
+        return Ok((name, array.map_err(|error| error.message().to_owned())?));
+    }
+    let lower = text.to_lowercase();
+    let items = lower.split([',', '[', ']']).map(str::trim);
+    let items = Vec::from_iter(items.filter(|item| !item.is_empty()));
+    let is_list = text.contains([',', '[']);
+    let shape = Vec::from_iter(is_list.then_some(items.len()));
+    let value = (all::<i64>(&items).map(|all| Tensor::new(&shape, all)))
+        .or_else(|| all::<u64>(&items).map(|all| Tensor::new(&shape, all)))
+        .or_else(|| all::<f64>(&items).map(|all| Tensor::new(&shape, all)))
+        .or_else(|| all::<bool>(&items).map(|all| Tensor::from_bools(&shape, all)));
+    Ok((
+        name,
+        value
+            .and_then(Result::ok)
+            .unwrap_or_else(|| Tensor::string(text)),
+    ))
 }
 
 fn parse_shape(text: &str) -> Result<(String, Vec<usize>), String> {

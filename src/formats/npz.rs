@@ -1,4 +1,4 @@
-//! NumPy's `.npz` archives, which hold the inputs and outputs of a run.
+//! NumPy's `.npz` archives, which hold the inputs and outputs of a run, and the `.npy` arrays in them.
 
 use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
@@ -51,6 +51,10 @@ pub fn load(path: &Path) -> Result<IndexMap<String, Tensor>> {
         Ok(tensors)
     };
     read().map_err(|error: Error| error.within(path.display()))
+}
+
+pub fn load_array(path: &Path) -> Result<Tensor> {
+    read_array(&disk::map(path)?.bytes[..]).map_err(|error| error.within(path.display()))
 }
 
 fn read_array(mut entry: impl Read) -> Result<Tensor> {

@@ -2,9 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Function, OpName};
+use super::{Function, Graph, OpName};
 
 /// Functions in their order, and by name. One that has been added must keep its name.
 #[derive(Clone, Debug, Default)]
@@ -36,5 +36,24 @@ impl Deref for Functions {
 impl DerefMut for Functions {
     fn deref_mut(&mut self) -> &mut [Function] {
         &mut self.list
+    }
+}
+
+impl Graph {
+    pub(crate) fn drop_uncalled_functions(&mut self) {
+        let (mut called, mut pending) = (FxHashSet::default(), vec![&self.main]);
+        while let Some(block) = pending.pop() {
+            let functions =
+                (block.all_nodes().into_iter()).filter_map(|node| self.function(&node.op));
+            pending.extend(
+                functions
+                    .filter(|own| called.insert(&own.op))
+                    .map(|own| &own.body),
+            );
+        }
+        let mut kept = Functions::default();
+        (self.functions.iter().filter(|own| called.contains(&own.op)))
+            .for_each(|own| kept.push(own.clone()));
+        self.functions = kept;
     }
 }

@@ -8,6 +8,7 @@ mod doomed;
 mod explain;
 mod flow;
 mod frozen;
+mod interface;
 mod legal;
 mod opset;
 mod palette;
@@ -15,7 +16,6 @@ mod reached;
 mod record;
 mod round;
 mod settings;
-mod sizes;
 mod trust;
 
 use std::sync::{Arc, LazyLock};
@@ -30,7 +30,6 @@ use crate::egraph::Lacking;
 use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
 use crate::ir::Graph;
 use crate::limits::Limit;
-use crate::ops;
 use crate::report::Report;
 use crate::rules::{Rule, Target};
 use crate::saturate::Unloaded;
@@ -40,18 +39,21 @@ const MOST_EFFORT: usize = 1000;
 
 impl Optimizer {
     /// Gives the optimized graph, and an account of what changed.
-    pub(crate) fn run(&self, graph: Graph) -> Result<(Graph, Report)> {
+    pub(crate) fn run(&self, mut graph: Graph) -> Result<(Graph, Report)> {
         self.check_settings().or_kind(ErrorKind::Argument)?;
+        let notes = self.change_interface(&mut graph)?;
         let nodes = graph.bodies().flat_map(|(body, _)| body.all_nodes());
         let ops = FxHashSet::from_iter(nodes.map(|node| &node.op.name));
         let ops = ops.into_iter().cloned().collect();
         let opset = self.opset.unwrap_or(graph.opset());
-        thread::scope(|scope| {
+        let (graph, mut report) = thread::scope(|scope| {
             // Without a second thread, each rule is compiled when the search gets to it.
             let _ =
                 thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops, opset));
             self.cancellation.guard(|| self.legalize(graph))
-        })
+        })?;
+        report.notes.splice(..0, notes);
+        Ok((graph, report))
     }
 
     fn transform(
@@ -74,9 +76,8 @@ impl Optimizer {
         doubted.restore(&mut graph);
         let imports = self.rules.registry().missing_imports(&graph);
         graph.opsets.extend(imports);
-        if !self.dims.is_empty() || !self.input_shapes.is_empty() {
-            sizes::refine_outputs(&mut graph, self.rules.registry());
-        }
+        self.interface
+            .refine_outputs(&mut graph, self.rules.registry());
         if self.target.is_some() {
             graph.target = self.target.clone().filter(|name| name != Target::DEFAULT);
         }
@@ -126,8 +127,9 @@ impl Optimizer {
         }
     }
 
-    pub(crate) fn fix_sizes(&self, graph: &mut Graph) -> Result<()> {
-        sizes::fix(graph, &self.dims, &self.input_shapes).or_kind(ErrorKind::Argument)
+    /// Cuts the graph and fixes its inputs, as asked. Gives what the summary is to say of that.
+    pub(crate) fn change_interface(&self, graph: &mut Graph) -> Result<Vec<String>> {
+        (self.interface.apply(graph, self.rules.registry())).or_kind(ErrorKind::Argument)
     }
 
     fn target_for(&self, graph: &Graph) -> Result<Target> {
@@ -139,13 +141,7 @@ impl Optimizer {
         Ok(target)
     }
 
-    /// Fixes the sizes and raises the opset, as asked.
     fn prepare(&self, graph: &mut Graph) -> Result<()> {
-        if !self.dims.is_empty() || !self.input_shapes.is_empty() {
-            let before = ops::infer_values(graph, self.rules.registry());
-            self.fix_sizes(graph)?;
-            sizes::check_nothing_fails(graph, &before, self.rules.registry())?;
-        }
         self.opset.map_or(Ok(()), |opset| {
             opset::raise(graph, opset, self.rules.registry())
         })

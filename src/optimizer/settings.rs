@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::interface::Interface;
 use crate::cancellation::Cancellation;
 use crate::egraph::Scope;
+use crate::ir::Tensor;
 use crate::limits::Effort;
 use crate::rules::{CostModel, Rule, RuleSet};
 
@@ -34,8 +36,7 @@ pub struct Optimizer {
     pub(super) is_exact: bool,
     pub(super) is_partial: bool,
     pub(super) opset: Option<i64>,
-    pub(super) dims: Vec<(String, usize)>,
-    pub(super) input_shapes: Vec<(String, Vec<usize>)>,
+    pub(super) interface: Interface,
     pub(super) effort: Effort,
     pub(super) explained: Option<String>,
     pub(super) cost_model: Option<CostModel>,
@@ -56,8 +57,7 @@ impl Optimizer {
             is_exact: false,
             is_partial: false,
             opset: None,
-            dims: Vec::new(),
-            input_shapes: Vec::new(),
+            interface: Interface::default(),
             effort: Effort::default(),
             explained: None,
             cost_model: None,
@@ -101,13 +101,54 @@ impl Optimizer {
 
     /// Fixes a named dimension.
     pub fn dim(mut self, name: &str, extent: usize) -> Self {
-        self.dims.push((name.to_owned(), extent));
+        self.interface.dims.push((name.to_owned(), extent));
         self
     }
 
     /// Fixes the shape of an input.
     pub fn input_shape(mut self, name: &str, shape: &[usize]) -> Self {
-        self.input_shapes.push((name.to_owned(), shape.to_vec()));
+        self.interface
+            .input_shapes
+            .push((name.to_owned(), shape.to_vec()));
+        self
+    }
+
+    /// Fixes the value of an input, which is then no input any more.
+    ///
+    /// Numbers take the input's element type, if it holds them. Where its shape is fixed, one
+    /// number fills it and a flat list takes it.
+    pub fn value(mut self, name: &str, value: impl Into<Tensor>) -> Self {
+        self.interface.values.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// Treats the initializers that are also inputs as constants, which no caller can replace.
+    pub fn freeze(mut self, freezes: bool) -> Self {
+        self.interface.freezes = freezes;
+        self
+    }
+
+    /// Cuts the model after a value. Those that are kept are its only outputs, in the order given,
+    /// and the inputs that they do not need go.
+    ///
+    /// ```
+    /// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+    ///
+    /// let rules = RuleSet::standard()?;
+    /// let text = "graph g(x: f32[4]) -> (y) { a = Exp(x); b = Sin(a); y = Tanh(b); }";
+    /// let optimizer = Optimizer::new(&rules).start_from("a").keep("b");
+    /// let (graph, _) = optimizer.optimize(Graph::from_text("g.graph", text, &rules)?)?;
+    /// assert!(graph.to_string().contains("graph g(a: f32[4]) -> (b)"));
+    /// # Ok::<(), tensor_rewrite::Error>(())
+    /// ```
+    pub fn keep(mut self, name: &str) -> Self {
+        self.interface.ends.push(name.to_owned());
+        self
+    }
+
+    /// Cuts the model before a value, which becomes an input. The inputs that are then unused go.
+    pub fn start_from(mut self, name: &str) -> Self {
+        self.interface.starts.push(name.to_owned());
         self
     }
 

@@ -5,9 +5,9 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::proto::{
-    GraphProto, NodeProto, StringStringEntryProto, TensorAnnotation, TrainingInfoProto,
+    GraphProto, ModelProto, NodeProto, StringStringEntryProto, TensorAnnotation, TrainingInfoProto,
 };
-use crate::ir::{Node, Notes};
+use crate::ir::{Graph, Node, Notes, ValueId};
 
 /// What is left of a message once the graph has taken its share.
 pub fn of(rest: &impl Message) -> Notes {
@@ -34,13 +34,7 @@ pub fn inherited_notes<'n>(sources: impl IntoIterator<Item = &'n Node>) -> Notes
 
 /// The names that a graph's quantization annotations, or a model's `training` information, may refer to.
 pub fn cited_names(graph: &GraphProto, training: &[Bytes]) -> IndexSet<String> {
-    let mut names = IndexSet::new();
-    let annotations = graph.quantization_annotation.iter().cloned();
-    for annotation in annotations.flat_map(TensorAnnotation::decode) {
-        names.insert(annotation.tensor_name);
-        let parameters = annotation.quant_parameter_tensor_names.into_iter();
-        names.extend(parameters.map(|entry| entry.value));
-    }
+    let mut names = IndexSet::from_iter(graph.quantization_annotation.iter().flat_map(names_in));
     for info in training.iter().cloned().flat_map(TrainingInfoProto::decode) {
         let bindings = info
             .initialization_binding
@@ -62,4 +56,34 @@ pub fn cited_names(graph: &GraphProto, training: &[Bytes]) -> IndexSet<String> {
         }
     }
     names
+}
+
+/// Drops the sparse defaults of inputs that are gone. A model that `is_cut` also loses its training
+/// information, which is for the whole, and the annotations that name what is gone.
+pub fn forget_absent(graph: &mut Graph, is_cut: bool) {
+    let names =
+        |ids: &[ValueId]| IndexSet::<_>::from_iter(ids.iter().map(|&id| graph[id].name.clone()));
+    let (inputs, cited) = (names(&graph.main.inputs), names(&graph.main.cited));
+    let mut main = GraphProto::decode(graph.main.notes.encoded.clone()).unwrap_or_default();
+    (main.sparse_initializer).retain(|sparse| inputs.contains(&sparse.values.fields.name));
+    if is_cut {
+        let is_whole = |annotation: &Bytes| names_in(annotation).all(|name| cited.contains(&name));
+        main.quantization_annotation.retain(is_whole);
+        let still_cited = cited_names(&main, &[]);
+        (graph.main.cited).retain(|id| still_cited.contains(&graph.values[id.index()].name));
+        let mut model = ModelProto::decode(graph.notes.encoded.clone()).unwrap_or_default();
+        model.training_info.clear();
+        graph.notes = of(&model);
+    }
+    graph.main.notes = of(&main);
+}
+
+fn names_in(annotation: &Bytes) -> impl Iterator<Item = String> + use<> {
+    let annotation = TensorAnnotation::decode(annotation.clone()).into_iter();
+    annotation.flat_map(|own| {
+        let parameters = own.quant_parameter_tensor_names.into_iter();
+        [own.tensor_name]
+            .into_iter()
+            .chain(parameters.map(|entry| entry.value))
+    })
 }

@@ -1,8 +1,8 @@
 //! Local functions, for a target that lists all it runs: a call of one has to give way to its body.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Functions, Graph, Node, OpName, ValueId};
+use crate::ir::{Block, Graph, Node, OpName, ValueId};
 use crate::ops::{self, DEEPEST_NESTING, Registry};
 use crate::rules::Target;
 
@@ -30,7 +30,7 @@ pub fn inline_lacking(graph: &mut Graph, target: &Target, registry: &Registry) {
     };
     inliner.block(&mut main, 0);
     graph.main = main;
-    drop_uncalled(graph);
+    graph.drop_uncalled_functions();
 }
 
 struct Inliner<'a> {
@@ -123,23 +123,4 @@ impl Inliner<'_> {
             }
         }
     }
-}
-
-fn drop_uncalled(graph: &mut Graph) {
-    let (mut called, mut pending) = (FxHashSet::default(), vec![&graph.main]);
-    while let Some(block) = pending.pop() {
-        let functions = (block.all_nodes().into_iter()).filter_map(|node| graph.function(&node.op));
-        pending.extend(
-            functions
-                .filter(|own| called.insert(&own.op))
-                .map(|own| &own.body),
-        );
-    }
-    let mut kept = Functions::default();
-    (graph
-        .functions
-        .iter()
-        .filter(|own| called.contains(&own.op)))
-    .for_each(|own| kept.push(own.clone()));
-    graph.functions = kept;
 }

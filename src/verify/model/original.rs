@@ -12,7 +12,7 @@ use crate::optimizer::Optimizer;
 use crate::report::Report;
 
 pub struct Original<'a> {
-    /// With the sizes that the optimizer was told to fix.
+    /// Cut, and with its inputs fixed, as the optimizer was told.
     pub graph: Graph,
     pub optimizer: &'a Optimizer,
     pub is_exact: bool,
@@ -25,7 +25,7 @@ pub struct Original<'a> {
 impl<'a> Original<'a> {
     pub fn new(optimizer: &'a Optimizer, graph: &Graph, report: &Report) -> Result<Self> {
         let mut graph = graph.clone();
-        optimizer.fix_sizes(&mut graph)?;
+        optimizer.change_interface(&mut graph)?;
         Ok(Self {
             optimizer,
             is_exact: optimizer.is_exact(),

@@ -2,9 +2,10 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::input_named;
 use crate::error::{Error, Result, ensure};
 use crate::ir::{Dim, Graph, Type};
-use crate::ops::{self, Inference, Registry};
+use crate::ops::{self, Registry};
 
 pub fn fix(
     graph: &mut Graph,
@@ -43,16 +44,7 @@ pub fn fix(
         assign(name, *extent)?;
     }
     for (name, shape) in input_shapes {
-        let Some(&input) = graph
-            .main
-            .inputs
-            .iter()
-            .find(|&&input| graph[input].name == *name)
-        else {
-            let names = graph.main.inputs.iter().map(|&input| &graph[input].name);
-            return Err(Error::new(format!("the model has no input named `{name}`"))
-                .suggesting(name, names));
-        };
+        let input = input_named(graph, name)?;
         let ty = &graph[input].ty;
         let fits = |own: &[Dim]| {
             own.len() == shape.len()
@@ -93,16 +85,6 @@ pub fn fix(
     Ok(())
 }
 
-/// Refuses sizes with which an operator that always runs has become ill-formed.
-pub fn check_nothing_fails(graph: &Graph, before: &Inference, registry: &Registry) -> Result<()> {
-    let is_new = |(node, _): &(usize, Error)| before.failures.iter().all(|old| old.0 != *node);
-    let mut failures = ops::infer_values(graph, registry).failures.into_iter();
-    failures.find(is_new).map_or(Ok(()), |(_, error)| {
-        Err(error.within("the model cannot run with these sizes"))
-    })
-}
-
-/// States in the outputs' types the sizes that have become known.
 pub fn refine_outputs(graph: &mut Graph, registry: &Registry) {
     let facts = ops::infer_values(graph, registry).facts;
     for output in graph.main.outputs.clone() {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use clap::ArgGroup;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::sizes::Sizes;
@@ -12,12 +14,14 @@ use super::{FAILED, streams};
 use crate::error::{Error, Result};
 use crate::formats::disk;
 use crate::formats::npz;
+use crate::ir::DType;
 use crate::optimizer::Optimizer;
 use crate::report::Report;
 use crate::rules::{RuleSet, Target};
 use crate::verify;
 
 #[derive(clap::Args)]
+#[command(group = ArgGroup::new("runs").args(["verify", "dtype"]).multiple(true))]
 pub struct Optimize {
     /// A .onnx or .graph file, or - for standard input
     #[arg(value_name = "IN")]
@@ -28,8 +32,8 @@ pub struct Optimize {
     /// Evaluate before and after, and write nothing if the outputs differ
     #[arg(long)]
     verify: bool,
-    /// The inputs for --verify, by name [default: seeded random ones]
-    #[arg(long, value_name = "IN.npz", requires = "verify")]
+    /// The inputs for --verify and for the trial run of --dtype, by name [default: seeded random ones]
+    #[arg(long, value_name = "IN.npz", requires = "runs")]
     inputs: Option<PathBuf>,
     /// Show each change and its rules; given a rule's name, say why it did not apply
     #[arg(long, value_name = "RULE")]
@@ -60,9 +64,18 @@ pub struct Options {
     /// Write the best result even if the target lacks some of its nodes; the report lists them
     #[arg(long)]
     partial: bool,
-    /// Raise the model's opset first, and use its newer operators; N may be the model's own
+    /// Move the model to this opset, down as far as 11, and use its newer operators; N may be the model's own
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
+    /// Halve the weights and the arithmetic, but for what would overflow or lose too much
+    #[arg(
+        long,
+        value_name = "TYPE",
+        conflicts_with = "exact",
+        ignore_case = true
+    )]
+    #[arg(value_parser = PossibleValuesParser::new([PossibleValue::new("f16").aliases(["fp16", "float16"])]).map(|_| DType::F16))]
+    dtype: Option<DType>,
     /// Multiply the limits of the search
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     effort: u16,
@@ -85,6 +98,7 @@ impl Options {
             .iter()
             .fold(optimizer, |optimizer, name| optimizer.skip(name));
         optimizer = self.opset.into_iter().fold(optimizer, Optimizer::opset);
+        optimizer = self.dtype.into_iter().fold(optimizer, Optimizer::dtype);
         self.sizes.given_to(optimizer)
     }
 }
@@ -118,6 +132,13 @@ impl Optimize {
             streams::read_model(&input, rules.registry())
         })?;
         let inputs = self.inputs.as_deref().map(npz::load).transpose()?;
+        for (name, value) in inputs
+            .iter()
+            .flatten()
+            .filter(|_| self.options.dtype.is_some())
+        {
+            optimizer = optimizer.sample(name, value.clone());
+        }
         let original = self.verify.then(|| graph.clone());
         let (graph, report) = optimizer.run(graph)?;
         let verify = |original| verify::verify(&optimizer, &original, (&graph, &report), inputs);

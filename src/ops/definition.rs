@@ -5,6 +5,7 @@ use super::axes::Roles;
 use super::call::{Attempt, Call, OrUnknown};
 use super::evaluate::numbers::Wide;
 use super::formula::{Formula, OfElements, OfTensors};
+use super::range::Reach;
 use super::safety;
 use super::sensitivity::{Care, Infinities, Noise};
 use crate::ir::{DType, Dim, Tensor};
@@ -82,6 +83,8 @@ pub(super) struct Definition {
     pub is_shaped_by_data: bool,
     pub is_random: fn(&Call<Fact>) -> bool,
     pub is_portable: fn(&Call<Fact>) -> bool,
+    /// The first opset that has what the call asks for, where its slots and types do not tell.
+    pub since: fn(&Call<Fact>) -> i64,
     /// Fills or restates the slots that the call's opset needs in order to store it.
     pub complete: Option<Restate>,
     /// Restates a normal form in the way that exporters write the call.
@@ -109,6 +112,9 @@ pub(super) struct Definition {
     pub passes: fn(&Call<Fact>) -> Care,
     pub noise: Noise,
     pub infinities: Infinities,
+    pub reach: fn(&Call<Fact>) -> Reach,
+    /// The operand that holds angles or coordinates, whose error does not shrink beside their size.
+    pub places: Option<usize>,
 }
 
 impl Definition {
@@ -133,6 +139,7 @@ impl Definition {
             is_shaped_by_data: false,
             is_random: |_| false,
             is_portable: |_| true,
+            since: |_| 0,
             complete: None,
             as_exported: None,
             tacit: &[],
@@ -147,6 +154,8 @@ impl Definition {
             passes: |_| Care::ALL,
             noise: Noise::Lost,
             infinities: Infinities::Passed,
+            reach: |_| Reach::Kept,
+            places: None,
         }
     }
 
@@ -281,6 +290,11 @@ impl Definition {
         self
     }
 
+    pub const fn since(mut self, since: fn(&Call<Fact>) -> i64) -> Self {
+        self.since = since;
+        self
+    }
+
     pub const fn complete(mut self, complete: Restate) -> Self {
         self.complete = Some(complete);
         self
@@ -374,7 +388,7 @@ impl Definition {
     /// Its results have bounds, which they can reach exactly.
     pub const fn saturates(mut self) -> Self {
         self.infinities = Infinities::Stopped;
-        self.noise(Noise::Lost)
+        self.noise(Noise::Lost).tames()
     }
 
     /// Applied to one value alone, it finds NaN or infinities.
@@ -386,6 +400,21 @@ impl Definition {
     /// It turns moderate numbers into infinities.
     pub const fn overflows(mut self) -> Self {
         self.infinities = Infinities::Made;
+        self.reach(|_| Reach::Stretched)
+    }
+
+    pub const fn reach(mut self, reach: fn(&Call<Fact>) -> Reach) -> Self {
+        self.reach = reach;
+        self
+    }
+
+    /// Its results are moderate, however large its operands.
+    pub const fn tames(self) -> Self {
+        self.reach(|_| Reach::Tamed)
+    }
+
+    pub const fn places(mut self, slot: usize) -> Self {
+        self.places = Some(slot);
         self
     }
 }

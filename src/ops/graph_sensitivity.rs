@@ -14,6 +14,18 @@ pub fn cares(graph: &Graph, facts: &[Fact], registry: &Registry) -> Vec<Care> {
     flows.spread(needs)
 }
 
+/// The same for floats so coarse that an angle or a place in an image is as touchy as a step.
+pub fn cares_with_places(graph: &Graph, facts: &[Fact], registry: &Registry) -> Vec<Care> {
+    let mut flows = Flows::new(graph, facts, registry);
+    let mut needs = std::mem::take(&mut flows.needs);
+    let place = |node: &Node| {
+        let slot = registry.get(&node.op, graph.opset())?.definition().places?;
+        Some(((*node.operands.get(slot)?)?, Care::STEP))
+    };
+    needs.extend(graph.main.all_nodes().into_iter().filter_map(place));
+    flows.spread(needs)
+}
+
 /// A declared operator asks what its body does. One without a body passes everything on.
 pub(super) fn of_declared(call: &Call<Fact>) -> Demands {
     let count = call.op.signature().operand_count();

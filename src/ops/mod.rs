@@ -17,6 +17,8 @@ mod graph_sensitivity;
 mod inference;
 mod ncnn;
 mod normal_form;
+mod opsets;
+mod range;
 mod registry;
 mod runtime_kernels;
 mod safety;
@@ -43,11 +45,13 @@ pub use graph_inference::{
     DEEPEST_NESTING, Inference, declared_facts, infer_nodes, infer_values, infer_values_with,
     instantiate, is_sure_to_load,
 };
-pub use graph_sensitivity::cares;
+pub use graph_sensitivity::{cares, cares_with_places};
 pub use inference::{infer, is_disputed, is_refused, work};
 pub use normal_form::{
     has_optional_results, is_default, is_portable, is_random, may_fold, needed_results, normalize,
 };
+pub use opsets::in_opset;
+pub use range::{Reach, halved_slots, halved_type, is_steep, reach};
 pub use registry::{Kernel, Meaning, Op, OpSet, Passed, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};
 pub use safety::cannot_fail;

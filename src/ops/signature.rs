@@ -248,6 +248,16 @@ impl Signature {
             && self.newest().is_some_and(is_tied)
     }
 
+    /// Whether the slot is an operand whose element type is that of the first.
+    pub fn is_tied_to_first(&self, slot: usize) -> bool {
+        let is_tied = |newest: &Version| {
+            newest
+                .parameter(slot)
+                .is_some_and(|own| Some(own) == newest.parameter(0))
+        };
+        self.newest().is_some_and(is_tied)
+    }
+
     /// Whether the slot is an operand that holds axes, indices or extents.
     pub fn steers(&self, slot: usize) -> bool {
         let parameter = |slot| self.newest()?.parameter(slot);

@@ -149,6 +149,13 @@ pub fn writable(call: &Call<Fact>) -> Result<()> {
                         parameter.allows(dtype),
                         "`{name}` of {op} cannot be {dtype} in opset {opset}"
                     );
+                    let first = call.dtype(0).ok().filter(|_| {
+                        parameter.is_shared() && version.parameter(0) == Some(*parameter)
+                    });
+                    ensure!(
+                        first.is_none_or(|first| first == dtype),
+                        "`{name}` of {op} must have the type of its first operand in opset {opset}"
+                    );
                 }
             }
         }

@@ -8,6 +8,7 @@ mod doomed;
 mod explain;
 mod flow;
 mod frozen;
+mod halving;
 mod interface;
 mod legal;
 mod opset;
@@ -28,7 +29,8 @@ use self::round::Rounds;
 pub use self::settings::{FOLD, Optimizer};
 use crate::egraph::Lacking;
 use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
-use crate::ir::Graph;
+use crate::eval::{Evaluator, Tensors};
+use crate::ir::{DType, Graph};
 use crate::limits::Limit;
 use crate::report::Report;
 use crate::rules::{Rule, Target};
@@ -41,7 +43,9 @@ impl Optimizer {
     /// Gives the optimized graph, and an account of what changed.
     pub(crate) fn run(&self, mut graph: Graph) -> Result<(Graph, Report)> {
         self.check_settings().or_kind(ErrorKind::Argument)?;
-        let notes = self.change_interface(&mut graph)?;
+        let samples = self.inputs_after_change(&graph, self.samples.clone())?;
+        let mut notes = self.change_interface(&mut graph)?;
+        notes.extend(opset::remark(&graph));
         let nodes = graph.bodies().flat_map(|(body, _)| body.all_nodes());
         let ops = FxHashSet::from_iter(nodes.map(|node| &node.op.name));
         let ops = ops.into_iter().cloned().collect();
@@ -50,7 +54,7 @@ impl Optimizer {
             // Without a second thread, each rule is compiled when the search gets to it.
             let _ =
                 thread::Builder::new().spawn_scoped(scope, || self.compile_rules_for(&ops, opset));
-            self.cancellation.guard(|| self.legalize(graph))
+            self.cancellation.guard(|| self.legalize(graph, &samples))
         })?;
         report.notes.splice(..0, notes);
         Ok((graph, report))
@@ -61,30 +65,46 @@ impl Optimizer {
         mut graph: Graph,
         target: &Target,
         lacking: Lacking,
+        samples: &Tensors,
     ) -> Result<(Graph, Report)> {
+        let registry = self.rules.registry();
+        // Until the model is in an older opset, the target lacks whatever that does.
+        let older = self.opset.filter(|_| self.lowers_opset(&graph));
+        let older = older.map(|opset| (opset, target.limited_to(opset)));
         let mut record = Record::new(self, &graph, target);
-        self.prepare(&mut graph).or_kind(ErrorKind::Argument)?;
-        legal::expose(&mut graph, target, self.rules.registry());
+        if let Some(opset) = self.opset {
+            opset::check(graph.opset(), opset).or_kind(ErrorKind::Argument)?;
+            let raised = opset.max(graph.opset());
+            opset::restate(&mut graph, raised, registry)?;
+        }
+        legal::expose(self, target, &mut graph);
         let withheld = cited::withhold_constants(&mut graph);
-        let doubted = trust::doubt_declared_types(&mut graph, self.rules.registry());
+        let doubted = trust::doubt_declared_types(&mut graph, registry);
 
+        if let Some((opset, older)) = &older {
+            self.search(&mut graph, Rounds::new(self, older, &mut record, lacking))?;
+            opset::restate(&mut graph, *opset, registry)
+                .map_err(|error| self.with_hint_on_lowering(error))?;
+        }
         self.search(&mut graph, Rounds::new(self, target, &mut record, lacking))?;
 
         withheld.restore(&mut graph);
-        doomed::hide(&mut graph, self.rules.registry());
+        doomed::hide(&mut graph, registry);
+        let mut notes = Vec::new();
+        if self.dtype.is_some() {
+            notes = halving::halve(self, target, &mut graph, samples)?;
+        }
         let unsupported = legal::finish(self, target, &mut graph);
         doubted.restore(&mut graph);
-        let imports = self.rules.registry().missing_imports(&graph);
+        let imports = registry.missing_imports(&graph);
         graph.opsets.extend(imports);
-        self.interface
-            .refine_outputs(&mut graph, self.rules.registry());
+        self.interface.refine_outputs(&mut graph, registry);
         if self.target.is_some() {
             graph.target = self.target.clone().filter(|name| name != Target::DEFAULT);
         }
-        let report = Report {
-            unsupported,
-            ..record.finish(&graph)
-        };
+        let mut report = record.finish(&graph);
+        report.notes.extend(notes);
+        report.unsupported = unsupported;
         Ok((graph, report))
     }
 
@@ -132,6 +152,15 @@ impl Optimizer {
         (self.interface.apply(graph, self.rules.registry())).or_kind(ErrorKind::Argument)
     }
 
+    /// Inputs of `whole` as inputs of the graph that [`change_interface`](Self::change_interface) makes of it.
+    pub(crate) fn inputs_after_change(&self, whole: &Graph, inputs: Tensors) -> Result<Tensors> {
+        let evaluator = Evaluator::new(self.rules.registry()).until(&self.cancellation);
+        (self
+            .interface
+            .adapt(whole, inputs, self.rules.registry(), evaluator))
+        .or_kind(ErrorKind::Argument)
+    }
+
     fn target_for(&self, graph: &Graph) -> Result<Target> {
         let name = self.target.as_deref().or(graph.target.as_deref());
         let mut target = self.rules.target(name.unwrap_or(Target::DEFAULT))?.clone();
@@ -141,10 +170,19 @@ impl Optimizer {
         Ok(target)
     }
 
-    fn prepare(&self, graph: &mut Graph) -> Result<()> {
-        self.opset.map_or(Ok(()), |opset| {
-            opset::raise(graph, opset, self.rules.registry())
-        })
+    fn lowers_opset(&self, graph: &Graph) -> bool {
+        self.opset.is_some_and(|opset| opset < graph.opset())
+    }
+
+    /// Says so if the user has left out rules that could have spelled a node out.
+    fn with_hint_on_lowering(&self, error: Error) -> Error {
+        match (self.has_built_in_lowerings(), self.is_exact) {
+            (false, _) => error.with_help("`std.lower` spells out most operators"),
+            (true, true) => {
+                error.with_help("`--exact` leaves out the spellings that may round differently")
+            }
+            (true, false) => error,
+        }
     }
 
     /// Refuses an effort out of range, and a name in `--skip` or `--explain` that means nothing.
@@ -154,6 +192,20 @@ impl Optimizer {
             "the effort must be from 1 to {MOST_EFFORT}, not {}",
             self.effort.0
         );
+        ensure!(
+            self.samples.is_empty() || self.dtype.is_some(),
+            "samples of the inputs serve only a conversion to f16"
+        );
+        if let Some(dtype) = self.dtype {
+            ensure!(
+                dtype == DType::F16,
+                "a model can be converted to f16, but not to {dtype}"
+            );
+            ensure!(
+                !self.is_exact,
+                "a conversion to f16 rounds, and so cannot be exact"
+            );
+        }
         let rules = self.rules.rules();
         if self.explained.as_deref() == Some(FOLD) {
             let error = Error::new("`fold` is not a rule, and has no pattern to explain");

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::interface::Interface;
 use crate::cancellation::Cancellation;
 use crate::egraph::Scope;
-use crate::ir::Tensor;
+use crate::eval::Tensors;
+use crate::ir::{DType, Tensor};
 use crate::limits::Effort;
 use crate::rules::{CostModel, Rule, RuleSet};
 
@@ -37,6 +38,8 @@ pub struct Optimizer {
     pub(super) is_partial: bool,
     pub(super) opset: Option<i64>,
     pub(super) interface: Interface,
+    pub(crate) dtype: Option<DType>,
+    pub(super) samples: Tensors,
     pub(super) effort: Effort,
     pub(super) explained: Option<String>,
     pub(super) cost_model: Option<CostModel>,
@@ -58,6 +61,8 @@ impl Optimizer {
             is_partial: false,
             opset: None,
             interface: Interface::default(),
+            dtype: None,
+            samples: Tensors::new(),
             effort: Effort::default(),
             explained: None,
             cost_model: None,
@@ -93,9 +98,28 @@ impl Optimizer {
         self
     }
 
-    /// Raises the graph's opset first, and lets rules bring in that opset's newer operators.
+    /// Moves the graph to an opset, and lets rules bring in that opset's newer operators.
+    ///
+    /// On the way down, as far as 11, the lowering rules spell out what the opset lacks. If
+    /// something is left, the error lists it.
     pub fn opset(mut self, opset: i64) -> Self {
         self.opset = Some(opset);
+        self
+    }
+
+    /// Converts the weights and the arithmetic from `f32` to [`DType::F16`], which is the only choice.
+    ///
+    /// The inputs and outputs keep their types. What would overflow or lose too much stays in `f32`,
+    /// as the operators and one trial run tell.
+    pub fn dtype(mut self, dtype: DType) -> Self {
+        self.dtype = Some(dtype);
+        self
+    }
+
+    /// Gives a typical value of an input, for the trial run of [`dtype`](Self::dtype). Unless any is
+    /// given, all are made up.
+    pub fn sample(mut self, name: &str, value: impl Into<Tensor>) -> Self {
+        self.samples.insert(name.to_owned(), value.into());
         self
     }
 
@@ -168,6 +192,14 @@ impl Optimizer {
     pub fn cancellation(mut self, token: &Cancellation) -> Self {
         self.cancellation = token.clone();
         self
+    }
+
+    pub(crate) fn in_full_precision(self) -> Self {
+        Self {
+            dtype: None,
+            samples: Tensors::new(),
+            ..self
+        }
     }
 
     pub(crate) fn with_cost_model(mut self, cost_model: CostModel) -> Self {

@@ -7,7 +7,7 @@ use super::run::{Answers, LineNumbers, Run, Skeleton};
 use super::target::{Availability, CostLine, Target, WrittenLine};
 use crate::egraph::View;
 use crate::extract::{Costs, Group, Prices};
-use crate::ops::{Fact, Op};
+use crate::ops::{self, Fact, Op};
 use crate::syntax::rules::Stance;
 
 /// A target, and what its lines have said so far in one run of the optimizer.
@@ -16,6 +16,7 @@ pub struct TargetCosts<'t> {
     /// With the number of the line that states it.
     costs: Answers<(Option<usize>, f64)>,
     lacks: Answers<LineNumbers>,
+    is_too_new: Answers<bool>,
     lowers: Answers<LineNumbers>,
     fuses: Answers<LineNumbers>,
     avoids: Answers<LineNumbers>,
@@ -28,6 +29,7 @@ impl<'t> TargetCosts<'t> {
             target,
             costs: Answers::default(),
             lacks: Answers::default(),
+            is_too_new: Answers::default(),
             lowers: Answers::default(),
             fuses: Answers::default(),
             avoids: Answers::default(),
@@ -54,12 +56,21 @@ impl<'t> TargetCosts<'t> {
         op: Option<&Op>,
     ) -> impl Iterator<Item = (Option<&'t WrittenLine>, Group)> + use<'t> {
         let named = match self.target.availability(op) {
+            _ if self.is_too_new(view, node) => Some(usize::MAX),
             Availability::Has => None,
             Availability::Lacks { after } => Some(after),
         };
         let lines = &self.target.lacks;
         let matches = lines.matches_beside(view, node, &self.lacks, named);
         (matches.into_iter()).map(|(line, group)| (lines.written(line), group))
+    }
+
+    /// Whether the target's opset has no form for a call.
+    fn is_too_new(&self, view: View, node: Id) -> bool {
+        let fails_in = |opset| {
+            (view.call(node)).is_some_and(|call| ops::in_opset(&view.facts(&call), opset).is_err())
+        };
+        (self.target.opset).is_some_and(|opset| self.is_too_new.at(view, node, || fails_in(opset)))
     }
 
     /// The groups that end in a call, each with the `fuses` line that names it. A line is void where
@@ -173,7 +184,9 @@ impl Costs for TargetCosts<'_> {
     }
 
     fn lacks_all(&self, op: &Op) -> bool {
-        self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
+        let is_absent = self.target.opset.is_some_and(|opset| !op.is_in(opset));
+        is_absent
+            || self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
     }
 
     fn lowers(&self, view: View, call: Id, rule: Option<&str>) -> bool {

@@ -27,6 +27,8 @@ pub struct Target {
     /// What extraction takes a node to cost, in a test that wants other forms than the cheapest.
     #[cfg(test)]
     pub distortion: Option<Distortion>,
+    /// An opset older than the model's. The target then lacks each call that this has no form for.
+    pub(super) opset: Option<i64>,
     /// Of each operator that some line names, and of all others.
     pub(super) availability: FxHashMap<Op, Availability>,
     pub(super) others: Availability,
@@ -86,6 +88,14 @@ impl Target {
     /// The default target without what it avoids for the sake of other engines.
     pub const FREER: &str = "onnxruntime";
 
+    /// The same target, which also lacks what an opset does.
+    pub(crate) fn limited_to(&self, opset: i64) -> Self {
+        Self {
+            opset: Some(opset),
+            ..self.clone()
+        }
+    }
+
     /// The layouts that an operator takes, the preferred first; none if no line names it.
     pub(crate) fn layouts(&self, op: &Op) -> &[Layout] {
         self.layouts.get(op).map_or(&[], |layouts| layouts)
@@ -110,6 +120,12 @@ impl Target {
 
     /// `None` stands for an operator that is neither standard nor declared.
     pub(super) fn availability(&self, op: Option<&Op>) -> Availability {
+        if op
+            .zip(self.opset)
+            .is_some_and(|(op, opset)| !op.is_in(opset))
+        {
+            return Availability::Lacks { after: usize::MAX };
+        }
         *op.and_then(|op| self.availability.get(op))
             .unwrap_or(&self.others)
     }
@@ -138,6 +154,7 @@ impl Target {
     pub fn may_lower(&self, op: Option<&Op>) -> bool {
         let mut standard = self.availability.keys().filter(|op| op.meaning().is_none());
         self.lacks(op)
+            || self.opset.is_some()
             || self.lacks.has(Stance::States, op)
             || self.lowers.has(Stance::States, op)
             || op.is_none() && standard.any(|op| self.lacks(Some(op)))

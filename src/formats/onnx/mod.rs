@@ -12,6 +12,6 @@ mod versions;
 mod write;
 
 pub use declared::with_functions;
-pub use notes::{forget_absent, inherited_notes};
+pub use notes::{forget_absent, forget_version, inherited_notes};
 pub use read::{decode, load};
 pub use write::{encode, save};

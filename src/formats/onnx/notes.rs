@@ -78,6 +78,15 @@ pub fn forget_absent(graph: &mut Graph, is_cut: bool) {
     graph.main.notes = of(&main);
 }
 
+/// Has the file state the oldest IR version that suits its opset and its contents.
+pub fn forget_version(graph: &mut Graph) {
+    let model = ModelProto::decode(graph.notes.encoded.clone()).unwrap_or_default();
+    graph.notes = of(&ModelProto {
+        ir_version: 0,
+        ..model
+    });
+}
+
 fn names_in(annotation: &Bytes) -> impl Iterator<Item = String> + use<> {
     let annotation = TensorAnnotation::decode(annotation.clone()).into_iter();
     annotation.flat_map(|own| {

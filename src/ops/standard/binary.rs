@@ -32,6 +32,7 @@ pub(super) const FAMILY: &[Definition] = &[
     folding!("Mul", times)
         .elementwise(|algebra, _, xs| algebra.times(xs[0], xs[1]))
         .noise(Noise::Multiplied)
+        .reach(|_| Reach::Multiplied)
         .commutative()
         .symbolic(|call, shape| fold_dims(call, shape, |a, b| a * b))
         .keeps_whole(),
@@ -62,6 +63,14 @@ pub(super) const FAMILY: &[Definition] = &[
         .elementwise(|algebra, _, xs| algebra.over(xs[0], xs[1]))
         .flops(2.0)
         .needs(|_, slot| Care::DIVISOR.when(slot == 1))
+        // A computed divisor is taken to be of the size of what it divides.
+        .reach(|call| {
+            if call.tensor(1).is_ok() {
+                Reach::Kept
+            } else {
+                Reach::Tamed
+            }
+        })
         .noise(Noise::Kept)
         .safe_if(can_always_divide)
         .refused_if(divides_integers_by_zero)
@@ -78,6 +87,7 @@ pub(super) const FAMILY: &[Definition] = &[
         .safe_if(operands_broadcast)
         .work(Work::Counted(power_work))
         .needs(power_needs)
+        .reach(power_reach)
         .noise(Noise::Kept),
     Definition::new("PRelu", prelu_shape, prelu)
         .uninterpreted()
@@ -259,6 +269,14 @@ fn power_needs(call: &Call<Fact>, slot: usize) -> Care {
         Ok(1.0..) => Care::NONE,
         Ok(0.0..) => Care::POLE,
         _ => Care::DIVISOR,
+    }
+}
+
+fn power_reach(call: &Call<Fact>) -> Reach {
+    match call.float(1) {
+        Ok(..0.0) => Reach::Inverted,
+        Ok(..=0.5) => Reach::Tamed,
+        _ => Reach::Stretched,
     }
 }
 

@@ -33,6 +33,7 @@ pub(super) const FAMILY: &[Definition] = &[
     .flops(0.0),
     Definition::new("Range", range_shape, range)
         .symbolic(range_dims)
+        .reach(|_| Reach::Counted)
         .step(),
     Definition::new("EyeLike", same_shape, eye).dtype(chosen_dtype),
     random("RandomNormal", |call| Ok(vec![call.dims("shape")?]), normal),

@@ -7,7 +7,12 @@ use movement::resolve_index;
 
 /// It copies its data, and then updates the copy.
 const fn scattering(name: &'static str, kernel: Evaluate) -> Definition {
-    Definition::new(name, same_shape, kernel).flops(2.0)
+    Definition::new(name, same_shape, kernel)
+        .flops(2.0)
+        .since(|call| match call.text("reduction") {
+            Ok("max" | "min") => 18,
+            _ => 0,
+        })
 }
 
 pub(super) const FAMILY: &[Definition] = &[

@@ -37,6 +37,7 @@ mod prelude {
     pub(super) use crate::ops::evaluate::movement;
     pub(super) use crate::ops::evaluate::numbers::{Wide, with_float, with_wide};
     pub(super) use crate::ops::formula::{self, Algebra, Symbol, Typed};
+    pub(super) use crate::ops::range::Reach;
     pub(super) use crate::ops::safety::{
         always_agree, always_broadcast, has_constant_settings, is_never_empty, operands_broadcast,
     };

@@ -14,6 +14,7 @@ const fn softmax(name: &'static str, kernel: Evaluate) -> Definition {
         .axes(|_| Ok(&[Role::Names("axis")]))
         .flops(TRANSCENDENTAL + 4.0)
         .averages()
+        .tames()
         .portable(|call| {
             let is_last =
                 || Ok::<_, Stop>(call.int("axis")? == -1 || call.axis()? + 1 == call.rank(0)?);
@@ -77,6 +78,7 @@ pub(super) const FAMILY: &[Definition] = &[
     })
     .axes(|_| Ok(&[Role::Channels, Role::Planes]))
     .averages()
+    .tames()
     .flops(7.0),
     Definition::new("GroupNormalization", same_shape, |call, out| {
         grouped(
@@ -92,6 +94,7 @@ pub(super) const FAMILY: &[Definition] = &[
     })
     .axes(|_| Ok(&[Role::Channels, Role::Planes]))
     .averages()
+    .tames()
     .flops(7.0),
     Definition::new("LayerNormalization", layer_shapes, layer)
         .formula(|algebra, call, typed| trailing_formula(algebra, call, &typed.out, true))
@@ -112,6 +115,7 @@ pub(super) const FAMILY: &[Definition] = &[
         })
         .exported(|call| count_axis_back(call).and_then(|()| add_zero_bias(call)))
         .averages()
+        .tames()
         .flops(7.0),
     Definition::new("RMSNormalization", shape_with_axis, root_mean_square)
         .formula(|algebra, call, typed| trailing_formula(algebra, call, &typed.out, false))
@@ -119,17 +123,21 @@ pub(super) const FAMILY: &[Definition] = &[
         .axes(|_| Ok(&[Role::StartsTrailing("axis"), Role::Broadcast("scale")]))
         .exported(count_axis_back)
         .averages()
+        .tames()
         .flops(4.0),
     Definition::new("LpNormalization", shape_with_axis, unit_length)
         .along_axis()
         .axes(|_| Ok(&[Role::Names("axis")]))
         .averages()
+        .tames()
         .flops(3.0),
     Definition::new("MeanVarianceNormalization", same_shape, mean_variance)
         .averages()
+        .tames()
         .flops(6.0),
     Definition::new("LRN", same_shape, local_response)
         .averages()
+        .tames()
         .flops(3.0 * TRANSCENDENTAL),
 ];
 

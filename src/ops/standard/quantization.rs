@@ -12,6 +12,8 @@ pub(super) const FAMILY: &[Definition] = &[
         .normalize(|call| normalize(call, quantized_dtype(call)))
         .axes(scaled_axis)
         .marks_weights()
+        .reach(|_| Reach::Quantized)
+        .since(first_opset_for_scales)
         .exported(drop_idle_axis)
         .tacit(&["block_size", "output_dtype", "precision", "saturate"])
         .flops(4.0),
@@ -23,6 +25,8 @@ pub(super) const FAMILY: &[Definition] = &[
         .folds_if(|_| false)
         .axes(scaled_axis)
         .marks_weights()
+        .reach(|_| Reach::Quantized)
+        .since(first_opset_for_scales)
         .exported(drop_idle_axis)
         .tacit(&["block_size", "output_dtype"])
         .flops(2.0),
@@ -31,6 +35,7 @@ pub(super) const FAMILY: &[Definition] = &[
         dynamic_shapes,
         quantize_dynamically,
     )
+    .reach(|_| Reach::Quantized)
     .flops(6.0),
     Definition::new(
         "MatMulInteger",
@@ -68,6 +73,15 @@ pub(super) const FAMILY: &[Definition] = &[
     .tacit(&["auto_pad"])
     .work(Work::Counted(convolution::WORK)),
 ];
+
+/// Before opset 13 a tensor has one scale.
+fn first_opset_for_scales(call: &Call<Fact>) -> i64 {
+    if call.get(1).is_some_and(|scale| scale.ty.size().is(1)) {
+        10
+    } else {
+        13
+    }
+}
 
 fn quantized_dtype(call: &Call<Fact>) -> Attempt<DType> {
     if call.has(2) {

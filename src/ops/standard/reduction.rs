@@ -39,6 +39,7 @@ macro_rules! reduction {
 pub(super) const FAMILY: &[Definition] = &[
     reduction!("ReduceSum", |group: T| sum(group, |x| x))
         .formula(|algebra, call, _| each_group(call, |group| algebra.sum(group)))
+        .reach(|_| Reach::Counted)
         .symbolic(|call, _| reduce_dims(call, |all| Dim::sum(all))),
     reduction!("ReduceProd", |group: T| group
         .iter()
@@ -52,6 +53,7 @@ pub(super) const FAMILY: &[Definition] = &[
         })
     })
     .passes(|_| Care::ALL)
+    .reach(|_| Reach::Stretched)
     .symbolic(|call, _| reduce_dims(call, |all| Dim::product(all))),
     reduction!("ReduceMean", |group: T| sum(group, |x| x)
         .over(group.len() as T))
@@ -68,20 +70,25 @@ pub(super) const FAMILY: &[Definition] = &[
         .fold(T::GREATEST, T::smaller))
     .formula(|algebra, call, _| each_group(call, |group| algebra.smallest(group)))
     .passes(|_| Care::ALL),
-    reduction!("ReduceL1", |group: T| sum(group, T::magnitude)).formula(statistic),
+    reduction!("ReduceL1", |group: T| sum(group, T::magnitude))
+        .formula(statistic)
+        .reach(|_| Reach::Counted),
     reduction!("ReduceSumSquare", |group: T| sum(group, |x| x.times(x)))
         .formula(statistic)
+        .reach(|_| Reach::Stretched)
         .work(Work::PerOperand(2.0)),
     reduction("ReduceL2", |call, out| {
         reduce::<f64>(call, out, |group| sum(group, |x| x * x).sqrt())
     })
     .formula(statistic)
+    .reach(|_| Reach::Counted)
     .work(Work::PerOperand(2.0)),
     reduction("ReduceLogSum", |call, out| {
         reduce(call, out, |group| libm::log(sum(group, |x| x)))
     })
     .formula(statistic)
-    .pole(),
+    .pole()
+    .tames(),
     reduction("ReduceLogSumExp", |call, out| {
         reduce(call, out, log_sum_exp)
     })
@@ -103,6 +110,7 @@ pub(super) const FAMILY: &[Definition] = &[
         |call, out| with_wide!(out.dtype, T => accumulate(call, out, T::ZERO, T::plus)),
     )
     .noise(Noise::Kept)
+    .reach(|_| Reach::Counted)
     .normalize(cumulative_axis)
     .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::new(
@@ -110,6 +118,7 @@ pub(super) const FAMILY: &[Definition] = &[
         same_shape,
         |call, out| with_wide!(out.dtype, T => accumulate(call, out, T::ONE, T::times)),
     )
+    .reach(|_| Reach::Stretched)
     .normalize(cumulative_axis)
     .axes(|_| Ok(&[Role::Names("axis")])),
     Definition::new("TopK", top_shapes, top)

@@ -1,6 +1,7 @@
 //! Operators that relabel a tensor or report its shape.
 
 use super::prelude::*;
+use crate::ir::Type;
 use crate::ops::definition::InferShapes;
 
 const fn view(name: &'static str, shapes: InferShapes) -> Definition {
@@ -12,7 +13,11 @@ const fn view(name: &'static str, shapes: InferShapes) -> Definition {
 }
 
 pub(super) const FAMILY: &[Definition] = &[
-    view("Identity", same_shape),
+    view("Identity", same_shape).since(|call| match call.get(0).map(|own| &own.ty) {
+        Some(Type::Sequence(_)) => 14,
+        Some(Type::Optional(_)) => 16,
+        _ => 0,
+    }),
     view("Reshape", reshape)
         .normalize(drop_idle_allowzero)
         .safe_if(shape_always_fits)

@@ -10,6 +10,10 @@ pub(super) const FAMILY: &[Definition] = &[
         .complete(add_empty_operands)
         .tacit(&["nearest_mode"])
         .portable(|call| call.opset >= 11)
+        .since(|call| match call.text("coordinate_transformation_mode") {
+            Ok("half_pixel_symmetric") => 19,
+            _ => 0,
+        })
         .work(Work::Counted(work))
         .needs(sizes_are_steps)
         .noise(Noise::Kept),

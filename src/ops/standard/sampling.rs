@@ -17,6 +17,7 @@ pub(super) const FAMILY: &[Definition] = &[
             let is_smooth = call.text("mode").is_ok_and(|mode| mode != "nearest");
             Care::STEP.when(slot == 1 && !is_smooth)
         })
+        .places(1)
         .portable(|call| call.opset >= 20),
     // Opset 16 shifted the default coordinates by half a pixel.
     shaped("RoiAlign", regions_shape)

@@ -62,18 +62,18 @@ pub(super) const FAMILY: &[Definition] = &[
     real!("Asinh", libm::asinh),
     real!("Atan", libm::atan).rising().saturates(),
     real!("Atanh", libm::atanh).pole(),
-    real!("Cos", libm::cos).blurs(),
+    real!("Cos", libm::cos).blurs().places(0).tames(),
     real!("Cosh", libm::cosh).blurs().overflows(),
     real!("Erf", libm::erf).rising().saturates(),
     real!("Exp", libm::exp).rising().blurs().overflows(),
     real!("Expm1", libm::expm1).overflows(),
-    real!("Log", libm::log).pole(),
-    real!("Log1p", libm::log1p).pole(),
+    real!("Log", libm::log).pole().tames(),
+    real!("Log1p", libm::log1p).pole().tames(),
     real!("Sigmoid", sigmoid).rising().blurs().saturates(),
-    real!("Sin", libm::sin),
+    real!("Sin", libm::sin).places(0).tames(),
     real!("Sinh", libm::sinh).overflows(),
     real!("Softplus", softplus).blurs(),
-    real!("Tan", libm::tan),
+    real!("Tan", libm::tan).places(0).reach(|_| Reach::Inverted),
     real!("Tanh", libm::tanh).rising().saturates(),
     to_whole(real!("Ceil", 1.0, |x| x.ceil())),
     to_whole(real!("Floor", 1.0, |x| x.floor())),
@@ -81,9 +81,10 @@ pub(super) const FAMILY: &[Definition] = &[
     real!("Reciprocal", 2.0, |x| 1.0 / x)
         .elementwise(|algebra, _, xs| algebra.over(Symbol::ONE, xs[0]))
         .needs(|_, _| Care::DIVISOR)
+        .reach(|_| Reach::Inverted)
         .noise(Noise::Lost),
-    real!("Sqrt", 2.0, |x| x.sqrt()).pole(),
-    real!("Softsign", 3.0, |x| x / (1.0 + x.abs())),
+    real!("Sqrt", 2.0, |x| x.sqrt()).pole().tames(),
+    real!("Softsign", 3.0, |x| x / (1.0 + x.abs())).tames(),
     real!("HardSwish", 4.0, |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).noise(Noise::Lost),
     real!(
         "HardSigmoid",
@@ -169,12 +170,14 @@ pub(super) const FAMILY: &[Definition] = &[
         .keeps_whole()
         .safe_if(|call| Ok(call.dtype(0)? != DType::String))
         .needs(|call, _| truncation(call.named_dtype("to")))
+        .reach(converted_reach)
         .noise(Noise::Kept)
         .tacit(&["round_mode", "saturate"]),
     Definition::new("CastLike", same_shape, convert)
         .formula(convert_formula)
         .symbolic(convert_dims)
         .needs(|call, slot| truncation(call.dtype(1)).when(slot == 0))
+        .reach(converted_reach)
         .noise(Noise::Kept)
         .tacit(&["round_mode", "saturate"]),
     Definition::new("BitCast", same_shape, reinterpret)
@@ -187,6 +190,14 @@ pub(super) const FAMILY: &[Definition] = &[
 /// A cast to anything but a float is a step.
 fn truncation(to: Attempt<DType>) -> Care {
     Care::STEP.when(!to.is_ok_and(DType::is_float))
+}
+
+/// An integer of more than a byte may be a count or a position.
+fn converted_reach(call: &Call<Fact>) -> Reach {
+    match call.dtype(0) {
+        Ok(dtype) if dtype.is_integer() && dtype.bits() > 8 => Reach::Counted,
+        _ => Reach::Kept,
+    }
 }
 
 fn map_reals(call: &Call<Fact>, out: &Expected, function: &dyn Fn(f64) -> f64) -> Results {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::trust;
 use crate::error::{Error, Result, counted};
+use crate::eval::{self, Evaluator, Tensors};
 use crate::formats::{onnx, text};
 use crate::ir::{Graph, Tensor, ValueId};
 use crate::ops::{self, Registry};
@@ -60,6 +61,52 @@ impl Interface {
         if self.tells_more() {
             sizes::refine_outputs(graph, registry);
         }
+    }
+
+    /// Leaves out the inputs of `whole` that go, and computes from them the new ones that are not given.
+    pub fn adapt(
+        &self,
+        whole: &Graph,
+        mut given: Tensors,
+        registry: &Registry,
+        mut evaluator: Evaluator,
+    ) -> Result<Tensors> {
+        if given.is_empty() || !self.cuts() && !self.tells_more() {
+            return Ok(given);
+        }
+        let has_input = |graph: &Graph, name: &str| {
+            (graph.main.inputs.iter()).any(|&id| eval::is_part(name, &graph[id].name))
+        };
+        let changed_by = |interface: &Self| {
+            let mut graph = whole.clone();
+            interface.apply(&mut graph, registry).map(|_| graph)
+        };
+        let changed = changed_by(self)?;
+        let starts = self
+            .starts
+            .iter()
+            .filter(|name| has_input(&changed, name))
+            .cloned();
+        let (starts, ends): (Vec<_>, Vec<_>) = starts.partition(|name| given.contains_key(name));
+        if !ends.is_empty() {
+            let values = self
+                .values
+                .iter()
+                .filter(|(name, _)| has_input(whole, name))
+                .cloned()
+                .collect();
+            let front = changed_by(&Self {
+                starts,
+                ends,
+                values,
+                ..Self::default()
+            })?;
+            let mut inputs = given.clone();
+            inputs.retain(|name, _| has_input(&front, name));
+            given.extend(evaluator.run(&front, inputs)?);
+        }
+        given.retain(|name, _| has_input(&changed, name) || !has_input(whole, name));
+        Ok(given)
     }
 
     fn cuts(&self) -> bool {

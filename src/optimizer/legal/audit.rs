@@ -21,15 +21,20 @@ use crate::rules::{Rule, Target, TargetCosts};
 use crate::syntax::rules::Mode;
 
 pub fn find(optimizer: &Optimizer, target: &Target, graph: &mut Graph) -> Vec<Unsupported> {
-    let audit = Audit {
-        optimizer,
-        costs: TargetCosts::new(target),
-        graph,
-    };
-    match audit.all() {
+    match Audit::new(optimizer, target, graph).all() {
         found if found.is_empty() => Vec::new(),
         found => with_names(graph, found),
     }
+}
+
+/// The results of those nodes.
+pub fn lacking_results(
+    optimizer: &Optimizer,
+    target: &Target,
+    graph: &Graph,
+) -> impl Iterator<Item = ValueId> + use<> {
+    let found = Audit::new(optimizer, target, graph).all().into_iter();
+    found.flat_map(|((_, results), _)| results).flatten()
 }
 
 /// A node, as its operands and results tell it from all others.
@@ -53,7 +58,16 @@ enum Progress {
     Matched(std::cmp::Reverse<usize>),
 }
 
-impl Audit<'_> {
+impl<'a> Audit<'a> {
+    fn new(optimizer: &'a Optimizer, target: &'a Target, graph: &'a Graph) -> Self {
+        let costs = TargetCosts::new(target);
+        Self {
+            optimizer,
+            costs,
+            graph,
+        }
+    }
+
     fn all(&self) -> Vec<(Identity, Unsupported)> {
         let (graph, target) = (self.graph, self.costs.target);
         let registry = self.optimizer.rules.registry();

@@ -1,4 +1,4 @@
-//! Local functions, for a target that lists all it runs: a call of one has to give way to its body.
+//! Putting the bodies of local functions in the place of their calls.
 
 use rustc_hash::FxHashMap;
 
@@ -18,8 +18,9 @@ pub fn is_native(function: &OpName, target: &Target, registry: &Registry) -> boo
     registry.find(&name).is_some_and(|op| target.names(&op))
 }
 
-pub fn inline_lacking(graph: &mut Graph, target: &Target, registry: &Registry) {
-    if !target.is_closed() || graph.functions.is_empty() {
+/// Leaves only the functions that are [native](is_native).
+pub fn inline_functions(graph: &mut Graph, target: &Target, registry: &Registry) {
+    if graph.functions.is_empty() {
         return;
     }
     let mut main = std::mem::take(&mut graph.main);

@@ -6,26 +6,28 @@ mod inlining;
 mod precompute;
 mod rows;
 
+pub use self::audit::lacking_results;
 pub use self::inlining::is_native;
 pub use self::precompute::precompute;
 use super::Optimizer;
 use crate::egraph::Lacking;
 use crate::error::Result;
+use crate::eval::Tensors;
 use crate::ir::Graph;
-use crate::ops::{Op, Registry};
+use crate::ops::Op;
 use crate::report::{Report, Unsupported};
 use crate::rules::{Rule, Target};
 use crate::syntax::rules::Mode;
 
 impl Optimizer {
     /// Gives a result that the target runs, or with `partial` the one that it lacks least of.
-    pub(super) fn legalize(&self, graph: Graph) -> Result<(Graph, Report)> {
+    pub(super) fn legalize(&self, graph: Graph, samples: &Tensors) -> Result<(Graph, Report)> {
         let target = &self.target_for(&graph)?;
         let input = target.may_lower(None).then(|| graph.clone());
-        let (mut graph, mut report) = self.transform(graph, target, Lacking::Wait)?;
+        let (mut graph, mut report) = self.transform(graph, target, Lacking::Wait, samples)?;
         // Tidying first may have given a call a form that the user's rule for it does not take.
         if let Some(input) = input.filter(|_| self.has_users_rule_for(&report.unsupported)) {
-            let other = self.transform(input, target, Lacking::Lower)?;
+            let other = self.transform(input, target, Lacking::Lower, samples)?;
             if other.1.unsupported.len() < report.unsupported.len() {
                 (graph, report) = other;
             }
@@ -33,12 +35,16 @@ impl Optimizer {
         if self.is_partial || report.unsupported.is_empty() {
             return Ok((graph, report));
         }
-        let is_of_std =
-            |rule: &Rule| rule.is_built_in && rule.mode == Mode::Lowering && rule.defines.is_none();
-        Err(report.refusal().with_help(match self.rules.rules().iter().any(is_of_std) {
+        Err(report.refusal().with_help(match self.has_built_in_lowerings() {
             true => "`--partial` writes the result as it is, and its report lists these nodes",
             false => "`std.lower` spells out most operators, and `--partial` writes the result as it is",
         }))
+    }
+
+    pub(super) fn has_built_in_lowerings(&self) -> bool {
+        let is_of_std =
+            |rule: &Rule| rule.is_built_in && rule.mode == Mode::Lowering && rule.defines.is_none();
+        self.rules.rules().iter().any(is_of_std)
     }
 
     fn has_users_rule_for(&self, nodes: &[Unsupported]) -> bool {
@@ -51,8 +57,12 @@ impl Optimizer {
 }
 
 /// Writes out what the target lacks and no rule could see.
-pub fn expose(graph: &mut Graph, target: &Target, registry: &Registry) {
-    inlining::inline_lacking(graph, target, registry);
+pub fn expose(optimizer: &Optimizer, target: &Target, graph: &mut Graph) {
+    let registry = optimizer.rules.registry();
+    // A function has one body for all its calls, which may need different forms and types.
+    if target.is_closed() || optimizer.lowers_opset(graph) || optimizer.dtype.is_some() {
+        inlining::inline_functions(graph, target, registry);
+    }
     rows::flatten_lacking(graph, target, registry);
 }
 

@@ -4,6 +4,7 @@ mod blame;
 mod coverage;
 mod draws;
 mod extents;
+mod halved;
 mod original;
 mod rounding;
 mod samples;
@@ -49,9 +50,15 @@ pub fn verify(
     (optimized, report): (&Graph, &Report),
     inputs: Option<Tensors>,
 ) -> Result<Result<Verified, Mismatch>> {
+    if optimizer.dtype.is_some() {
+        return in_two_steps(optimizer, original, optimized, inputs);
+    }
     if let Some(mismatch) = without_tolerances(optimizer, original, report, &inputs) {
         return Ok(Err(mismatch));
     }
+    let inputs = inputs
+        .map(|given| optimizer.inputs_after_change(original, given))
+        .transpose()?;
     let is_made_up = inputs.is_none();
     let refusal = |error: Error| {
         let error = error.within("cannot verify").of_kind(ErrorKind::Evaluation);
@@ -93,10 +100,45 @@ pub fn verify(
     let outputs = coverage.compared_outputs().count();
     Ok(Ok(Verified {
         outputs,
-        are_all: outputs == original.main.outputs.len(),
+        are_all: outputs == before.graph.main.outputs.len(),
         error,
         omissions: coverage.omissions(),
     }))
+}
+
+/// Verifies the rules as strictly as ever on a result in `f32`, and then the conversion to `f16`.
+/// That is judged on one set of inputs, since others may well lie beyond its range.
+fn in_two_steps(
+    optimizer: &Optimizer,
+    original: &Graph,
+    halved: &Graph,
+    inputs: Option<Tensors>,
+) -> Result<Result<Verified, Mismatch>> {
+    let optimizer = &optimizer.clone().in_full_precision();
+    let (optimized, report) = optimizer.run(original.clone())?;
+    let verified = match verify(optimizer, original, (&optimized, &report), inputs.clone())? {
+        Ok(verified) => verified,
+        mismatch => return Ok(mismatch),
+    };
+    let before = Original::new(optimizer, original, &report)?;
+    let trial = match inputs {
+        Some(given) => Trial::new(
+            &before,
+            optimizer.inputs_after_change(original, given)?,
+            u64::MAX,
+        )?,
+        None => Samples::new(&before).first()?,
+    };
+    Ok(match halved::judge(&trial, halved) {
+        Ok(error) => Ok(Verified {
+            error: error.max(verified.error),
+            ..verified
+        }),
+        Err(what) => Err(Mismatch {
+            what,
+            rules: Vec::new(),
+        }),
+    })
 }
 
 /// What the other rules do wrong by themselves, if a rule with a tolerance was used beside them.

@@ -80,7 +80,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn run(&self, graph: &Graph) -> Result<(Tensors, Trace), String> {
+    pub fn run(&self, graph: &Graph) -> Result<(Tensors, Trace), String> {
         (self.original.trace(graph, self.inputs.clone(), u64::MAX))
             .map_err(|error| format!("the result cannot be evaluated: {}", error.message()))
     }
@@ -218,7 +218,7 @@ impl<'a> Trial<'a> {
 }
 
 /// The worst error, as a share of the largest element.
-fn share(difference: &Difference, expected: &Tensor, found: &Tensor) -> f64 {
+pub fn share(difference: &Difference, expected: &Tensor, found: &Tensor) -> f64 {
     let &Difference::Elements {
         worst: (_, a, b), ..
     } = difference

@@ -4,6 +4,8 @@
 usage: conformance.py REWRITE eval       `rewrite eval` must give the expected outputs, or refuse cleanly
        conformance.py REWRITE optimize   the optimized model must still give them in ONNX Runtime
        conformance.py REWRITE fold       the same with every input made a constant, so that the model folds
+       conformance.py REWRITE lower      with `--opset 11` it must give them and pass ONNX's full checker, or be refused
+       conformance.py REWRITE halve      the same with `--dtype f16`, within 3e-2 of the largest element
 Where ONNX Runtime disagrees with the expected outputs, `eval` may side with either.
 Left out: cases with random results or with values that a .npz file cannot hold.
 """
@@ -75,6 +77,35 @@ def fold(rewrite: str, path: Path, feeds: oracle.Feeds, want: oracle.Feeds) -> t
     return optimize(rewrite, path, {}, want)
 
 
+def is_finite(array: np.ndarray) -> bool:
+    return bool(np.isfinite(array).all())
+
+
+def converted(options: list[str], tolerance: float) -> Check:
+    def check(rewrite: str, model: Path, feeds: oracle.Feeds, want: oracle.Feeds) -> tuple[str, str]:
+        result = model.with_name("out.onnx")
+        done = subprocess.run([rewrite, model, *options, "-o", result], capture_output=True, check=False, text=True)
+        if done.returncode:
+            return "refused" if "the model from opset" in done.stderr else "failed", done.stderr[-160:]
+        try:
+            onnx.checker.check_model(model, full_check=True)
+        except Exception:
+            return "skipped", ""
+        try:
+            onnx.checker.check_model(result, full_check=True)
+            got = dict(zip(want, oracle.session(result).run(list(want), feeds)))
+        except Exception as error:
+            fault: str | None = str(error)[:160]
+        else:
+            faults = (oracle.difference(want[name], got[name], tolerance, scaled=is_finite(want[name])) for name in want)
+            fault = next(filter(None, faults), None)
+        if fault and runtime(model, feeds, want):
+            return "skipped", ""  # ONNX Runtime cannot run the original
+        return ("failed", fault) if fault else ("passed", "")
+
+    return check
+
+
 def main(rewrite: str, check: Check) -> int:
     warnings.simplefilter("ignore")
     counts: Counter[str] = Counter()
@@ -90,12 +121,13 @@ def main(rewrite: str, check: Check) -> int:
         counts[verdict] += 1
         if verdict == "failed":
             print(f"{case.name}: {' '.join(detail.split())}", flush=True)
-    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['refused'] + counts['skipped']} skipped")
+    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['refused']} refused, {counts['skipped']} skipped")
     return int(counts["failed"] > 0 or not counts["passed"])
 
 
 if __name__ == "__main__":
-    checks = {"eval": evaluate, "optimize": optimize, "fold": fold}
+    checks: dict[str, Check] = {"eval": evaluate, "optimize": optimize, "fold": fold}
+    checks |= {"lower": converted(["--opset", "11"], 1e-3), "halve": converted(["--dtype", "f16"], 3e-2)}
     if len(sys.argv) != 3 or sys.argv[2] not in checks:
         sys.exit(__doc__)
     sys.exit(main(sys.argv[1], checks[sys.argv[2]]))

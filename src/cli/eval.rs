@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::sizes::Sizes;
+use super::interface::Interface;
 use super::streams;
 use crate::error::{Error, Result};
 use crate::eval;
 use crate::eval::{Evaluator, Profile};
 use crate::formats::npz;
 use crate::formats::{disk, text};
+use crate::optimizer::Optimizer;
 use crate::plan::Plan;
 use crate::rules::RuleSet;
 
@@ -34,11 +35,11 @@ pub struct Eval {
     #[arg(value_parser = streams::ending_in(&["npz"]))]
     output: Option<PathBuf>,
     #[command(flatten)]
-    sizes: Sizes,
+    interface: Interface,
     /// Threads for the tuned kernels [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Use only the reference kernels, whose results are the same on every machine
+    /// Use only the reference kernels, whose rounding does not depend on the processor
     #[arg(long, conflicts_with_all = ["threads", "profile"])]
     reference: bool,
     /// Repeat the run, and print each operator's median time
@@ -68,11 +69,11 @@ impl Eval {
         let (registry, target) = (rules.registry(), self.target.as_deref());
         target.map(|name| rules.target(name)).transpose()?;
         let mut graph = streams::read_model(&self.input, registry)?;
-        self.sizes.fix(&mut graph, rules)?;
-        let inputs = match &self.inputs {
-            Some(path) => npz::load(path)?,
-            None => eval::random_inputs(&graph, 0)?,
-        };
+        let given = self.inputs.as_deref().map(npz::load).transpose()?;
+        let changer = self.interface.given_to(Optimizer::new(rules));
+        let given = (given.map(|all| changer.inputs_after_change(&graph, all))).transpose()?;
+        changer.change_interface(&mut graph)?;
+        let inputs = given.map_or_else(|| eval::random_inputs(&graph, 0), Ok)?;
         if self.profile {
             let profile = Profile::measure(&graph, registry, &inputs, threads)?;
             if let Some(path) = &self.report {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::sizes::Sizes;
+use super::interface::Interface;
 use super::streams;
 use crate::error::Result;
 use crate::inspect::Inspection;
@@ -23,7 +23,7 @@ pub struct Inspect {
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
     #[command(flatten)]
-    sizes: Sizes,
+    interface: Interface,
     /// Print JSON, in which no list is cut
     #[arg(long)]
     json: bool,
@@ -32,7 +32,7 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, rules: &RuleSet) -> Result<()> {
         let mut graph = streams::read_model(&self.input, rules.registry())?;
-        self.sizes.fix(&mut graph, rules)?;
+        self.interface.fix(&mut graph, rules)?;
         let inspection = Inspection::of(&graph, rules, self.target.as_deref())?;
         streams::print(&match self.json {
             true => streams::json(&inspection)?,

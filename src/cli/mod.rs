@@ -5,11 +5,11 @@ mod completions;
 mod convert;
 mod eval;
 mod inspect;
+mod interface;
 mod lsp;
 mod optimize;
 mod plan;
 mod rules;
-mod sizes;
 mod streams;
 mod test;
 

@@ -9,7 +9,7 @@ use clap::ArgGroup;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::sizes::Sizes;
+use super::interface::Interface;
 use super::{FAILED, streams};
 use crate::error::{Error, Result};
 use crate::formats::disk;
@@ -80,7 +80,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     effort: u16,
     #[command(flatten)]
-    sizes: Sizes,
+    interface: Interface,
 }
 
 impl Options {
@@ -99,7 +99,7 @@ impl Options {
             .fold(optimizer, |optimizer, name| optimizer.skip(name));
         optimizer = self.opset.into_iter().fold(optimizer, Optimizer::opset);
         optimizer = self.dtype.into_iter().fold(optimizer, Optimizer::dtype);
-        self.sizes.given_to(optimizer)
+        self.interface.given_to(optimizer)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::sizes::Sizes;
+use super::interface::Interface;
 use super::streams;
 use crate::error::Result;
 use crate::formats::disk;
@@ -23,7 +23,7 @@ pub struct Plan {
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
     #[command(flatten)]
-    sizes: Sizes,
+    interface: Interface,
     /// Print JSON in place of the table
     #[arg(long)]
     json: bool,
@@ -36,7 +36,7 @@ pub struct Plan {
 impl Plan {
     pub fn run(self, rules: &RuleSet) -> Result<()> {
         let mut graph = streams::read_model(&self.input, rules.registry())?;
-        self.sizes.fix(&mut graph, rules)?;
+        self.interface.fix(&mut graph, rules)?;
         let plan = crate::plan::Plan::of(&graph, rules, self.target.as_deref())?;
         if let Some(path) = &self.output {
             disk::replace(path, &plan.to_svg().into_bytes().into())?;

@@ -1,6 +1,5 @@
 //! What a model is made of: its interface, its weights, and where its cost lies.
 
-mod costs;
 mod screen;
 
 use std::collections::BTreeMap;
@@ -8,10 +7,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use self::costs::Bill;
 use crate::error::Result;
 use crate::ir::{Dim, Graph, Tensor, Type, ValueId};
 use crate::ops;
+use crate::optimizer::Bill;
 use crate::report::Totals;
 use crate::rules::{RuleSet, Target};
 

@@ -1,5 +1,6 @@
 //! The pipeline: prepare the graph, then lower, saturate, extract and raise until nothing changes.
 
+mod bill;
 mod branches;
 mod changes;
 mod cited;
@@ -24,6 +25,7 @@ use std::thread;
 
 use rustc_hash::FxHashSet;
 
+pub use self::bill::Bill;
 use self::record::Record;
 use self::round::Rounds;
 pub use self::settings::{FOLD, Optimizer};
@@ -32,6 +34,7 @@ use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
 use crate::eval::{Evaluator, Tensors};
 use crate::ir::{DType, Graph};
 use crate::limits::Limit;
+use crate::ops;
 use crate::report::Report;
 use crate::rules::{Rule, Target};
 use crate::saturate::Unloaded;
@@ -93,6 +96,8 @@ impl Optimizer {
         let mut notes = Vec::new();
         if self.dtype.is_some() {
             notes = halving::halve(self, target, &mut graph, samples)?;
+            let facts = ops::infer_values(&graph, registry).facts;
+            record.set_final_cost(Bill::of(&graph, facts, &self.rules, target).total());
         }
         let unsupported = legal::finish(self, target, &mut graph);
         doubted.restore(&mut graph);

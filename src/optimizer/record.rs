@@ -76,6 +76,11 @@ impl<'a> Record<'a> {
             .for_each(|total| *total = total.saturating_add(cost));
     }
 
+    /// For a graph that has changed since the last round.
+    pub fn set_final_cost(&mut self, cost: u64) {
+        self.costs.push(cost);
+    }
+
     /// Notes how the search of a block has gone.
     pub fn add_block(&mut self, lowered: &Lowered, prices: &Prices, extraction: &Extraction) {
         self.limits.add(lowered);

@@ -8,16 +8,20 @@ use zip::{CompressionMethod, ZipWriter};
 use crate::command::{Folder, assert_contains};
 use crate::protobuf::floats;
 
-/// A compressed archive of one array, `x`.
-fn archive(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+/// A `.npy` file.
+pub fn array(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header =
         format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
     let length = (header.len() as u16).to_le_bytes();
+    [b"\x93NUMPY\x01\x00", &length[..], header.as_bytes(), data].concat()
+}
+
+/// A compressed archive of one array, `x`.
+fn archive(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
     zip.start_file("x.npy", options).unwrap();
-    zip.write_all(&[b"\x93NUMPY\x01\x00", &length[..], header.as_bytes(), data].concat())
-        .unwrap();
+    zip.write_all(&array(descr, fortran, shape, data)).unwrap();
     zip.finish().unwrap().into_inner()
 }
 

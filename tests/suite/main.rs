@@ -5,6 +5,7 @@ mod cancelling;
 mod cases;
 mod checking;
 mod command;
+mod cutting;
 mod damage;
 mod editing;
 mod editor;

@@ -14,7 +14,7 @@ const LAUNCH: u64 = 500;
 /// What one run did.
 #[derive(Default)]
 pub struct Trace {
-    /// The elements read and written. It stands for time, and is the same on every machine.
+    /// The elements read and written. It stands for time, and does not vary from run to run.
     pub effort: u64,
     /// The results that held something, which floats do not if they are all NaN.
     pub computed: FxHashSet<ValueId>,

@@ -12,7 +12,7 @@ use crate::rules::RuleSet;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inputs and outputs")]
-pub struct Sizes {
+pub struct Interface {
     /// Fix a dynamic dimension
     #[arg(long, value_name = "NAME=N", value_parser = parse_dim)]
     dim: Vec<(String, usize)>,
@@ -33,7 +33,7 @@ pub struct Sizes {
     from: Vec<String>,
 }
 
-impl Sizes {
+impl Interface {
     pub fn given_to(&self, mut optimizer: Optimizer) -> Optimizer {
         for (name, extent) in &self.dim {
             optimizer = optimizer.dim(name, *extent);

@@ -19,6 +19,8 @@
 //! | Load rules, with functions and kernels written in Rust | [`RuleSet`], [`RuleSetBuilder`] |
 //! | Optimize, for a target or with a cost model | [`Optimizer`], [`Report`] |
 //! | Walk the result | [`Block`], [`Node`], [`Value`], [`Attribute`], [`Type`] |
+//! | Test rules, results and snapshots | [`Checker`], [`Optimizer::verify`], [`Suite`] |
+//! | Stop a run, or tell errors apart | [`Cancellation`], [`ErrorKind`] |
 //! | See what a model is made of | [`Inspection`] |
 //! | Lay its tensors out in memory | [`Plan`] |
 //!
@@ -51,8 +53,7 @@ pub mod report;
 mod rules;
 mod saturate;
 mod syntax;
-#[cfg(feature = "cli")]
-mod verify;
+pub mod verify;
 
 pub use api::{Attribute, Block, Graph, GraphBuilder, Node, Value};
 pub use cancellation::Cancellation;
@@ -66,7 +67,9 @@ pub use optimizer::Optimizer;
 pub use plan::Plan;
 #[doc(inline)]
 pub use report::Report;
-pub use rules::{RuleSet, RuleSetBuilder};
+pub use rules::{RuleInfo, RuleSet, RuleSetBuilder, TargetInfo};
+#[doc(inline)]
+pub use verify::{Checker, Suite, Verification};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -11,12 +11,12 @@ use super::Block;
 use super::listing::Listing;
 use crate::cancellation::Cancellation;
 use crate::error::{ErrorKind, OrKind, Result};
-use crate::eval::Evaluator;
+use crate::eval::{Evaluator, Tensors};
 use crate::formats::{self, onnx, text};
 use crate::inspect::Inspection;
 use crate::ir::{self, Tensor};
 use crate::ops::Registry;
-use crate::optimizer::Optimizer;
+use crate::optimizer::{self, Optimizer};
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::rules::RuleSet;
@@ -38,7 +38,7 @@ use crate::rules::RuleSet;
 /// ```
 #[derive(Clone)]
 pub struct Graph {
-    model: ir::Graph,
+    pub(super) model: ir::Graph,
     registry: Registry,
     listing: OnceLock<Listing>,
 }
@@ -103,10 +103,23 @@ impl Graph {
         inputs: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
         cancellation: &Cancellation,
     ) -> Result<BTreeMap<String, Tensor>> {
-        let inputs = inputs.into_iter().map(|(name, value)| (name.into(), value));
         let mut evaluator = Evaluator::new(&self.registry).until(cancellation);
-        let outputs = cancellation.guard(|| evaluator.run(&self.model, inputs.collect()))?;
+        let outputs = cancellation.guard(|| evaluator.run(&self.model, by_name(inputs)))?;
         Ok(outputs.into_iter().collect())
+    }
+
+    /// The same graph with a named dimension fixed, as for a [`Plan`]. No node changes.
+    pub fn with_dim(mut self, name: &str, extent: usize) -> Result<Self> {
+        optimizer::fix_sizes(&mut self.model, &[(name.to_owned(), extent)], &[])
+            .or_kind(ErrorKind::Argument)?;
+        Ok(Self::new(self.model, self.registry))
+    }
+
+    /// Likewise, with the shape of an input fixed.
+    pub fn with_input_shape(mut self, name: &str, shape: &[usize]) -> Result<Self> {
+        optimizer::fix_sizes(&mut self.model, &[], &[(name.to_owned(), shape.to_vec())])
+            .or_kind(ErrorKind::Argument)?;
+        Ok(Self::new(self.model, self.registry))
     }
 
     /// The model's inputs, nodes and outputs.
@@ -124,6 +137,11 @@ impl Graph {
         self.listing
             .get_or_init(|| Listing::new(&self.model, &self.registry))
     }
+}
+
+pub(super) fn by_name(inputs: impl IntoIterator<Item = (impl Into<String>, Tensor)>) -> Tensors {
+    let inputs = inputs.into_iter().map(|(name, value)| (name.into(), value));
+    inputs.collect()
 }
 
 impl fmt::Display for Graph {

@@ -1,6 +1,7 @@
 //! Graphs as the library's users see them, and the methods that take or give one.
 
 mod builder;
+mod checking;
 mod graph;
 mod hooks;
 mod listing;

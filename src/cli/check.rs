@@ -1,15 +1,15 @@
 //! `rewrite check`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::ProgressBar;
 
 use super::{FAILED, streams};
-use crate::error::{Error, Result, ensure};
-use crate::eval;
+use crate::error::{Result, ensure};
 use crate::formats::npz;
-use crate::rules::{Rule, RuleSet, built_in_name};
-use crate::verify::{Checker, Finding, Outcome};
+use crate::rules::{RuleSet, built_in_name};
+use crate::verify::Checker;
 
 const EXAMPLES: &str = "Examples:
   rewrite check my.rules                  Look for counterexamples
@@ -48,98 +48,35 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(self, set: &RuleSet) -> Result<u8> {
-        let rules = self.chosen(set)?;
+    pub fn run(self, rules: &RuleSet) -> Result<u8> {
         ensure!(
             self.inputs.len() <= self.on.len(),
             "there are more --inputs than --on"
         );
-        ensure!(
-            self.instances > 0 || self.exhaustive,
-            "`--instances 0` leaves nothing to check without `--exhaustive`"
-        );
-        let mut checker = Checker::new(set);
-        checker.budget = self.exhaustive.then_some(self.budget as usize);
-        (checker.seed, checker.instances) = (self.seed, self.instances as usize);
-        let mut evidence = Vec::new();
-        for (position, path) in self.on.iter().enumerate() {
-            let graph = streams::read_model(path, set.registry())?;
-            let inputs = match self.inputs.get(position) {
-                Some(path) => npz::load(path),
-                None => eval::random_inputs(&graph, self.seed),
-            };
-            let found = inputs.and_then(|inputs| checker.on_graph(&rules, &graph, &inputs));
-            evidence.push(found.map_err(|error| error.within(path.display()))?);
-        }
-        let bar = ProgressBar::new(rules.len() as u64).with_finish(ProgressFinish::AndClear);
-        let findings = checker.check(&rules, &evidence, || bar.inc(1));
-        drop(bar);
-        streams::print(&listing(&findings))?;
-        Ok(if findings.iter().any(Finding::is_failure) {
-            FAILED
-        } else {
-            0
-        })
-    }
-
-    fn chosen<'r>(&self, set: &'r RuleSet) -> Result<Vec<&'r Rule>> {
-        let named: Vec<_> = self
-            .paths
-            .iter()
-            .filter_map(|path| built_in_name(path))
-            .collect();
-        let is_asked_for = |rule: &&Rule| {
-            let is_named =
-                |name: &&str| rule.is_built_in && *name == "std" || rule.answers_to(name);
-            rule.defines.is_none() && (rule.is_users || named.iter().any(is_named))
-        };
-        let mut rules: Vec<_> = set.rules().iter().filter(is_asked_for).collect();
+        let mut checker = Checker::new(rules)
+            .built_in(self.paths.iter().filter_map(|path| built_in_name(path)))
+            .instances(self.instances as usize)
+            .exhaustive(self.exhaustive)
+            .budget(self.budget as usize)
+            .seed(self.seed);
         for name in &self.only {
-            if !rules.iter().any(|rule| rule.answers_to(name)) {
-                let error = Error::new(format!("no rule to check is named `{name}`"));
-                return Err(error.suggesting(name, rules.iter().map(|rule| &rule.name)));
-            }
+            checker = checker.only(name);
         }
-        rules.retain(|rule| {
-            self.only.is_empty() || self.only.iter().any(|name| rule.answers_to(name))
-        });
-        ensure!(!rules.is_empty(), "these files hold no rules");
-        Ok(rules)
+        for (position, path) in self.on.iter().enumerate() {
+            let graph = streams::read_model(path, rules.registry())?;
+            let inputs = self.inputs.get(position).map(|path| npz::load(path));
+            checker = checker.with_sample(&path.to_string_lossy(), graph, inputs.transpose()?);
+        }
+        let bar = ProgressBar::no_length();
+        let steps = bar.clone();
+        let checker = checker.progress(Arc::new(move |done, all| {
+            steps.set_length(all as u64);
+            steps.set_position(done as u64);
+        }));
+        let findings = checker.check();
+        bar.finish_and_clear();
+        let findings = findings?;
+        streams::print(&(findings.render(streams::prints_colour()) + "\n"))?;
+        Ok(if findings.passed() { 0 } else { FAILED })
     }
-}
-
-/// A line for each rule, the diagnostics, and the totals.
-fn listing(findings: &[Finding]) -> String {
-    let word = |finding: &Finding| match finding.outcome {
-        Outcome::Verified(_) => "verified",
-        Outcome::Passed(_) => "ok",
-        Outcome::Rounds(_) => "inexact",
-        Outcome::Untested(..) => "untested",
-        Outcome::Wrong(_) => "wrong",
-    };
-    let mut text = String::new();
-    for finding in findings {
-        text += &format!("{:9}{}", word(finding), finding.rule);
-        let tested = match finding.instances {
-            1 => "1 instance".to_owned(),
-            count => format!("{count} instances"),
-        };
-        text += &match &finding.outcome {
-            Outcome::Verified(verified) => format!(" ({verified})\n"),
-            Outcome::Passed(None) => format!(" ({tested})\n"),
-            Outcome::Passed(Some(gap)) => format!(" ({tested}; only tested, as {gap})\n"),
-            _ => "\n".to_owned(),
-        };
-    }
-    for diagnostic in findings
-        .iter()
-        .filter_map(|finding| finding.render(streams::prints_colour()))
-    {
-        text += &format!("\n{diagnostic}\n");
-    }
-    let totals = streams::totals(
-        findings.iter().map(word),
-        &["verified", "ok", "inexact", "untested", "wrong"],
-    );
-    format!("{text}\nrules: {totals}\n")
 }

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::interface::Interface;
 use super::{FAILED, streams};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::disk;
 use crate::formats::npz;
 use crate::ir::DType;
@@ -142,13 +142,13 @@ impl Optimize {
         let original = self.verify.then(|| graph.clone());
         let (graph, report) = optimizer.run(graph)?;
         let verify = |original| verify::verify(&optimizer, &original, (&graph, &report), inputs);
-        let verified = match original.map(verify).transpose()?.transpose() {
-            Ok(verified) => verified,
-            Err(mismatch) => {
+        let verified = match original.map(verify).transpose() {
+            Err(mismatch) if mismatch.kind() == ErrorKind::Mismatch => {
                 bar.finish_and_clear();
-                streams::report(&mismatch.into_error());
+                streams::report(&mismatch);
                 return Ok(FAILED);
             }
+            verified => verified?,
         };
         if self.output.is_none() {
             bar.finish_and_clear();

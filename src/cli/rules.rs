@@ -4,8 +4,7 @@ use std::fmt::Write;
 
 use super::streams;
 use crate::error::Result;
-use crate::rules::{Rule, RuleSet};
-use crate::syntax::rules::Mode;
+use crate::rules::{RuleInfo, RuleSet};
 
 const EXAMPLES: &str = "Examples:
   rewrite rules                   List the built-in rules
@@ -18,33 +17,33 @@ pub struct Rules {}
 
 impl Rules {
     pub fn run(self, rules: &RuleSet) -> Result<()> {
-        let mut sorted: Vec<_> = rules.rules().iter().collect();
-        sorted.sort_by_key(|rule| (rule.source.name(), rule.span.start));
         let mut text = String::new();
-        for file in sorted.chunk_by(|a, b| a.source.name() == b.source.name()) {
-            let rows = file.iter().map(|rule| (label(rule), rule.documentation()));
-            section(&mut text, file[0].source.name(), rows.collect());
+        for file in rules
+            .list_rules()
+            .chunk_by(|a, b| a.position.file == b.position.file)
+        {
+            let rows = file
+                .iter()
+                .map(|rule| (label(rule), rule.documentation.clone()));
+            section(&mut text, &file[0].position.file, rows.collect());
         }
-        let targets = rules.targets().listed();
-        let rows = targets.map(|(name, documentation)| (name.to_owned(), documentation));
+        let targets = rules.list_targets().into_iter();
+        let rows = targets.map(|target| (target.name, target.documentation));
         section(&mut text, "targets", rows.collect());
         streams::print(text.trim_start())
     }
 }
 
-fn label(rule: &Rule) -> String {
+fn label(rule: &RuleInfo) -> String {
     let approx = match rule.tolerance {
         Some(share) => format!(" (approx {share:e})"),
         None => " (approx)".to_owned(),
     };
     let marks = [
-        (rule.mode == Mode::Always, " (always)"),
-        (
-            rule.mode == Mode::Lowering && rule.defines.is_none(),
-            " (lowering)",
-        ),
+        (rule.is_always, " (always)"),
+        (rule.is_lowering, " (lowering)"),
         (rule.is_approx, &approx),
-        (rule.defines.is_some(), " (op)"),
+        (rule.is_definition, " (op)"),
     ];
     marks
         .iter()

@@ -91,12 +91,3 @@ pub fn has_colour() -> bool {
 pub fn prints_colour() -> bool {
     io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
-
-/// How often each of these words occurs, as in `3 ok, 1 wrong`.
-pub fn totals<'w>(words: impl Iterator<Item = &'w str> + Clone, order: &[&str]) -> String {
-    let total = |word: &&str| match words.clone().filter(|own| own == word).count() {
-        0 => None,
-        count => Some(format!("{count} {word}")),
-    };
-    Vec::from_iter(order.iter().filter_map(total)).join(", ")
-}

@@ -2,7 +2,6 @@
 
 pub mod disk;
 mod identify;
-#[cfg(feature = "cli")]
 pub mod npz;
 pub mod onnx;
 pub mod picture;

@@ -213,6 +213,14 @@ impl Optimizer {
         self
     }
 
+    /// The same settings, for other rules.
+    pub(crate) fn with_rules(&self, rules: RuleSet) -> Self {
+        Self {
+            rules,
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn rules(&self) -> &RuleSet {
         &self.rules
     }

@@ -2,6 +2,7 @@
 
 mod compile;
 mod costs;
+mod listing;
 mod load;
 pub mod program;
 mod rule;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use self::compile::Targets;
 pub use self::costs::TargetCosts;
+pub use self::listing::{RuleInfo, TargetInfo};
 use self::load::Library;
 pub use self::load::{Buffers, Failure, File, built_in_name, built_in_names, identity};
 pub use self::rule::Rule;

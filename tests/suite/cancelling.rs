@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tensor_rewrite::{Cancellation, ErrorKind, Graph, Optimizer, Result, RuleSet, Tensor};
+use tensor_rewrite::{
+    Cancellation, Checker, ErrorKind, Graph, Optimizer, Result, RuleSet, Suite, Tensor,
+};
 
-use crate::command::numbered;
+use crate::command::{Folder, numbered};
 
 /// Cancels its token when it is first called, and counts the calls.
 #[derive(Clone, Default)]
@@ -113,4 +115,46 @@ fn an_endless_loop_ends_at_the_next_turn() {
     let graph = graph("x: f32[1]", ENDLESS, &wire.rules(""));
     let inputs = [("x", Tensor::from(vec![1f32]))];
     wire.assert_ended(graph.evaluate_until(inputs, &wire.token), 1);
+}
+
+#[test]
+fn verifying_ends_at_the_next_turn() {
+    let wire = Tripwire::default();
+    let rules = wire.rules("");
+    let original = graph("x: f32[1]", ENDLESS, &rules);
+    let optimizer = Optimizer::new(&rules).cancellation(&wire.token);
+    let (result, report) = optimizer.optimize(original.clone()).unwrap();
+    wire.assert_ended(optimizer.verify(&original, &result, &report), 1);
+}
+
+#[test]
+fn a_cancelled_suite_writes_no_snapshot() {
+    let (wire, folder) = (Tripwire::default(), Folder::new());
+    folder.write(
+        "g.graph",
+        format!("graph g(x: f32[1]) -> (y) {{ {ENDLESS} }}"),
+    );
+    let optimizer = Optimizer::new(&wire.rules("")).cancellation(&wire.token);
+    let suite = Suite::find(folder.path("")).unwrap().update(true);
+    wire.assert_ended(suite.run(&optimizer), 1);
+    assert_eq!(folder.list(), ["g.graph"]);
+}
+
+#[test]
+fn checking_ends_at_the_next_instance() {
+    const RULE: &str = "rule swap: Add(x, y) => Add(y, x) where trips(rank(y));";
+    let kinds: [fn(Checker, &RuleSet) -> Checker; 3] = [
+        |checker, _| checker.instances(1_000_000_000),
+        |checker, _| checker.instances(0).exhaustive(true).budget(usize::MAX),
+        |checker, rules| {
+            let body = numbered("v$ = Add(v#, #);", 100) + "y = Relu(v100);";
+            checker.on("g", &graph("v0: f32[2]", &body, rules))
+        },
+    ];
+    for kind in kinds {
+        let wire = Tripwire::default();
+        let rules = wire.rules(RULE);
+        let checker = Checker::new(&rules).cancellation(&wire.token);
+        wire.assert_ended(kind(checker, &rules).check(), 10);
+    }
 }

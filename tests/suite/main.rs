@@ -16,6 +16,7 @@ mod extremes;
 mod graph_text;
 mod inspecting;
 mod library;
+mod library_checks;
 mod manual;
 mod mistakes;
 mod onnx_files;

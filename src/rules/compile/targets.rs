@@ -8,7 +8,7 @@ use super::declarations::on_circle;
 use super::lines::Draft;
 use crate::error::Error;
 use crate::ops::{Meaning, Registry};
-use crate::rules::load::{Entry, Failures, Kind, Library};
+use crate::rules::load::{Entry, Failures, File, Kind, Library};
 use crate::rules::target::{Availability, Target};
 use crate::syntax::rules::{self as ast, Item, TargetLine};
 
@@ -81,14 +81,12 @@ impl Targets {
         users.or_else(|| self.built_in(name))
     }
 
-    /// The name and the documentation of each, the built-in ones first.
-    pub fn listed(&self) -> impl Iterator<Item = (&str, String)> {
+    /// The name of each, the built-in ones first, with its file and where it starts there.
+    pub fn listed(&self) -> impl Iterator<Item = (&str, (&File, usize))> {
         let all = entries(&self.library, true).chain(entries(&self.library, false));
-        let described = all.map(|(file, entry)| {
-            let source = &self.library.files[file].source;
-            (&*entry.name, ast::documentation(source, entry.span.start))
-        });
-        IndexMap::<_, _>::from_iter(described).into_iter()
+        let placed =
+            all.map(|(file, entry)| (&*entry.name, (&self.library.files[file], entry.span.start)));
+        IndexMap::<_, _>::from_iter(placed).into_iter()
     }
 
     fn built_in(&self, name: &str) -> Option<&Target> {

@@ -1,9 +1,8 @@
 //! Verifying one direction of a rule, and confirming on numbers whatever seems to refute it.
 
-use super::Tally;
 use super::sides::{self, Sides};
+use super::{Checker, Tally};
 use crate::egraph::View;
-use crate::ops::Registry;
 use crate::rules::Rule;
 use crate::rules::program::Program;
 use crate::verify::exhaustive::{Seen, Verified, Verifier};
@@ -11,13 +10,15 @@ use crate::verify::generate::Instance;
 
 /// What the direction holds for or why that cannot be said, and what numbers showed on the way.
 pub(super) fn exhaust(
+    checker: &Checker,
     rule: &Rule,
     program: &Program,
-    registry: &Registry,
     budget: usize,
 ) -> (Result<Verified, String>, Tally) {
+    let registry = checker.rules.registry();
     let verifier = Verifier {
         program,
+        cancellation: &checker.cancellation,
         registry,
         is_plain: !rule.is_approx,
         budget: budget.saturating_mul((program.largest_family() / 4).isqrt().max(1)),

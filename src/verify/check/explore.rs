@@ -4,12 +4,13 @@ use std::cell::Cell;
 
 use rustc_hash::FxHashSet;
 
-use super::Tally;
-use super::finding::Example;
+use super::conclusion::Example;
 use super::judge::{self, Judgement};
 use super::search::{Attempt, CounterexampleSearch};
 use super::sides::{self, Sides, Values};
 use super::simplify::simplify;
+use super::{Checker, Tally};
+use crate::cancellation::Cancellation;
 use crate::ops::Registry;
 use crate::rules::Rule;
 use crate::rules::program::Program;
@@ -27,6 +28,7 @@ const MOST_NEIGHBOURS: usize = 12;
 pub struct Exploration<'e, 's> {
     rule: &'e Rule,
     registry: &'e Registry,
+    cancellation: &'e Cancellation,
     search: &'e mut CounterexampleSearch<'s>,
     /// The size of the rule's largest family. Each member gets a turn.
     members: usize,
@@ -40,14 +42,15 @@ pub struct Exploration<'e, 's> {
 
 impl<'e, 's> Exploration<'e, 's> {
     pub fn new(
+        checker: &'e Checker,
         rule: &'e Rule,
         program: &Program,
-        registry: &'e Registry,
         search: &'e mut CounterexampleSearch<'s>,
     ) -> Self {
         Self {
             rule,
-            registry,
+            registry: checker.rules.registry(),
+            cancellation: &checker.cancellation,
             search,
             members: program.largest_family(),
             is_tested: false,
@@ -84,7 +87,7 @@ impl<'e, 's> Exploration<'e, 's> {
                 (false, _) => wanted.saturating_mul(ATTEMPTS_PER_STRESSED_INSTANCE),
             };
             let is_spent = self.tally.instances - before >= wanted || self.search.spent >= most;
-            if self.is_refuted() || turn >= self.members && is_spent {
+            if self.is_over() || turn >= self.members && is_spent {
                 return;
             }
             let Some((mut current, steps)) = self.start(turn, stress) else {
@@ -92,7 +95,7 @@ impl<'e, 's> Exploration<'e, 's> {
             };
             for step in 1..=steps {
                 current = self.test(current);
-                if self.is_refuted() {
+                if self.is_over() {
                     return;
                 }
                 let next = match stress {
@@ -130,8 +133,9 @@ impl<'e, 's> Exploration<'e, 's> {
         Some((known, 2 * MOST_NEIGHBOURS))
     }
 
-    fn is_refuted(&self) -> bool {
-        matches!(self.tally.worst, Some((2, _)))
+    /// Whether the rule is refuted, or the check cancelled.
+    fn is_over(&self) -> bool {
+        matches!(self.tally.worst, Some((2, _))) || self.cancellation.is_cancelled()
     }
 
     /// Judges an instance that is new. If it is the worst so far, it is shrunk and recorded.
@@ -147,7 +151,8 @@ impl<'e, 's> Exploration<'e, 's> {
         let is_as_bad =
             |own: &Judgement| own.severity() >= worst.replace(own.severity().max(worst.get()));
         let attempt = self.search.shrink(attempt, |other| {
-            trial(rule, other, registry).is_some_and(|(own, ..)| is_as_bad(&own))
+            !self.cancellation.is_cancelled()
+                && trial(rule, other, registry).is_some_and(|(own, ..)| is_as_bad(&own))
         });
         if let Some((_, sides, mut values)) = trial(rule, &attempt, registry)
             && let Some((instance, _)) = &attempt.found

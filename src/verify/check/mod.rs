@@ -1,5 +1,6 @@
 //! Testing rules: each is applied to many small instances, and both sides are evaluated.
 
+mod conclusion;
 mod exhaust;
 mod explore;
 mod finding;
@@ -8,44 +9,38 @@ mod listing;
 mod range;
 mod rounding;
 mod search;
+mod settings;
 mod sides;
 mod simplify;
 mod unfold;
 
 use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
+use self::conclusion::{Conclusion, Example, Outcome};
 use self::explore::Exploration;
-use self::finding::Example;
-pub use self::finding::{Finding, Outcome};
+pub use self::finding::{Finding, Findings, Verdict};
 use self::judge::Judgement;
 pub(super) use self::search::CounterexampleSearch;
+pub use self::settings::Checker;
+use self::settings::Sample;
 use self::sides::{Sides, Values};
 use crate::egraph::View;
-use crate::error::Result;
+use crate::error::{ErrorKind, OrKind, Result};
 use crate::eval::{self, Tensors};
 use crate::formats::text;
 use crate::ir::Graph;
 use crate::ops::Registry;
+use crate::rules::Rule;
 use crate::rules::program::Program;
-use crate::rules::{Rule, RuleSet};
 
 /// How many of one rule's matches are tested in each graph that is given.
 const MOST_REAL_MATCHES: usize = 16;
 
 const SPECIMENS: &str = include_str!("../../../rules/specimens.graph");
-
-/// Tests the rules of a set.
-pub struct Checker<'a> {
-    rules: &'a RuleSet,
-    pub seed: u64,
-    /// How many instances of each direction of a rule are tested. Families get more.
-    pub instances: usize,
-    /// If rules are verified too, the most instances that one bound may have.
-    pub budget: Option<usize>,
-}
 
 /// What the trials of one rule have shown so far.
 #[derive(Default)]
@@ -57,23 +52,38 @@ struct Tally {
 }
 
 /// What one graph showed of each direction of each rule.
-pub struct Evidence(Vec<Vec<Tally>>);
+pub(super) struct Evidence(Vec<Vec<Tally>>);
 
-impl<'a> Checker<'a> {
-    pub const INSTANCES: usize = 400;
-    pub const BUDGET: usize = 30_000;
-
-    pub fn new(rules: &'a RuleSet) -> Self {
-        Self {
-            rules,
-            seed: 0,
-            instances: Self::INSTANCES,
-            budget: None,
-        }
+impl Checker {
+    /// Looks for a counterexample to each rule, several side by side.
+    ///
+    /// A rule that fails is a finding, and no error.
+    pub fn check(&self) -> Result<Findings> {
+        let rules = self.chosen().or_kind(ErrorKind::Argument)?;
+        let on_sample = |Sample {
+                             name,
+                             graph,
+                             inputs,
+                         }: &Sample| {
+            let made_up = || eval::random_inputs(graph, self.seed);
+            let inputs = inputs.clone().map_or_else(made_up, Ok);
+            let found = inputs.and_then(|inputs| self.on_graph(&rules, graph, &inputs));
+            found.map_err(|error| error.within(name).of_kind(ErrorKind::Evaluation))
+        };
+        self.cancellation.guard(|| {
+            let evidence = self
+                .samples
+                .iter()
+                .map(on_sample)
+                .collect::<Result<Vec<_>>>()?;
+            Ok(Findings {
+                rules: self.findings(&rules, &evidence),
+            })
+        })
     }
 
     /// Tests rules on their matches in a graph's main block, with the values that they have there.
-    pub fn on_graph(&self, rules: &[&Rule], graph: &Graph, inputs: &Tensors) -> Result<Evidence> {
+    fn on_graph(&self, rules: &[&Rule], graph: &Graph, inputs: &Tensors) -> Result<Evidence> {
         let registry = self.rules.registry();
         let lowered = sides::lower(graph, registry);
         let view = View(&lowered.egraph);
@@ -82,17 +92,21 @@ impl<'a> Checker<'a> {
         let cut = |program: &Program| {
             let proposals = classes
                 .iter()
+                .take_while(|_| !self.cancellation.is_cancelled())
                 .flat_map(|&class| program.matches(view, class));
             let sides = proposals.filter_map(|proposal| Sides::cut(&lowered, &proposal).ok());
             sides.take(MOST_REAL_MATCHES).collect::<Vec<_>>()
         };
         let each = |rule: &&Rule| rule.directions.iter().map(|program| cut(program)).collect();
         let matches: Vec<Vec<_>> = rules.iter().map(each).collect();
-        let values =
-            sides::values_for(matches.iter().flatten().flatten(), graph, inputs, registry)?;
+        let all = matches.iter().flatten().flatten();
+        let values = sides::values_until(&self.cancellation, all, graph, inputs, registry)?;
         let tally = |rule: &Rule, matches: &Vec<Sides>| {
             let mut tally = Tally::default();
-            for sides in matches {
+            for sides in matches
+                .iter()
+                .take_while(|_| !self.cancellation.is_cancelled())
+            {
                 tally.add(rule, sides, graph, &values, registry);
             }
             tally
@@ -112,16 +126,12 @@ impl<'a> Checker<'a> {
     }
 
     /// Tests rules on generated instances, and adds what graphs showed of the same rules.
-    /// `tell` is called as each rule is done.
-    pub fn check(
-        &self,
-        rules: &[&Rule],
-        graphs: &[Evidence],
-        tell: impl Fn() + Sync,
-    ) -> Vec<Finding> {
-        let specimens = self.on_specimens(rules);
+    /// If it is cancelled, they mean nothing.
+    pub(super) fn findings(&self, rules: &[&Rule], graphs: &[Evidence]) -> Vec<Finding> {
+        let (specimens, done) = (self.on_specimens(rules), AtomicUsize::new(0));
         let each = |(position, rule): (usize, &&Rule)| {
-            let findings = rule
+            self.cancellation.check().ok()?;
+            let conclusions = rule
                 .directions
                 .iter()
                 .enumerate()
@@ -133,9 +143,11 @@ impl<'a> Checker<'a> {
                         .collect();
                     self.direction(rule, program, direction == 1, &real)
                 });
-            let finding = findings.reduce(Finding::and);
-            tell();
-            finding
+            let conclusion = conclusions.reduce(Conclusion::and);
+            if let Some(tell) = &self.progress {
+                tell(done.fetch_add(1, Ordering::Relaxed) + 1, rules.len());
+            }
+            Some(Finding::new(rule, conclusion?))
         };
         rules
             .par_iter()
@@ -151,19 +163,18 @@ impl<'a> Checker<'a> {
         program: &Program,
         is_reverse: bool,
         real: &[&Tally],
-    ) -> Finding {
+    ) -> Conclusion {
         let seed = FxBuildHasher.hash_one((self.seed, &rule.name, is_reverse));
         let registry = self.rules.registry();
         let mut search = CounterexampleSearch::new(program, registry, seed);
-        let mut exploration = Exploration::new(rule, program, registry, &mut search);
+        let mut exploration = Exploration::new(self, rule, program, &mut search);
         exploration.is_tested = rule.is_built_in && real.iter().any(|tally| tally.instances > 0);
         let generated = (self.instances > 0).then(|| exploration.run(self.instances));
         let tested = || real.iter().copied().chain(&generated);
-        let budget = self
-            .budget
-            .filter(|_| tested().all(|tally| tally.worst.is_none()));
+        let budget = Some(self.budget)
+            .filter(|_| self.is_exhaustive && tested().all(|tally| tally.worst.is_none()));
         let (verified, confirmed) =
-            (budget.map(|budget| exhaust::exhaust(rule, program, registry, budget))).unzip();
+            (budget.map(|budget| exhaust::exhaust(self, rule, program, budget))).unzip();
         let tallies = || tested().chain(&confirmed);
         let instances = match tested().map(|tally| tally.instances).sum() {
             0 => confirmed.as_ref().map_or(0, |tally| tally.instances),
@@ -187,7 +198,11 @@ impl<'a> Checker<'a> {
             (None, 0, Some(reason)) => Outcome::Untested(None, reason),
             (None, 0, None) => Outcome::Untested(search.closest.span, search.closest.reason),
         };
-        Finding::new(rule, is_reverse, instances, outcome)
+        Conclusion {
+            instances,
+            outcome,
+            is_reverse,
+        }
     }
 }
 

@@ -6,10 +6,11 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use rustc_hash::FxHashMap;
 
-use super::Bound;
 use super::domains::Domain;
 use super::instance::{Input, Instance, Source, Value};
 use super::sieve::Sieve;
+use super::{Bound, Verifier};
+use crate::cancellation::Cancellation;
 use crate::ir::{DType, Tensor};
 use crate::ops::{self, Arg, Fact};
 use crate::rules::program::{Element, Left, Pattern, Pick, Program, Shape, TypePattern, Var};
@@ -53,6 +54,7 @@ pub struct Enumerator<'p> {
     /// The position of the operand or sibling that `xs[]` stands for.
     pub member: usize,
     pub steps_left: usize,
+    cancellation: &'p Cancellation,
 }
 
 /// What the patterns around one say of its value.
@@ -76,14 +78,14 @@ impl Around<'_> {
 
 impl<'p> Enumerator<'p> {
     pub fn new(
-        program: &'p Program,
+        verifier: &Verifier<'p>,
         sieve: &'p Sieve<'p>,
         bound: Bound,
         dtype: DType,
         steps: usize,
     ) -> Self {
         Self {
-            program,
+            program: verifier.program,
             sieve,
             bound,
             dtype,
@@ -91,6 +93,7 @@ impl<'p> Enumerator<'p> {
             bindings: FxHashMap::default(),
             member: 0,
             steps_left: steps,
+            cancellation: verifier.cancellation,
         }
     }
 
@@ -156,7 +159,7 @@ impl<'p> Enumerator<'p> {
 
     pub fn step(&mut self) -> Flow {
         self.steps_left = self.steps_left.saturating_sub(1);
-        if self.steps_left == 0 {
+        if self.steps_left == 0 || self.cancellation.is_cancelled() {
             Break(Stop::Spent)
         } else {
             Continue(())

@@ -23,6 +23,7 @@ use self::instance::Instance;
 use self::sieve::Sieve;
 use self::survey::Survey;
 pub use self::survey::{Confirm, Seen};
+use crate::cancellation::Cancellation;
 use crate::error::counted;
 use crate::ir::DType;
 use crate::ops::Registry;
@@ -149,6 +150,7 @@ fn greatest(bounds: impl Iterator<Item = Bound>) -> Vec<Bound> {
 pub struct Verifier<'v> {
     pub program: &'v Program,
     pub registry: &'v Registry,
+    pub cancellation: &'v Cancellation,
     /// Whether the rule promises equal bits.
     pub is_plain: bool,
     /// The most instances that a bound may have.
@@ -273,7 +275,7 @@ impl Verifier<'_> {
     ) -> Flow {
         let (mut left, mut steps) = (self.budget, self.budget.saturating_mul(STEPS_PER_INSTANCE));
         dtypes.iter().try_for_each(|&dtype| {
-            let mut enumerator = Enumerator::new(self.program, sieve, bound, dtype, steps);
+            let mut enumerator = Enumerator::new(self, sieve, bound, dtype, steps);
             let flow = enumerator.run(&mut |instance| {
                 left = left.checked_sub(1).map_or(Break(Stop::Spent), Continue)?;
                 visit(instance)

@@ -4,7 +4,7 @@ use crate::ir::Graph;
 use crate::optimizer::{FOLD, Optimizer};
 use crate::report::{Report, RuleUse};
 use crate::rules::Rule;
-use crate::verify::{Checker, Outcome};
+use crate::verify::{Checker, Verdict};
 
 /// The rules that had a part in a change.
 pub fn used_rules<'a>(optimizer: &'a Optimizer, report: &Report) -> impl Iterator<Item = &'a Rule> {
@@ -54,11 +54,12 @@ pub fn culprits(
         return Vec::from_iter((!differs(with_only(&[]).skip(FOLD))).then(|| format!("`{FOLD}`")));
     }
     // Of rules that are needed together, some only prepare the way for the one that is wrong.
-    let findings = Checker::new(optimizer.rules()).check(&needed, &[], || ());
+    let checker = Checker::new(optimizer.rules()).cancellation(&optimizer.cancellation);
+    let findings = checker.findings(&needed, &[]);
     let wrong = needed
         .iter()
         .zip(findings)
-        .filter(|(_, finding)| matches!(finding.outcome, Outcome::Wrong(_)));
+        .filter(|(_, finding)| finding.verdict == Verdict::Wrong);
     let wrong: Vec<_> = wrong.map(|(rule, _)| *rule).collect();
     let name = |rule: &Rule| {
         format!(

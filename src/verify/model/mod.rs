@@ -14,6 +14,8 @@ mod trial;
 
 use std::fmt;
 
+use serde::Serialize;
+
 use self::coverage::Coverage;
 use self::original::Original;
 use self::samples::Samples;
@@ -24,37 +26,55 @@ use crate::ir::Graph;
 use crate::optimizer::Optimizer;
 use crate::report::Report;
 
-/// The outputs agreed.
-pub struct Verified {
+/// How well a result agreed with its original. `Display` gives the line that `--verify` prints.
+///
+/// ```
+/// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+///
+/// let rules = RuleSet::standard()?;
+/// let graph = Graph::from_text("g", "graph g(x: f32[n]) -> (y) { y = Relu(Relu(x)); }", &rules)?;
+/// let optimizer = Optimizer::new(&rules);
+/// let (result, report) = optimizer.optimize(graph.clone())?;
+/// let verification = optimizer.verify(&graph, &result, &report)?;
+/// assert_eq!(verification.to_string(), "verified: the output is unchanged");
+/// assert!(verification.omissions.is_empty());
+/// # Ok::<(), tensor_rewrite::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
     /// How many outputs had numbers to compare.
-    outputs: usize,
-    are_all: bool,
+    pub outputs: usize,
     /// The largest error, as a share of its output's largest element.
-    error: f64,
+    pub error: f64,
     /// A line for each output and change of which the runs say nothing.
     pub omissions: Vec<String>,
-}
-
-/// The outputs did not agree.
-pub struct Mismatch {
-    what: String,
-    /// The fewest rules with which they still differ, each with its position.
-    rules: Vec<String>,
+    #[serde(skip)]
+    are_all: bool,
 }
 
 /// Compares `optimized`, which `optimizer` made of `original`, with that on the same inputs.
-/// Without inputs it makes some up. It is an error if the original cannot be evaluated.
+/// Without inputs it makes some up. If the outputs differ, the error is of the kind `Mismatch`.
 pub fn verify(
+    optimizer: &Optimizer,
+    original: &Graph,
+    optimized: (&Graph, &Report),
+    inputs: Option<Tensors>,
+) -> Result<Verification> {
+    (optimizer.cancellation).guard(|| compare(optimizer, original, optimized, inputs))
+}
+
+fn compare(
     optimizer: &Optimizer,
     original: &Graph,
     (optimized, report): (&Graph, &Report),
     inputs: Option<Tensors>,
-) -> Result<Result<Verified, Mismatch>> {
+) -> Result<Verification> {
     if optimizer.dtype.is_some() {
         return in_two_steps(optimizer, original, optimized, inputs);
     }
     if let Some(mismatch) = without_tolerances(optimizer, original, report, &inputs) {
-        return Ok(Err(mismatch));
+        return Err(mismatch);
     }
     let inputs = inputs
         .map(|given| optimizer.inputs_after_change(original, given))
@@ -87,7 +107,7 @@ pub fn verify(
             Err(what) => {
                 let is_wrong = |graph: &Graph, report: &Report| trial.judge(graph, report).is_err();
                 let rules = blame::culprits(optimizer, original, report, is_wrong);
-                return Ok(Err(Mismatch { what, rules }));
+                return Err(mismatch(what, &rules));
             }
         }
         coverage.add(&trial.trace, &trial.expected);
@@ -98,12 +118,12 @@ pub fn verify(
         return Err(refusal(Error::new("every output is NaN on these inputs")));
     }
     let outputs = coverage.compared_outputs().count();
-    Ok(Ok(Verified {
+    Ok(Verification {
         outputs,
         are_all: outputs == before.graph.main.outputs.len(),
         error,
         omissions: coverage.omissions(),
-    }))
+    })
 }
 
 /// Verifies the rules as strictly as ever on a result in `f32`, and then the conversion to `f16`.
@@ -113,13 +133,10 @@ fn in_two_steps(
     original: &Graph,
     halved: &Graph,
     inputs: Option<Tensors>,
-) -> Result<Result<Verified, Mismatch>> {
+) -> Result<Verification> {
     let optimizer = &optimizer.clone().in_full_precision();
     let (optimized, report) = optimizer.run(original.clone())?;
-    let verified = match verify(optimizer, original, (&optimized, &report), inputs.clone())? {
-        Ok(verified) => verified,
-        mismatch => return Ok(mismatch),
-    };
+    let verified = compare(optimizer, original, (&optimized, &report), inputs.clone())?;
     let before = Original::new(optimizer, original, &report)?;
     let trial = match inputs {
         Some(given) => Trial::new(
@@ -129,15 +146,10 @@ fn in_two_steps(
         )?,
         None => Samples::new(&before).first()?,
     };
-    Ok(match halved::judge(&trial, halved) {
-        Ok(error) => Ok(Verified {
-            error: error.max(verified.error),
-            ..verified
-        }),
-        Err(what) => Err(Mismatch {
-            what,
-            rules: Vec::new(),
-        }),
+    let error = halved::judge(&trial, halved).map_err(|what| mismatch(what, &[]))?;
+    Ok(Verification {
+        error: error.max(verified.error),
+        ..verified
     })
 }
 
@@ -148,7 +160,7 @@ fn without_tolerances(
     original: &Graph,
     report: &Report,
     inputs: &Option<Tensors>,
-) -> Option<Mismatch> {
+) -> Option<Error> {
     let (tolerant, others): (Vec<_>, Vec<_>) =
         blame::used_rules(optimizer, report).partition(|rule| rule.tolerance.is_some());
     if tolerant.is_empty() || others.is_empty() {
@@ -157,24 +169,25 @@ fn without_tolerances(
     let optimizer = blame::with_only(optimizer, &others);
     let (optimized, report) = optimizer.run(original.clone()).ok()?;
     let verified = verify(&optimizer, original, (&optimized, &report), inputs.clone());
-    verified.ok()?.err()
+    verified
+        .err()
+        .filter(|error| error.kind() == ErrorKind::Mismatch)
 }
 
-impl Mismatch {
-    pub fn into_error(self) -> Error {
-        let error = Error::new(self.what).of_kind(ErrorKind::Mismatch);
-        match &self.rules[..] {
-            [] => error,
-            [rule] => error.with_help(format!("the rule responsible is {rule}")),
-            rules => error.with_help(format!(
-                "the rules responsible are {}",
-                rules.join(" with ")
-            )),
-        }
+/// `rules` are the fewest with which the outputs still differ, each with its position.
+fn mismatch(what: String, rules: &[String]) -> Error {
+    let error = Error::new(what).of_kind(ErrorKind::Mismatch);
+    match rules {
+        [] => error,
+        [rule] => error.with_help(format!("the rule responsible is {rule}")),
+        rules => error.with_help(format!(
+            "the rules responsible are {}",
+            rules.join(" with ")
+        )),
     }
 }
 
-impl fmt::Display for Verified {
+impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outputs = match self.outputs {
             0 => return f.write_str("verified: only the types and shapes of the outputs"),

@@ -53,10 +53,14 @@ impl<'a> Original<'a> {
             ensure!(trace.effort <= limit, "the run takes too long");
             Ok(())
         };
-        let mut evaluator = Evaluator::new(self.optimizer.rules().registry()).probed_by(&mut probe);
+        let mut evaluator = self.evaluator().probed_by(&mut probe);
         let outputs = evaluator.run(graph, inputs);
         self.spend(trace.effort);
         Ok((outputs?, trace))
+    }
+
+    pub fn evaluator(&self) -> Evaluator<'_> {
+        Evaluator::new(self.optimizer.rules().registry()).until(&self.optimizer.cancellation)
     }
 
     pub fn effort(&self) -> u64 {

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::original::Original;
 use super::trace::all_nodes;
 use crate::error::Result;
-use crate::eval::{Datum, Evaluator, Tensors};
+use crate::eval::{Datum, Tensors};
 use crate::ir::{DType, Graph, Node, Tensor, ValueId};
 use crate::ops::{self, Call, Care, Registry};
 use crate::verify::compare;
@@ -160,7 +160,7 @@ pub fn coarse_run(
         }
         Ok(())
     };
-    let mut evaluator = Evaluator::new(registry).probed_by(&mut probe);
+    let mut evaluator = original.evaluator().probed_by(&mut probe);
     evaluator.run(&graph, inputs)
 }
 

@@ -187,6 +187,7 @@ impl<'a> Samples<'a> {
     }
 
     fn attempt(&self, draw: &Draw, extents: &Extents, caution: Caution) -> Result<Trial<'a>> {
+        self.original.optimizer.cancellation.check()?;
         let mut random = fastrand::Rng::with_seed(self.seed);
         let inputs = made_up::make_up(&self.original.graph, extents, |value, dtype, shape| {
             draw.input(

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::blame;
 use super::original::Original;
 use crate::error::Result;
-use crate::eval::{Datum, Evaluator, Tensors};
+use crate::eval::{Datum, Tensors};
 use crate::formats::text;
 use crate::ir::{Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Call};
@@ -183,8 +183,7 @@ impl Approximated {
             }
             Ok(())
         };
-        let registry = original.optimizer.rules().registry();
-        let mut evaluator = Evaluator::new(registry).probed_by(&mut probe);
+        let mut evaluator = original.evaluator().probed_by(&mut probe);
         evaluator.run(&self.original, inputs.clone())
     }
 }

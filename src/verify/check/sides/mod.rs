@@ -5,6 +5,7 @@ mod write;
 
 use rustc_hash::FxHashMap;
 
+use crate::cancellation::Cancellation;
 use crate::egraph::{self, Lowered, Scope};
 use crate::error::{Error, Result};
 use crate::eval::{self, Evaluator, Tensors};
@@ -83,6 +84,17 @@ pub fn values_for<'s>(
     inputs: &Tensors,
     registry: &Registry,
 ) -> Result<Values> {
+    values_until(&Cancellation::new(), matches, graph, inputs, registry)
+}
+
+/// [`values_for`], of a graph that may take long.
+pub fn values_until<'s>(
+    cancellation: &Cancellation,
+    matches: impl IntoIterator<Item = &'s Sides>,
+    graph: &Graph,
+    inputs: &Tensors,
+    registry: &Registry,
+) -> Result<Values> {
     let (mut values, mut missing) = (Values::default(), rustc_hash::FxHashSet::default());
     for value in matches.into_iter().flat_map(Sides::given) {
         let input = inputs
@@ -100,6 +112,7 @@ pub fn values_for<'s>(
             values.extend(named.filter(|(id, _)| missing.contains(id)));
         };
         Evaluator::new(registry)
+            .until(cancellation)
             .observed_by(&mut keep)
             .run(graph, inputs.clone())?;
     }

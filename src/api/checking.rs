@@ -9,7 +9,8 @@ use crate::report::Report;
 use crate::verify::{self, Checker, Verification};
 
 impl Optimizer {
-    /// Runs `original`, and the `result` that this optimizer made of it, on the same made-up inputs.
+    /// Runs `original`, and the `result` that this optimizer made of it, on the same inputs: its
+    /// [samples](Self::sample), or else made-up ones.
     ///
     /// If an output differs by more than rounding, the error is of the kind
     /// [`Mismatch`](crate::ErrorKind::Mismatch), and its help names the rule responsible. Any other

@@ -16,7 +16,7 @@ use crate::formats::{self, onnx, text};
 use crate::inspect::Inspection;
 use crate::ir::{self, Tensor};
 use crate::ops::Registry;
-use crate::optimizer::{self, Optimizer};
+use crate::optimizer::Optimizer;
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::rules::RuleSet;
@@ -108,20 +108,6 @@ impl Graph {
         Ok(outputs.into_iter().collect())
     }
 
-    /// The same graph with a named dimension fixed, as for a [`Plan`]. No node changes.
-    pub fn with_dim(mut self, name: &str, extent: usize) -> Result<Self> {
-        optimizer::fix_sizes(&mut self.model, &[(name.to_owned(), extent)], &[])
-            .or_kind(ErrorKind::Argument)?;
-        Ok(Self::new(self.model, self.registry))
-    }
-
-    /// Likewise, with the shape of an input fixed.
-    pub fn with_input_shape(mut self, name: &str, shape: &[usize]) -> Result<Self> {
-        optimizer::fix_sizes(&mut self.model, &[], &[(name.to_owned(), shape.to_vec())])
-            .or_kind(ErrorKind::Argument)?;
-        Ok(Self::new(self.model, self.registry))
-    }
-
     /// The model's inputs, nodes and outputs.
     pub fn main(&self) -> &Block {
         &self.listing().main
@@ -164,6 +150,24 @@ impl Optimizer {
         let (model, report) = self.run(graph.model)?;
         let registry = graph.registry.joined(self.rules().registry());
         Ok((Graph::new(model, registry), report))
+    }
+
+    /// Only cuts the graph and fixes its sizes and values, as [`optimize`](Self::optimize) does
+    /// first. That suits a graph which is to be planned, inspected or evaluated as it stands.
+    ///
+    /// ```
+    /// use tensor_rewrite::{Graph, Optimizer, RuleSet};
+    ///
+    /// let rules = RuleSet::standard()?;
+    /// let graph = Graph::from_text("g", "graph g(x: f32[n]) -> (y) { y = Neg(Neg(x)); }", &rules)?;
+    /// let graph = Optimizer::new(&rules).dim("n", 4).prepare(graph)?;
+    /// assert_eq!(graph.main().outputs()[0].ty().to_string(), "f32[4]");
+    /// assert_eq!(graph.main().nodes().len(), 2);
+    /// # Ok::<(), tensor_rewrite::Error>(())
+    /// ```
+    pub fn prepare(&self, mut graph: Graph) -> Result<Graph> {
+        self.change_interface(&mut graph.model)?;
+        Ok(Graph::new(graph.model, graph.registry))
     }
 }
 

@@ -106,6 +106,17 @@ impl Tensor {
         Self::from_bytes(dtype, shape, Bytes::from_owner(bytes)).or_kind(ErrorKind::Argument)
     }
 
+    /// A tensor of these strings, which must fill the shape.
+    pub fn from_texts(
+        shape: &[usize],
+        texts: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Result<Self> {
+        let copies = texts
+            .into_iter()
+            .map(|text| Bytes::copy_from_slice(text.as_ref()));
+        Self::from_strings(shape, copies.collect()).or_kind(ErrorKind::Argument)
+    }
+
     pub(crate) fn scalar<T: Element>(value: T) -> Self {
         Self::assemble(
             T::DTYPE,

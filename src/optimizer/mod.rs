@@ -29,7 +29,6 @@ pub use self::bill::Bill;
 use self::record::Record;
 use self::round::Rounds;
 pub use self::settings::{FOLD, Optimizer};
-pub use self::sizes::fix as fix_sizes;
 use crate::egraph::Lacking;
 use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
 use crate::eval::{Evaluator, Tensors};

@@ -39,7 +39,7 @@ pub struct Optimizer {
     pub(super) opset: Option<i64>,
     pub(super) interface: Interface,
     pub(crate) dtype: Option<DType>,
-    pub(super) samples: Tensors,
+    pub(crate) samples: Tensors,
     pub(super) effort: Effort,
     pub(super) explained: Option<String>,
     pub(super) cost_model: Option<CostModel>,

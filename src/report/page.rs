@@ -15,8 +15,9 @@ use crate::formats::text::printable;
 const MOST_DRAWN: usize = 400;
 
 impl Report {
-    /// The totals, and each change drawn before and after, under the rules that made it.
-    pub(crate) fn to_html(&self, model: &str) -> String {
+    /// A web page with the totals, and each change drawn before and after under the rules that made
+    /// it. `model` is its title. It has no script and loads nothing.
+    pub fn to_html(&self, model: &str) -> String {
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for change in &self.changes {
             groups.entry(&change.rules).or_default().push(change);

@@ -4,10 +4,11 @@ use std::ops::ControlFlow::Continue;
 
 use rustc_hash::FxHashMap;
 
-use super::Bound;
 use super::enumerate::Enumerator;
 use super::instance::{Instance, Source};
 use super::sieve::Sieve;
+use super::{Bound, Verifier};
+use crate::cancellation::Cancellation;
 use crate::eval::made_up;
 use crate::ir::{DType, Tensor};
 use crate::ops::formula::{self, Algebra, Precision, Terms};
@@ -31,7 +32,14 @@ fn each_instance(left: &str, (rank, extent): (usize, usize), mut visit: impl FnM
             extent,
         },
     );
-    let mut enumerator = Enumerator::new(program, &sieve, bound, DType::F32, usize::MAX);
+    let verifier = Verifier {
+        program,
+        registry: rules.registry(),
+        cancellation: &Cancellation::new(),
+        is_plain: true,
+        budget: usize::MAX,
+    };
+    let mut enumerator = Enumerator::new(&verifier, &sieve, bound, DType::F32, usize::MAX);
     let flow = enumerator.run(&mut |instance| {
         visit(instance);
         Continue(())

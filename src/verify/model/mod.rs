@@ -71,7 +71,8 @@ fn compare(
     inputs: Option<Tensors>,
 ) -> Result<Verification> {
     if optimizer.dtype.is_some() {
-        return in_two_steps(optimizer, original, optimized, inputs);
+        let samples = || Some(optimizer.samples.clone()).filter(|own| !own.is_empty());
+        return in_two_steps(optimizer, original, optimized, inputs.or_else(samples));
     }
     if let Some(mismatch) = without_tolerances(optimizer, original, report, &inputs) {
         return Err(mismatch);

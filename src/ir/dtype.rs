@@ -76,11 +76,18 @@ dtypes! {
 
 impl DType {
     /// The number that ONNX gives the type.
-    pub(crate) fn code(self) -> i64 {
+    pub fn code(self) -> i64 {
         self as i64
     }
 
-    pub(crate) fn from_code(code: i64) -> Option<Self> {
+    /// The type that ONNX gives this number.
+    ///
+    /// ```
+    /// use tensor_rewrite::DType;
+    ///
+    /// assert_eq!((DType::from_code(10), DType::from_code(0)), (Some(DType::F16), None));
+    /// ```
+    pub fn from_code(code: i64) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.code() == code)
     }
 

@@ -180,7 +180,8 @@ struct Details {
     later: Vec<Error>,
 }
 
-/// What a program can tell of an [`Error`] without reading its message.
+/// What a program can tell of an [`Error`] without reading its message. `Display` gives the name in
+/// lower case.
 ///
 /// ```
 /// use tensor_rewrite::{ErrorKind, Graph, RuleSet};
@@ -212,6 +213,12 @@ pub enum ErrorKind {
     Cancelled,
     /// None of these.
     Other,
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 /// The finer causes that a caller inside the crate tells apart.
@@ -319,8 +326,17 @@ impl Error {
         self
     }
 
-    /// Gives it this kind, unless it has one. So a boundary names only what is left.
-    pub(crate) fn of_kind(mut self, kind: ErrorKind) -> Self {
+    /// Gives it this kind, unless it has one other than [`Other`](ErrorKind::Other). So a caller
+    /// names only what is left, and the kind that a kernel of yours gives its error stays.
+    ///
+    /// ```
+    /// use tensor_rewrite::{Error, ErrorKind};
+    ///
+    /// let error = Error::new("only f32 is implemented").of_kind(ErrorKind::Unsupported);
+    /// assert_eq!(error.of_kind(ErrorKind::Evaluation).kind().to_string(), "unsupported");
+    /// ```
+    #[must_use]
+    pub fn of_kind(mut self, kind: ErrorKind) -> Self {
         if self.0.kind == ErrorKind::Other {
             self.0.kind = kind;
         }

@@ -88,8 +88,8 @@ impl Graph {
 
     /// The outputs for these inputs, both by name.
     ///
-    /// Standard operators run on reference kernels, which are meant for checking and give the same
-    /// bits on every machine.
+    /// Standard operators run on reference kernels, which are meant for checking. Their rounding
+    /// does not depend on the processor, but the sign and the payload of a NaN may.
     pub fn evaluate(
         &self,
         inputs: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
@@ -168,6 +168,36 @@ impl Optimizer {
     pub fn prepare(&self, mut graph: Graph) -> Result<Graph> {
         self.change_interface(&mut graph.model)?;
         Ok(Graph::new(graph.model, graph.registry))
+    }
+
+    /// [Evaluates](Graph::evaluate) what [`prepare`](Self::prepare) makes of a graph, and gives the
+    /// outputs in their order.
+    ///
+    /// The inputs may be those of the whole graph: the ones that go are left out, and the new ones
+    /// are computed unless they are given.
+    ///
+    /// ```
+    /// use tensor_rewrite::{Graph, Optimizer, RuleSet, Tensor};
+    ///
+    /// let rules = RuleSet::standard()?;
+    /// let text = "graph g(x: f32[], k: f32[]) -> (y) { hidden = Neg(x); y = Mul(hidden, k); }";
+    /// let graph = Graph::from_text("g", text, &rules)?;
+    /// let inputs = [("x", Tensor::from(2f32)), ("k", Tensor::from(3f32))];
+    /// let outputs = Optimizer::new(&rules).keep("hidden").evaluate(&graph, inputs)?;
+    /// assert_eq!(outputs, [("hidden".to_owned(), Tensor::from(-2f32))]);
+    /// # Ok::<(), tensor_rewrite::Error>(())
+    /// ```
+    pub fn evaluate(
+        &self,
+        graph: &Graph,
+        inputs: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
+    ) -> Result<Vec<(String, Tensor)>> {
+        self.cancellation.guard(|| {
+            let inputs = self.inputs_after_change(&graph.model, by_name(inputs))?;
+            let graph = self.prepare(graph.clone())?;
+            let mut evaluator = Evaluator::new(&graph.registry).until(&self.cancellation);
+            Ok(evaluator.run(&graph.model, inputs)?.into_iter().collect())
+        })
     }
 }
 

@@ -91,7 +91,8 @@ impl DType {
         Self::ALL.iter().copied().find(|dtype| dtype.code() == code)
     }
 
-    pub(crate) fn from_name(name: &str) -> Option<Self> {
+    /// The type that has this [name](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.name() == name)
     }
 

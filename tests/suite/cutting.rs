@@ -28,7 +28,9 @@ fn holding(graph: &str) -> Folder {
 
 /// The verified result and its summary.
 fn changed(graph: &str, options: &str) -> String {
-    let arguments = ["g.graph", "--verify"].into_iter().chain(options.split(' '));
+    let arguments = ["g.graph", "--verify"]
+        .into_iter()
+        .chain(options.split(' '));
     holding(graph).transcript(0, &Vec::from_iter(arguments))
 }
 
@@ -41,14 +43,23 @@ fn refusal(graph: &str, options: &str) -> String {
 fn kept_values_are_the_outputs_in_their_order_and_unused_inputs_go() {
     let both = changed(CHAIN, "--keep c --keep a");
     assert_contains(&both, "g(x: f32[n, 2], shift: f32[2]) -> (c, a)");
-    assert_contains(&both, "leaves 3 of 4 operators, and no use for the input `unread`");
+    assert_contains(
+        &both,
+        "leaves 3 of 4 operators, and no use for the input `unread`",
+    );
     assert_contains(&changed(CHAIN, "--keep a"), "g(x: f32[n, 2]) -> (a)");
 }
 
 #[test]
 fn an_input_stays_while_a_path_round_the_cut_needs_it() {
-    assert_contains(&changed(CHAIN, "--from b"), "g(x: f32[n, 2], b: f32[n, 2]) -> (y)");
-    assert_contains(&changed(CHAIN, "--from b --from a"), "g(b: f32[n, 2], a: f32[n, 2]) -> (y)");
+    assert_contains(
+        &changed(CHAIN, "--from b"),
+        "g(x: f32[n, 2], b: f32[n, 2]) -> (y)",
+    );
+    assert_contains(
+        &changed(CHAIN, "--from b --from a"),
+        "g(b: f32[n, 2], a: f32[n, 2]) -> (y)",
+    );
 }
 
 #[test]
@@ -57,7 +68,10 @@ fn a_cut_sees_what_subgraphs_read_and_may_take_one_result_of_several() {
         p, q = Split(x, [2, 2]);
         y = If(c, then_branch = graph() -> (t) { t = Add(p, q); }, else_branch = graph() -> (e) { e = Neg(p); });
     }";
-    assert_contains(&changed(graph, "--from p"), "g(x: f32[4], c: bool[], p: f32[2]) -> (y)");
+    assert_contains(
+        &changed(graph, "--from p"),
+        "g(x: f32[4], c: bool[], p: f32[2]) -> (y)",
+    );
     assert_contains(&refusal(graph, "--keep t"), "`t` is inside a subgraph");
 }
 
@@ -75,17 +89,31 @@ fn the_inputs_of_the_whole_model_serve_a_part_of_it() {
     let folder = holding("graph g(x: f32[2]) -> (y) { a = Abs(x); b = Add(a, 1); y = Neg(b); }");
     folder.write("x.graph", "graph g() -> (x) { const x: f32[2] = [-1, 2]; }");
     folder.run(&["eval", "x.graph", "-o", "in.npz"]);
-    let options = ["g.graph", "--inputs", "in.npz", "--from", "a", "--keep", "b"];
-    assert_eq!(folder.run(&[&["eval"], &options[..]].concat()), "b: f32[2] = [2.0, 3.0]\n");
-    assert_contains(&folder.transcript(0, &[&options[..], &["--verify"]].concat()), "verified");
+    let options = [
+        "g.graph", "--inputs", "in.npz", "--from", "a", "--keep", "b",
+    ];
+    assert_eq!(
+        folder.run(&[&["eval"], &options[..]].concat()),
+        "b: f32[2] = [2.0, 3.0]\n"
+    );
+    assert_contains(
+        &folder.transcript(0, &[&options[..], &["--verify"]].concat()),
+        "verified",
+    );
 }
 
 #[test]
 fn a_fixed_value_removes_its_input_and_settles_a_branch() {
-    let result = changed(SWITCH, "--value rate=16000 --value flag=True --value gain=3");
+    let result = changed(
+        SWITCH,
+        "--value rate=16000 --value flag=True --value gain=3",
+    );
     assert_contains(&result, "g(x: f32[2]) -> (y)");
     assert_contains(&result, "y: f32[2] = Mul(x, ");
-    assert_contains(&changed(SWITCH, "--value rate=8e3 --value flag=1"), "y: f32[2] = Sin(x)");
+    assert_contains(
+        &changed(SWITCH, "--value rate=8e3 --value flag=1"),
+        "y: f32[2] = Sin(x)",
+    );
 }
 
 #[test]
@@ -101,9 +129,13 @@ fn a_tensor_comes_from_a_list_or_a_file() {
 
 #[test]
 fn defaults_are_folded_only_when_frozen() {
-    let graph = "graph g(x: f32[2], a: f32 = 2.0, b: f32 = 0.5) -> (y) { y = Neg(Mul(x, Mul(a, b))); }";
+    let graph =
+        "graph g(x: f32[2], a: f32 = 2.0, b: f32 = 0.5) -> (y) { y = Neg(Mul(x, Mul(a, b))); }";
     let open = changed(graph, "--effort 1");
-    assert_contains(&open, "2 initializers are also inputs, and so are not folded; `--freeze`");
+    assert_contains(
+        &open,
+        "2 initializers are also inputs, and so are not folded; `--freeze`",
+    );
     let frozen = changed(graph, "--freeze");
     assert_contains(&frozen, "g(x: f32[2]) -> (y) {\n    y: f32[2] = Neg(x);");
     assert!(!frozen.contains("--freeze"), "{frozen}");
@@ -146,8 +178,17 @@ fn the_library_has_the_same_options() {
     let graph = Graph::from_text("g.graph", CHAIN, &rules).unwrap();
     let pair = |a: f32, b: f32| Tensor::new(&[1, 2], vec![a, b]).unwrap();
     let optimizer = Optimizer::new(&rules).start_from("a").keep("c");
-    let (part, _) = optimizer.value("shift", 1.0f32).optimize(graph.clone()).unwrap();
-    assert_eq!(part.evaluate([("a", pair(2.0, 3.0))]).unwrap()["c"], pair(6.0, 12.0));
-    let error = Optimizer::new(&rules).keep("absent").optimize(graph).unwrap_err();
+    let (part, _) = optimizer
+        .value("shift", 1.0f32)
+        .optimize(graph.clone())
+        .unwrap();
+    assert_eq!(
+        part.evaluate([("a", pair(2.0, 3.0))]).unwrap()["c"],
+        pair(6.0, 12.0)
+    );
+    let error = Optimizer::new(&rules)
+        .keep("absent")
+        .optimize(graph)
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Argument);
 }

@@ -45,6 +45,22 @@ fn a_wrong_result_is_a_mismatch_and_one_that_cannot_run_is_not() {
 }
 
 #[test]
+fn a_result_of_another_graph_is_a_mismatch() {
+    let optimizer = Optimizer::new(&rules());
+    let graph = |text: &str| Graph::from_text("g", text, &rules()).unwrap();
+    let original = graph(&text("Sin(Neg(Neg(x)))"));
+    for other in [
+        "graph g(x: f32[2]) -> (y) { y = Cos(Neg(Neg(x))); }",
+        "graph g(x: f32[2]) -> (z, w) { z = Sin(x); w = Neg(Neg(Abs(x))); }",
+        "graph g(k: i64[3]) -> (y) { y = Neg(Neg(Abs(k))); }",
+    ] {
+        let (result, report) = optimizer.optimize(graph(other)).unwrap();
+        let error = optimizer.verify(&original, &result, &report).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Mismatch, "{error}");
+    }
+}
+
+#[test]
 fn findings_are_what_the_command_prints_and_a_counterexample_runs() {
     let folder = Folder::new();
     let printed = folder
@@ -89,6 +105,8 @@ fn a_checker_takes_your_rules_unless_there_are_none_or_it_is_told() {
     for checker in [
         Checker::new(&both).only("god"),
         Checker::new(&both).instances(0),
+        Checker::new(&both).built_in(["std.casts"]),
+        Checker::new(&both).built_in(["std.pooling"]),
     ] {
         assert_eq!(checker.check().unwrap_err().kind(), ErrorKind::Argument);
     }
@@ -127,6 +145,9 @@ fn a_suite_gives_each_status_with_its_error() {
         [(Status::Ok, None), failures[0], (Status::Ok, None)]
     );
 
+    let first = suite().cases()[0].clone();
+    assert_eq!(first.path(), folder.path("a.graph"));
+    assert_eq!(first.snapshot(), folder.path("a.snap"));
     let changed = suite().cases()[0]
         .run(&optimizer.clone().skip("good"))
         .unwrap();

@@ -133,6 +133,14 @@ impl Checker {
                 .iter()
                 .filter(|rule| rule.defines.is_none())
         };
+        // A name that means nothing would let the rules that it was meant for pass unchecked.
+        let files = self.rules.library().files.iter();
+        let files = files.filter_map(|file| Some(format!("std.{}", file.built_in?)));
+        let known = Vec::from_iter(files.chain(["std".to_owned()]));
+        if let Some(name) = (self.built_in.iter().flatten()).find(|name| !known.contains(name)) {
+            let error = Error::new(format!("the set has no built-in file `{name}`"));
+            return Err(error.suggesting(name, known));
+        }
         let has_own = written().any(|rule| rule.is_users);
         let is_asked_for = |rule: &Rule| match &self.built_in {
             Some(names) => (names.iter())

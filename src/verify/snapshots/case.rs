@@ -55,6 +55,16 @@ impl Case {
         &self.name
     }
 
+    /// The model's file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The snapshot's file, which may not exist yet.
+    pub fn snapshot(&self) -> &Path {
+        &self.snapshot
+    }
+
     /// Has a run write the snapshot where it differs, unless the result is wrong or refused.
     pub fn update(mut self, updates: bool) -> Self {
         self.updates = updates;

@@ -36,7 +36,7 @@ pub struct Outcome {
 }
 
 /// How a case ended. `Display` gives the name in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Status {
     /// The result is the snapshot.

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import threading
 from pathlib import Path
 from typing import Any
@@ -15,17 +14,13 @@ from typing import Any
 import numpy as np
 import onnx
 import pytest
+from command import rewrite
 from onnx.reference import ReferenceEvaluator
 
 import tensor_rewrite
 from tensor_rewrite import Error, RuleSet, optimize
 
-COMMAND = shutil.which("rewrite", path=sysconfig.get_path("scripts")) or "the wheel installed no command"
 OWN_RULES = "op my.Flip(x) = Transpose(x, perm = [1, 0]);\nrule cross: Relu(Transpose(x, ..t)) => Transpose(Relu(x), ..t);"
-
-
-def rewrite(*arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([COMMAND, *arguments], capture_output=True, encoding="utf-8", check=False)
 
 
 def operators(result: tensor_rewrite.Result) -> list[str]:
@@ -73,6 +68,15 @@ def test_graph_text_is_a_model() -> None:
         ({"input_shapes": {"x": (4, 32)}}, "--input-shape x=4,32"),
         ({"input_shapes": {"x": np.array([4, 32])}}, "--input-shape x=4,32"),
         ({"explain": "matmul_bias"}, "--explain matmul_bias"),
+        ({"opset": 12}, "--opset 12"),
+        ({"effort": 2}, "--effort 2"),
+        ({"dtype": "f16"}, "--dtype f16"),
+        ({"dtype": "FP16"}, "--dtype f16"),
+        ({"dtype": np.float16}, "--dtype f16"),
+        ({"keep": "back"}, "--keep back"),
+        ({"keep": ["y", "active"]}, "--keep y --keep active"),
+        ({"start_from": "active"}, "--from active"),
+        ({"dims": {"n": 2}, "values": {"x": 0.5}}, "--dim n=2 --value x=0.5"),
     ],
 )
 def test_arguments_are_the_commands_options(arguments: dict[str, Any], options: str) -> None:
@@ -106,7 +110,7 @@ def test_an_error_carries_the_commands_diagnostic() -> None:
     # Pickled, as a pool of processes would.
     for error in (raised.value, pickle.loads(pickle.dumps(raised.value))):
         assert (done.returncode, done.stderr) == (2, f"{error}\n")
-        assert error.message == "unknown operator `Rleu`"
+        assert (error.kind, error.message) == ("rules", "unknown operator `Rleu`")
         assert error.position == ("bad.rules", 2, 18)
         assert error.help == "did you mean `Relu`?"
 
@@ -132,11 +136,37 @@ def test_an_error_carries_the_commands_diagnostic() -> None:
         ({"dims": {"n": -1}}, Error, "`n` cannot be -1"),
         ({"input_shapes": {"x": [-1, 32]}}, Error, "`x` cannot be -1"),
         ({"input_shapes": {"x": [32]}}, Error, "`x`"),
+        ({"dims": [1]}, TypeError, "`dims` must be a mapping"),
+        ({"dtype": "half-ish"}, Error, "no element type is named `half-ish`"),
+        ({"dtype": np.int8}, Error, "not to i8"),
+        ({"dtype": "f16", "exact": True}, Error, "cannot be exact"),
+        ({"samples": {"x": np.ones((1, 32), np.float32)}}, Error, "only a conversion to f16"),
+        ({"keep": "prodcut"}, Error, "did you mean `product`"),
+        ({"start_from": [3]}, TypeError, "start_from"),
+        ({"values": {"z": 1}}, Error, "no input named `z`"),
+        ({"values": {"x": None}}, TypeError, "`x` must be an array"),
+        ({"cost": 3}, TypeError, "`cost` must be a function"),
     ],
 )
 def test_bad_input_is_named(arguments: dict[str, Any], kind: type[Exception], cause: str) -> None:
     with pytest.raises(kind, match=re.escape(cause)):
         optimize(**{"model": "model.onnx", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind"),
+    [
+        ({"model": "absent.onnx"}, "io"),
+        ({"model": b"graph"}, "model"),
+        ({"target": "vpo"}, "argument"),
+        ({"dims": {"n": -1}}, "argument"),
+        ({"rules": RuleSet(text="target t { only Relu; }"), "target": "t"}, "unsupported"),
+    ],
+)
+def test_an_error_has_a_kind(arguments: dict[str, Any], kind: str) -> None:
+    with pytest.raises(Error) as raised:
+        optimize(**{"model": "model.onnx", **arguments})
+    assert raised.value.kind == kind
 
 
 def test_a_failed_save_is_an_error() -> None:
@@ -188,7 +218,7 @@ def test_the_manuals_examples_run() -> None:
         subprocess.run([sys.executable, "-c", example], check=True)
 
 
-def test_a_partial_result_lists_what_the_target_lacks(tmp_path):
+def test_a_partial_result_lists_what_the_target_lacks(tmp_path: Path) -> None:
     (tmp_path / "g.graph").write_text("graph g(x: f32[4]) -> (y) { y = Sin(Relu(x)); }")
     (tmp_path / "t.rules").write_text("target t { only Relu; }")
     options = {"rules": [tmp_path / "t.rules"], "target": "t"}
@@ -198,6 +228,29 @@ def test_a_partial_result_lists_what_the_target_lacks(tmp_path):
     assert [(node["name"], node["op"]) for node in report["unsupported"]] == [("y", "Sin")]
 
 
-def test_a_line_that_does_nothing_is_a_warning():
+def test_a_line_that_does_nothing_is_a_warning() -> None:
     with pytest.warns(UserWarning, match="`only` lists all"):
         tensor_rewrite.RuleSet(text="target t { has Add; }")
+
+
+def test_only_arrays_need_numpy_and_only_parsed_models_onnx() -> None:
+    program = """
+import sys
+sys.modules.update(numpy=None, onnx=None, typing_extensions=None)
+from tensor_rewrite import inspect, optimize
+result = optimize("model.onnx", dtype="f16", cost=lambda node, usual: usual)
+print(result.verify().outputs, inspect(result)["outputs"][0]["type"])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8", check=False)
+    assert (done.stdout, done.stderr) == ("1 f32[n, 16]\n", "")
+
+
+def test_rules_and_targets_are_listed() -> None:
+    text = "/// Halves.\napprox(1e-3) rule half: Div(x, 2) => Mul(x, 0.5);\n/// Mine.\ntarget mine { only Mul; }"
+    rules = RuleSet("std.transpose", text=text)
+    [half] = [rule for rule in rules.list_rules() if not rule.is_built_in]
+    assert (half.name, half.documentation, half.text) == ("half", "Halves.", text.splitlines()[1])
+    assert (half.position, half.is_approx, half.tolerance, half.is_always) == (("<text>", 2, 1), True, 1e-3, False)
+    assert {rule.name: rule.position.file for rule in rules.list_rules()}["transpose_fuse"] == "std.transpose"
+    first, *_, last = rules.list_targets()
+    assert (first.is_built_in, last.name, last.documentation, last.position.line) == (True, "mine", "Mine.", 4)

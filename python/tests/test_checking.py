@@ -1,6 +1,10 @@
 """`check`, and snapshot tests."""
 
+import os
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +86,23 @@ def test_bad_options_are_named(arguments: dict[str, Any], cause: str) -> None:
 def test_the_examples_snapshots_match(case: SnapshotCase) -> None:
     case.assert_matches(NPU / "npu.rules")
     assert case.snapshot.read_text(encoding="utf-8") == optimize(case.path, NPU / "npu.rules").text
+
+
+def test_the_manuals_suite_fails_with_a_difference_until_it_is_updated() -> None:
+    page = (NPU.parents[1] / "docs/python.md").read_text(encoding="utf-8")
+    [suite] = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
+    Path("test_pack.py").write_text(suite)
+    snapshot = shutil.copytree(NPU, Path("examples/npu")) / "tests/residual.snap"
+    expected = snapshot.read_text()
+    snapshot.write_text(expected + "stale\n")
+
+    def run(**variables: str) -> str:
+        command = [sys.executable, "-m", "pytest", "test_pack.py"]
+        return subprocess.run(command, env=os.environ | variables, capture_output=True, encoding="utf-8", check=False).stdout
+
+    assert re.search(r"E +-stale.*FAILED test_pack.py::test_snapshot\[residual].*1 failed, 3 passed", run(), re.DOTALL)
+    assert "4 passed" in run(UPDATE="1")
+    assert snapshot.read_text() == expected
 
 
 def test_a_snapshot_is_new_then_written_then_changed(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -2,7 +2,7 @@
 """Convert each model of the corpus to f16, or lower it to opset 11, and run the result in ONNX Runtime.
 
 usage: chores.py REWRITE CORPUS f16|opset [MODEL...]
-Each result must pass ONNX's full checker, keep the interface, and give the original's outputs for its sample.
+Each result must pass ONNX's full checker, keep the interface, and give the original's outputs for its samples.
 Exits 1 if one does not.
 """
 
@@ -31,14 +31,15 @@ def judge(rewrite: str, model: Path, chore: str, result: Path) -> tuple[bool, st
     if done.returncode:
         return "the model from opset" in done.stderr, "refused: " + " ".join(done.stderr.split())[:160]
     onnx.checker.check_model(result, full_check=True)
-    feeds = dict(np.load(model.with_suffix(".npz")))
+    samples = [dict(np.load(path)) for path in sorted(model.parent.glob(f"{model.stem}.*npz"))]
     quantized = any("Quantize" in node.op_type for node in oracle.operators(model))
-    if fault := oracle.fault(model, result, [feeds], QUANTIZED_TOLERANCE if quantized else TOLERANCES[chore], scaled=True):
+    if fault := oracle.fault(model, result, samples, QUANTIZED_TOLERANCE if quantized else TOLERANCES[chore], scaled=True):
         return False, fault
     operators = oracle.operators(result)
     casts = sum(node.op_type == "Cast" for node in operators)
     size = result.stat().st_size / model.stat().st_size
-    return True, f"size {size:.2f}, error {error(model, result, feeds):.1e}, {len(operators)} operators, {casts} casts"
+    worst = max(error(model, result, feeds) for feeds in samples)
+    return True, f"size {size:.2f}, error {worst:.1e}, {len(operators)} operators, {casts} casts"
 
 
 def main(rewrite: str, corpus: str, chore: str, *names: str) -> int:

@@ -1,7 +1,8 @@
 //! The same call in another opset.
 
-use super::{Call, Fact, has_runtime_kernel, infer, is_portable, writable};
+use super::{Call, Fact, Registry, bind, has_runtime_kernel, infer, infer_values, is_portable, writable};
 use crate::error::{Result, ensure};
+use crate::ir::{Graph, Node, ValueId};
 
 /// The call as an opset must have it in order to mean the same: with the defaults written out that
 /// differ there. The error says why it has no such call.
@@ -37,17 +38,53 @@ pub fn in_opset(call: &Call<Fact>, opset: i64) -> Result<Call<Fact>> {
     );
     writable(&moved)?;
     if opset < from {
+        // A call that is valid before its `since` does not do the newer thing.
         let since = (op.definition().since)(&moved);
         ensure!(
-            since <= opset,
+            since <= opset || since > from,
             "{op} can do this only from opset {since} on"
         );
-        let results = infer(call).unwrap_or_default();
-        let runs = |call| has_runtime_kernel(call, |result| results.get(result)?.ty.dtype());
         ensure!(
-            runs(&moved) || !runs(call),
+            is_run(&moved) || !is_run(call),
             "runtimes have no {op} for these types in opset {opset}"
         );
     }
     Ok(moved)
+}
+
+/// Whether ONNX Runtime has a kernel for the call, with the results that it is inferred to have.
+fn is_run(call: &Call<Fact>) -> bool {
+    let results = infer(call).unwrap_or_default();
+    has_runtime_kernel(call, |result| results.get(result)?.ty.dtype())
+}
+
+/// An opset older than the model's, as a limit on what the model may become.
+#[derive(Clone, Copy)]
+pub struct OlderOpset {
+    pub version: i64,
+    /// Whether the model has a kernel for each call, and so must not lose that.
+    needs_kernels: bool,
+}
+
+impl OlderOpset {
+    pub fn new(version: i64, graph: &Graph, registry: &Registry) -> Self {
+        let facts = infer_values(graph, registry).facts;
+        let has_kernel = |node: &Node, opset: i64| {
+            let op = registry.get(&node.op, opset)?;
+            let fact = |id: ValueId| facts[id.index()].clone();
+            Some(is_run(&bind(&op, opset, node, fact, Fact::constant).ok()?))
+        };
+        let needs_kernels = graph.bodies().all(|(body, opset)| {
+            let mut nodes = body.all_nodes().into_iter();
+            nodes.all(|node| has_kernel(node, opset) != Some(false))
+        });
+        Self {
+            version,
+            needs_kernels,
+        }
+    }
+
+    pub fn admits(self, call: &Call<Fact>) -> bool {
+        in_opset(call, self.version).is_ok_and(|moved| !self.needs_kernels || is_run(&moved))
+    }
 }

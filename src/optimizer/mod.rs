@@ -34,7 +34,7 @@ use crate::error::{Error, ErrorKind, OrKind, Result, ensure};
 use crate::eval::{Evaluator, Tensors};
 use crate::ir::{DType, Graph};
 use crate::limits::Limit;
-use crate::ops;
+use crate::ops::{self, OlderOpset};
 use crate::report::Report;
 use crate::rules::{Rule, Target};
 use crate::saturate::Unloaded;
@@ -73,7 +73,8 @@ impl Optimizer {
         let registry = self.rules.registry();
         // Until the model is in an older opset, the target lacks whatever that does.
         let older = self.opset.filter(|_| self.lowers_opset(&graph));
-        let older = older.map(|opset| (opset, target.limited_to(opset)));
+        let limited = |opset| target.limited_to(OlderOpset::new(opset, &graph, registry));
+        let older = older.map(|opset| (opset, limited(opset)));
         let mut record = Record::new(self, &graph, target);
         if let Some(opset) = self.opset {
             opset::check(graph.opset(), opset).or_kind(ErrorKind::Argument)?;

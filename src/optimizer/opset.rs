@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::error::{Error, ErrorKind, Result, counted, ensure};
 use crate::formats::{onnx, text};
 use crate::ir::{Block, Graph, Node, Type, ValueId};
-use crate::ops::{self, Fact, NEWEST_OPSET, OLDEST_OPSET, Registry};
+use crate::ops::{self, Call, Fact, NEWEST_OPSET, OLDEST_OPSET, Registry};
 
 /// Older opsets lack too much of what the lowering rules write.
 const OLDEST_TO_LOWER_TO: i64 = 11;
@@ -114,7 +114,13 @@ impl Mover<'_> {
         if op.signature().is_unchanged(from, self.to) {
             return Ok(());
         }
-        let call = ops::bind(&op, from, node, |value| self.stored(value), Fact::constant)?;
+        let bound = |node: &Node| ops::bind(&op, from, node, |value| self.stored(value), Fact::constant);
+        let mut call = bound(node)?;
+        // The search has judged the normal form, which may do without what the node says.
+        if self.to < from && ops::in_opset(&call, self.to).is_err() {
+            put_in_normal_form(node, &call)?;
+            call = bound(node)?;
+        }
         let moved = ops::in_opset(&call, self.to)?;
         for (index, slot) in op.signature().slots.iter().enumerate() {
             if let (false, Ok(default)) = (call.has(index), moved.tensor(index)) {
@@ -177,6 +183,24 @@ impl Mover<'_> {
         let error = Error::new(message).with_notes(self.obstacles.iter().map(note));
         (count > 0).then(|| error.of_kind(ErrorKind::Unsupported))
     }
+}
+
+fn put_in_normal_form(node: &mut Node, call: &Call<Fact>) -> Result<()> {
+    let (signature, mut normal) = (call.op.signature(), call.clone());
+    ops::normalize(&mut normal);
+    for (index, slot) in signature.slots.iter().enumerate() {
+        if normal.args[index] == call.args[index] {
+            continue;
+        }
+        if index < signature.operand_count() && let Some(operand) = node.operands.get_mut(index) {
+            *operand = None;
+        }
+        node.attributes.retain(|name, _| signature.slot(name) != Some(index));
+        if let (false, Ok(value)) = (ops::is_default(&normal, index), normal.tensor(index)) {
+            node.attributes.insert(slot.name.clone(), slot.attribute(value)?);
+        }
+    }
+    Ok(())
 }
 
 /// The first opset in which `If` and `Loop` pass on a value of this type.

@@ -7,7 +7,7 @@ use super::run::{Answers, LineNumbers, Run, Skeleton};
 use super::target::{Availability, CostLine, Target, WrittenLine};
 use crate::egraph::View;
 use crate::extract::{Costs, Group, Prices};
-use crate::ops::{self, Fact, Op};
+use crate::ops::{Fact, OlderOpset, Op};
 use crate::syntax::rules::Stance;
 
 /// A target, and what its lines have said so far in one run of the optimizer.
@@ -67,8 +67,8 @@ impl<'t> TargetCosts<'t> {
 
     /// Whether the target's opset has no form for a call.
     fn is_too_new(&self, view: View, node: Id) -> bool {
-        let fails_in = |opset| {
-            (view.call(node)).is_some_and(|call| ops::in_opset(&view.facts(&call), opset).is_err())
+        let fails_in = |opset: OlderOpset| {
+            (view.call(node)).is_some_and(|call| !opset.admits(&view.facts(&call)))
         };
         (self.target.opset).is_some_and(|opset| self.is_too_new.at(view, node, || fails_in(opset)))
     }
@@ -184,7 +184,7 @@ impl Costs for TargetCosts<'_> {
     }
 
     fn lacks_all(&self, op: &Op) -> bool {
-        let is_absent = self.target.opset.is_some_and(|opset| !op.is_in(opset));
+        let is_absent = self.target.opset.is_some_and(|opset| !op.is_in(opset.version));
         is_absent
             || self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
     }

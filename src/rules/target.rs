@@ -8,7 +8,7 @@ use super::program::Program;
 use super::run::Lines;
 use crate::error::{Source, Span};
 use crate::ir::{Layout, Stride};
-use crate::ops::{Call, Fact, Op};
+use crate::ops::{OlderOpset, Call, Fact, Op};
 use crate::syntax::pieces::pieces;
 use crate::syntax::rules::Stance;
 use crate::syntax::tokens::Tokens;
@@ -28,7 +28,7 @@ pub struct Target {
     #[cfg(test)]
     pub distortion: Option<Distortion>,
     /// An opset older than the model's. The target then lacks each call that this has no form for.
-    pub(super) opset: Option<i64>,
+    pub(super) opset: Option<OlderOpset>,
     /// Of each operator that some line names, and of all others.
     pub(super) availability: FxHashMap<Op, Availability>,
     pub(super) others: Availability,
@@ -89,7 +89,7 @@ impl Target {
     pub const FREER: &str = "onnxruntime";
 
     /// The same target, which also lacks what an opset does.
-    pub(crate) fn limited_to(&self, opset: i64) -> Self {
+    pub(crate) fn limited_to(&self, opset: OlderOpset) -> Self {
         Self {
             opset: Some(opset),
             ..self.clone()
@@ -122,7 +122,7 @@ impl Target {
     pub(super) fn availability(&self, op: Option<&Op>) -> Availability {
         if op
             .zip(self.opset)
-            .is_some_and(|(op, opset)| !op.is_in(opset))
+            .is_some_and(|(op, opset)| !op.is_in(opset.version))
         {
             return Availability::Lacks { after: usize::MAX };
         }

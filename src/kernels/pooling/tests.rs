@@ -18,9 +18,12 @@ const PAD_MODES: [PadMode; 4] = [
 
 /// Each instruction set, alone and with work cut into as many as three shares.
 fn processors() -> Vec<Processor> {
-    let mut sets = vec![Arch::Scalar, Arch::new()];
-    #[cfg(target_arch = "x86_64")]
-    sets.extend(pulp::x86::V3::try_new().map(Arch::V3));
+    let sets = [
+        Some(Arch::Scalar),
+        Some(Arch::new()),
+        #[cfg(target_arch = "x86_64")]
+        pulp::x86::V3::try_new().map(Arch::V3),
+    ];
     let on = |instructions| {
         [1, 3].map(|threads| Processor {
             instructions,
@@ -28,7 +31,7 @@ fn processors() -> Vec<Processor> {
             least_share: 1,
         })
     };
-    sets.into_iter().flat_map(on).collect()
+    sets.into_iter().flatten().flat_map(on).collect()
 }
 
 /// Numbers in -1..1. One input in four also has a few that are not finite.

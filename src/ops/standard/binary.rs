@@ -81,6 +81,10 @@ pub(super) const FAMILY: &[Definition] = &[
         .step()
         .safe_if(can_always_divide)
         .refused_if(divides_integers_by_zero)
+        .since(|call| match (call.dtype(0), call.flag("fmod")) {
+            (Ok(dtype), Ok(false)) if dtype.is_float() => 28,
+            _ => 0,
+        })
         .symbolic(modulo_dims),
     Definition::new("Pow", broadcast_operands, power)
         .formula(power_formula)

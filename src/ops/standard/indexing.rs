@@ -11,6 +11,7 @@ const fn scattering(name: &'static str, kernel: Evaluate) -> Definition {
         .flops(2.0)
         .since(|call| match call.text("reduction") {
             Ok("max" | "min") => 18,
+            Ok("mean") => 29,
             _ => 0,
         })
 }

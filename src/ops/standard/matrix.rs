@@ -27,6 +27,10 @@ pub(super) const FAMILY: &[Definition] = &[
     .formula(gemm_formula)
     .safe_if(gemm_always_fits)
     .exported(list_bias)
+    .since(|call| match call.shape(0) {
+        Ok([_, _]) => 0,
+        _ => 29,
+    })
     .sums(),
 ];
 

@@ -21,6 +21,11 @@ const fn windowed(name: &'static str, kernel: Evaluate) -> Definition {
         .averages()
         .strict_rank()
         .disputed_if(may_drop_a_window)
+        // An older inference would contradict the extents that the model declares.
+        .since(|call| match may_drop_a_window(call) && has_fixed_plane(call) {
+            true => 22,
+            false => 0,
+        })
         .tacit(&["auto_pad", "storage_order"])
 }
 
@@ -145,6 +150,11 @@ fn may_drop_a_window(call: &Call<Fact>) -> bool {
             || axes.any(|((kernel, stride), after)| stride.saturating_add(*after) > *kernel))
     };
     call.opset < 22 && call.flag("ceil_mode").unwrap_or(false) && overhangs().unwrap_or(true)
+}
+
+fn has_fixed_plane(call: &Call<Fact>) -> bool {
+    let is_fixed = |extent: &Dim| extent.as_usize().is_some();
+    (call.shape(0)).is_ok_and(|shape| shape.iter().skip(2).all(is_fixed))
 }
 
 fn pooled_shapes(call: &Call<Fact>) -> Attempt<Shapes> {

@@ -7,8 +7,8 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::magnitudes::{self, Fit, Magnitudes};
-use crate::ir::{Block, DType, Graph, Node, Type, ValueId};
+use super::magnitudes::{self, Fit};
+use crate::ir::{Block, DType, Graph, Node, Tensor, Type, ValueId};
 use crate::ops::{self, Call, Care, Fact, Reach, Registry};
 
 /// The fewest elements of a constant that are worth a cast of their own.
@@ -31,8 +31,12 @@ pub struct Choice {
     narrow: FxHashMap<ValueId, Vec<usize>>,
     /// The weights that are stored as `f16` even for wide nodes.
     pub stored: FxHashSet<ValueId>,
-    /// How many nodes give `f32` or `f16`.
+    /// The nodes that give `f32` or `f16`.
     floats: FxHashSet<ValueId>,
+}
+
+pub fn is_weight(constant: &Tensor) -> bool {
+    constant.size() >= SMALLEST_WEIGHT
 }
 
 /// What tells a node from all others.
@@ -41,13 +45,8 @@ pub fn key(node: &Node) -> Option<ValueId> {
 }
 
 impl Choice {
-    /// The nodes that have a result among `barred` stay wide.
-    pub fn new(
-        graph: &Graph,
-        registry: &Registry,
-        magnitudes: &Magnitudes,
-        barred: &FxHashSet<ValueId>,
-    ) -> Self {
+    /// No value among `barred` is rounded, and the nodes that give one stay as they are.
+    pub fn new(graph: &Graph, registry: &Registry, barred: &FxHashSet<ValueId>) -> Self {
         let facts = ops::infer_values(graph, registry).facts;
         let mut survey = Survey {
             graph,
@@ -60,9 +59,6 @@ impl Choice {
             sites: Vec::new(),
         };
         survey.block(&graph.main);
-        survey
-            .fragile
-            .extend(graph.value_ids().filter(|&id| magnitudes.is_extreme(id)));
 
         let nodes = graph.main.all_nodes().into_iter();
         let floats = nodes.filter(|node| survey.results(node).next().is_some());
@@ -322,7 +318,7 @@ impl<'a> Survey<'a> {
 
     fn is_weight(&self, value: ValueId) -> bool {
         let constant = self.graph[value].constant.as_ref();
-        constant.is_some_and(|own| own.size() >= SMALLEST_WEIGHT)
+        constant.is_some_and(is_weight)
     }
 
     /// Leaves out the islands among wide nodes that have neither weights nor sums of products. They

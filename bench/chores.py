@@ -32,7 +32,7 @@ def judge(rewrite: str, model: Path, chore: str, result: Path) -> tuple[bool, st
         return "the model from opset" in done.stderr, "refused: " + " ".join(done.stderr.split())[:160]
     onnx.checker.check_model(result, full_check=True)
     samples = [dict(np.load(path)) for path in sorted(model.parent.glob(f"{model.stem}.*npz"))]
-    quantized = any("Quantize" in node.op_type for node in oracle.operators(model))
+    quantized = any("Quantize" in node.op_type or node.op_type == "MatMulNBits" for node in oracle.operators(model))
     if fault := oracle.fault(model, result, samples, QUANTIZED_TOLERANCE if quantized else TOLERANCES[chore], scaled=True):
         return False, fault
     operators = oracle.operators(result)
@@ -49,7 +49,7 @@ def main(rewrite: str, corpus: str, chore: str, *names: str) -> int:
             with tempfile.TemporaryDirectory() as folder:
                 holds, line = judge(rewrite, model, chore, Path(folder, "out.onnx"))
             failed += not holds
-            print(f"{model.stem:16}{'' if holds else 'FAILED '}{line}", flush=True)
+            print(f"{model.stem:18}{'' if holds else 'FAILED '}{line}", flush=True)
     return int(failed > 0)
 
 

@@ -82,25 +82,23 @@ def is_finite(array: np.ndarray) -> bool:
 
 
 def converted(options: list[str], tolerance: float) -> Check:
+    def fault_of(model: Path, feeds: oracle.Feeds, want: oracle.Feeds) -> str | None:
+        try:
+            onnx.checker.check_model(model, full_check=True)
+            got = dict(zip(want, oracle.session(model).run(list(want), feeds)))
+        except Exception as error:
+            return str(error)[:160]
+        faults = (oracle.difference(want[name], got[name], tolerance, scaled=is_finite(want[name])) for name in want)
+        return next(filter(None, faults), None)
+
     def check(rewrite: str, model: Path, feeds: oracle.Feeds, want: oracle.Feeds) -> tuple[str, str]:
         result = model.with_name("out.onnx")
         done = subprocess.run([rewrite, model, *options, "-o", result], capture_output=True, check=False, text=True)
         if done.returncode:
             return "refused" if "the model from opset" in done.stderr else "failed", done.stderr[-160:]
-        try:
-            onnx.checker.check_model(model, full_check=True)
-        except Exception:
-            return "skipped", ""
-        try:
-            onnx.checker.check_model(result, full_check=True)
-            got = dict(zip(want, oracle.session(result).run(list(want), feeds)))
-        except Exception as error:
-            fault: str | None = str(error)[:160]
-        else:
-            faults = (oracle.difference(want[name], got[name], tolerance, scaled=is_finite(want[name])) for name in want)
-            fault = next(filter(None, faults), None)
-        if fault and runtime(model, feeds, want):
-            return "skipped", ""  # ONNX Runtime cannot run the original
+        fault = fault_of(result, feeds, want)
+        if fault and fault_of(model, feeds, want):
+            return "skipped", ""  # the original fails too
         return ("failed", fault) if fault else ("passed", "")
 
     return check

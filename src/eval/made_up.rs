@@ -33,8 +33,13 @@ pub type Extents = IndexMap<Axis, usize>;
 ///
 /// Floats lie in -1..1 and integers are 0 or 1, which suits masks and indices alike.
 pub fn random_inputs(graph: &Graph, seed: u64) -> Result<Tensors> {
+    random_inputs_of(graph, &small_extents(graph), seed)
+}
+
+/// The same, of other extents.
+pub fn random_inputs_of(graph: &Graph, extents: &Extents, seed: u64) -> Result<Tensors> {
     let mut random = fastrand::Rng::with_seed(seed);
-    make_up(graph, &small_extents(graph), |value, dtype, shape| {
+    make_up(graph, extents, |value, dtype, shape| {
         let draw = || match dtype {
             DType::U8 | DType::I8 => f64::from(random.u8(..)),
             _ if dtype.is_float() => random.f64() * 2.0 - 1.0,

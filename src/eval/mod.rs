@@ -5,6 +5,7 @@ mod containers;
 mod control;
 mod datum;
 mod evaluator;
+pub mod extents;
 mod inputs;
 pub mod made_up;
 mod profile;

@@ -1,6 +1,8 @@
 //! The same call in another opset.
 
-use super::{Call, Fact, Registry, bind, has_runtime_kernel, infer, infer_values, is_portable, writable};
+use super::{
+    Call, Fact, Registry, bind, has_runtime_kernel, infer, infer_values, is_portable, writable,
+};
 use crate::error::{Result, ensure};
 use crate::ir::{Graph, Node, ValueId};
 

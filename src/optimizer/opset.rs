@@ -114,7 +114,8 @@ impl Mover<'_> {
         if op.signature().is_unchanged(from, self.to) {
             return Ok(());
         }
-        let bound = |node: &Node| ops::bind(&op, from, node, |value| self.stored(value), Fact::constant);
+        let bound =
+            |node: &Node| ops::bind(&op, from, node, |value| self.stored(value), Fact::constant);
         let mut call = bound(node)?;
         // The search has judged the normal form, which may do without what the node says.
         if self.to < from && ops::in_opset(&call, self.to).is_err() {
@@ -192,12 +193,16 @@ fn put_in_normal_form(node: &mut Node, call: &Call<Fact>) -> Result<()> {
         if normal.args[index] == call.args[index] {
             continue;
         }
-        if index < signature.operand_count() && let Some(operand) = node.operands.get_mut(index) {
+        if index < signature.operand_count()
+            && let Some(operand) = node.operands.get_mut(index)
+        {
             *operand = None;
         }
-        node.attributes.retain(|name, _| signature.slot(name) != Some(index));
+        node.attributes
+            .retain(|name, _| signature.slot(name) != Some(index));
         if let (false, Ok(value)) = (ops::is_default(&normal, index), normal.tensor(index)) {
-            node.attributes.insert(slot.name.clone(), slot.attribute(value)?);
+            node.attributes
+                .insert(slot.name.clone(), slot.attribute(value)?);
         }
     }
     Ok(())

@@ -184,7 +184,10 @@ impl Costs for TargetCosts<'_> {
     }
 
     fn lacks_all(&self, op: &Op) -> bool {
-        let is_absent = self.target.opset.is_some_and(|opset| !op.is_in(opset.version));
+        let is_absent = self
+            .target
+            .opset
+            .is_some_and(|opset| !op.is_in(opset.version));
         is_absent
             || self.target.lacks(Some(op)) && !self.target.lacks.has(Stance::Withdraws, Some(op))
     }

@@ -8,7 +8,7 @@ use super::program::Program;
 use super::run::Lines;
 use crate::error::{Source, Span};
 use crate::ir::{Layout, Stride};
-use crate::ops::{OlderOpset, Call, Fact, Op};
+use crate::ops::{Call, Fact, OlderOpset, Op};
 use crate::syntax::pieces::pieces;
 use crate::syntax::rules::Stance;
 use crate::syntax::tokens::Tokens;

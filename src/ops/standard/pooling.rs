@@ -22,10 +22,12 @@ const fn windowed(name: &'static str, kernel: Evaluate) -> Definition {
         .strict_rank()
         .disputed_if(may_drop_a_window)
         // An older inference would contradict the extents that the model declares.
-        .since(|call| match may_drop_a_window(call) && has_fixed_plane(call) {
-            true => 22,
-            false => 0,
-        })
+        .since(
+            |call| match may_drop_a_window(call) && has_fixed_plane(call) {
+                true => 22,
+                false => 0,
+            },
+        )
         .tacit(&["auto_pad", "storage_order"])
 }
 

@@ -13,8 +13,9 @@ use rustc_hash::FxHashSet;
 use self::choice::Choice;
 use self::trial::Trial;
 use super::{Optimizer, legal};
-use crate::error::{Result, counted};
+use crate::error::{Error, Result, counted};
 use crate::eval::Tensors;
+use crate::formats::text;
 use crate::ir::{Graph, Node, ValueId};
 use crate::rules::Target;
 
@@ -31,17 +32,43 @@ pub fn halve(
     samples: &Tensors,
 ) -> Result<Vec<String>> {
     let trial = Trial::new(optimizer, graph, samples)?;
-    let converter = Converter { optimizer, target, graph, trial: &trial };
+    let nodes = graph.main.all_nodes().into_iter();
+    let results = nodes.flat_map(|node| node.results.iter().flatten().copied());
+    let unreached = Vec::from_iter(results.filter(|&id| !trial.has_reached(id)));
+    let risky = trial.extremes().chain(unreached.iter().copied()).collect();
+    let converter = Converter {
+        optimizer,
+        target,
+        graph,
+        trial: &trial,
+        risky,
+        avoided: FxHashSet::from_iter(legal::avoided_results(optimizer, target, graph)),
+    };
     let (choice, halved, loss) = converter.within_loss();
     *graph = halved;
+
     let (narrow, wide) = choice.counts();
-    let converted = format!("in f16: {}; left in f32: {wide}", counted(narrow, "operator"));
     let lost = loss.map(|loss| format!("; error in the trial run: {loss:.1e}"));
-    let converted = converted + &lost.unwrap_or_default();
-    let blind = trial.failure().map(|why| {
-        format!("the trial run that looks for overflows did not end: {why}; `--inputs IN.npz` gives it real inputs")
-    });
-    Ok([converted].into_iter().chain(blind).collect())
+    let mut notes = vec![format!(
+        "in f16: {}; left in f32: {wide}{}",
+        counted(narrow, "operator"),
+        lost.unwrap_or_default()
+    )];
+    let unseen = unreached.iter().filter(|&&id| choice.is_single(id)).count();
+    if unseen > 0 {
+        notes.push(format!(
+            "the trial run did not reach {}, which may not fit f16; `--inputs IN.npz` gives it real inputs",
+            counted(unseen, "value")
+        ));
+    }
+    let stop = |error: &Error| {
+        format!(
+            "the trial run stopped: {}",
+            text::printable(error.message())
+        )
+    };
+    notes.extend(trial.failure.as_ref().map(stop));
+    Ok(notes)
 }
 
 struct Converter<'a> {
@@ -49,6 +76,10 @@ struct Converter<'a> {
     target: &'a Target,
     graph: &'a Graph,
     trial: &'a Trial<'a>,
+    /// The values that the trial has not shown to fit.
+    risky: FxHashSet<ValueId>,
+    /// The results of what the target avoids in `f32` already.
+    avoided: FxHashSet<ValueId>,
 }
 
 /// The choice of nodes, the graph that it gives, and that graph's loss in the trial.
@@ -66,36 +97,72 @@ impl Converter<'_> {
         let stretches = Vec::from_iter(nodes.chunks(nodes.len().div_ceil(STRETCHES).max(1)));
         let alone = |own: usize| {
             let others = [&stretches[..own], &stretches[own + 1..]].concat();
-            (self.sparing(&others.concat()).2.unwrap_or(0.0), stretches[own])
+            (
+                self.sparing(&others.concat()).2.unwrap_or(0.0),
+                stretches[own],
+            )
         };
         let mut ranked = Vec::from_iter((0..stretches.len()).map(alone));
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut spared = Vec::new();
-        while loses(&conversion) && let Some((_, worst)) = ranked.pop() {
+        while loses(&conversion)
+            && let Some((_, worst)) = ranked.pop()
+        {
             spared.extend(worst);
             conversion = self.sparing(&spared);
         }
         conversion
     }
 
-    /// Leaves these nodes and their weights in `f32`, and any that the target lacks in `f16`.
+    /// Leaves these nodes in `f32`, and any that the target lacks or avoids in `f16`.
     fn sparing(&self, spared: &[&Node]) -> Conversion {
-        let is_weight = |id: &&ValueId| self.graph[**id].constant.as_ref().is_some_and(choice::is_weight);
-        let mut barred = FxHashSet::from_iter(self.trial.extremes());
-        for node in spared {
-            barred.extend(node.results.iter().flatten());
-            barred.extend(node.operands.iter().flatten().filter(is_weight));
-        }
+        let Self {
+            optimizer,
+            target,
+            graph,
+            ..
+        } = *self;
+        let mut barred = self.risky.clone();
+        barred.extend(
+            spared
+                .iter()
+                .flat_map(|node| self.results_and_weights(node)),
+        );
         loop {
-            let choice = Choice::new(self.graph, self.optimizer.rules.registry(), &barred);
-            let (halved, originals) = retyping::retype(self.graph, &choice);
-            let lacking = legal::lacking_results(self.optimizer, self.target, &halved);
+            let choice = Choice::new(graph, optimizer.rules.registry(), &barred);
+            let (halved, originals) = retyping::retype(graph, &choice);
+            let original = |result: ValueId| originals.get(&result).copied();
+            let avoided = legal::avoided_results(optimizer, target, &halved)
+                .into_iter()
+                .filter_map(original);
+            let mut unwanted =
+                FxHashSet::from_iter(avoided.filter(|own| !self.avoided.contains(own)));
+            unwanted
+                .extend(legal::lacking_results(optimizer, target, &halved).filter_map(original));
+            let is_unwanted = |node: &&Node| {
+                node.results
+                    .iter()
+                    .flatten()
+                    .any(|id| unwanted.contains(id))
+            };
+            let nodes = graph.main.all_nodes().into_iter().filter(is_unwanted);
             let before = barred.len();
-            barred.extend(lacking.filter_map(|result| originals.get(&result)));
+            barred.extend(nodes.flat_map(|node| self.results_and_weights(node)));
             if barred.len() == before {
                 let loss = self.trial.loss(&halved);
                 return (choice, halved, loss);
             }
         }
+    }
+
+    fn results_and_weights(&self, node: &Node) -> impl Iterator<Item = ValueId> {
+        let is_weight = |id: &&ValueId| {
+            self.graph[**id]
+                .constant
+                .as_ref()
+                .is_some_and(choice::is_weight)
+        };
+        let weights = node.operands.iter().flatten().filter(is_weight);
+        node.results.iter().flatten().chain(weights).copied()
     }
 }

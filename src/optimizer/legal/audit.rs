@@ -37,6 +37,22 @@ pub fn lacking_results(
     found.flat_map(|((_, results), _)| results).flatten()
 }
 
+/// The results of the nodes at which a match of an `avoids` line ends.
+pub fn avoided_results(optimizer: &Optimizer, target: &Target, graph: &Graph) -> Vec<ValueId> {
+    let (costs, mut scope) = (TargetCosts::new(target), optimizer.scope());
+    scope.facts = ops::infer_values(graph, optimizer.rules.registry()).proven();
+    let mut results = Vec::new();
+    for block in graph.main.all_blocks() {
+        let lowered = egraph::lower(graph, block, graph.opset(), &mut scope);
+        for &(node, id) in &lowered.nodes {
+            if !costs.avoided(View(&lowered.egraph), id).is_empty() {
+                results.extend(node.results.iter().flatten());
+            }
+        }
+    }
+    results
+}
+
 /// A node, as its operands and results tell it from all others.
 type Identity = (Vec<Option<ValueId>>, Vec<Option<ValueId>>);
 

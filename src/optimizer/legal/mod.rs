@@ -6,7 +6,7 @@ mod inlining;
 mod precompute;
 mod rows;
 
-pub use self::audit::lacking_results;
+pub use self::audit::{avoided_results, lacking_results};
 pub use self::inlining::is_native;
 pub use self::precompute::precompute;
 use super::Optimizer;

@@ -3,7 +3,6 @@
 mod blame;
 mod coverage;
 mod draws;
-mod extents;
 mod halved;
 mod original;
 mod rounding;
@@ -147,7 +146,9 @@ fn in_two_steps(
         )?,
         None => Samples::new(&before).first()?,
     };
-    let error = halved::judge(&trial, halved).map_err(|what| mismatch(what, &[]))?;
+    let help = "with real inputs in `--inputs IN.npz`, the conversion leaves in f32 what loses too much on them";
+    let error =
+        halved::judge(&trial, halved).map_err(|what| mismatch(what, &[]).with_help(help))?;
     Ok(Verification {
         error: error.max(verified.error),
         ..verified

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use super::coverage::Coverage;
 use super::draws::{Caution, DRAWS, Draw, Sizes};
-use super::extents::{self, Guesser};
 use super::original::Original;
 use super::trial::Trial;
 use crate::error::{Error, ErrorKind, Result};
+use crate::eval::extents::{self, Guesser};
 use crate::eval::made_up::{self, Extents};
 
 /// So many of the draws are made whatever they cost.
@@ -22,15 +22,12 @@ const MOST_FOR_ONE: u64 = BUDGET / 4;
 const REPEAT_BUDGET: u64 = 1 << 18;
 const MOST_REPEATS: usize = 4;
 const MOST_THRESHOLDS: usize = 24;
-const MOST_GUESSES: usize = 500;
 /// The factors that make extents long, the best first.
 const STRETCHES: [usize; 4] = [129, 33, 9, 3];
-/// Guessed extents may make the inputs this large, or a few times as large as small extents do.
-const MOST_ELEMENTS: usize = 1 << 20;
 
 pub struct Samples<'a> {
     original: &'a Original<'a>,
-    guesser: Guesser,
+    guesser: Guesser<'a>,
     /// Extents on which the model has run, and the effort of that.
     usual: Extents,
     effort: Option<u64>,
@@ -75,7 +72,7 @@ impl<'a> Samples<'a> {
             Ok(trial) => return Ok((small.clone(), trial)),
             Err(error) => error,
         };
-        let resized = self.guesses().map(|extents| (&DRAWS[0], extents));
+        let resized = self.guesser.guesses().map(|extents| (&DRAWS[0], extents));
         let redrawn = DRAWS[1..].iter().map(|draw| (draw, small.clone()));
         for (draw, extents) in resized.chain(redrawn) {
             // Other sizes may avoid what is unsupported, but seldom do.
@@ -146,6 +143,7 @@ impl<'a> Samples<'a> {
         let preferred = self.extents_for(draw.sizes);
         let searches = searches && matches!(draw.sizes, Sizes::Usual);
         let guesses = self
+            .guesser
             .guesses()
             .take_while(|_| searches && self.original.effort() < BUDGET);
         let mut bold = preferred.iter().cloned().chain(guesses);
@@ -175,13 +173,15 @@ impl<'a> Samples<'a> {
             }
         };
         // The effort is taken to grow as the inputs do.
-        let growth = |extents: &Extents| self.elements(extents) / self.elements(usual).max(1);
+        let growth = |extents: &Extents| {
+            self.guesser.elements(extents) / self.guesser.elements(usual).max(1)
+        };
         let effort = |extents: &Extents| {
             self.effort
                 .unwrap_or(0)
                 .saturating_mul(growth(extents) as u64)
         };
-        suitable.retain(|own| self.fits(own) && effort(own) < MOST_FOR_ONE);
+        suitable.retain(|own| self.guesser.fits(own) && effort(own) < MOST_FOR_ONE);
         suitable.dedup();
         suitable
     }
@@ -211,31 +211,5 @@ impl<'a> Samples<'a> {
         [Caution::None, Caution::Flags, Caution::Ones]
             .into_iter()
             .take(if matters { 3 } else { 1 })
-    }
-
-    fn guesses(&self) -> impl Iterator<Item = Extents> {
-        self.guesser
-            .guesses()
-            .take(MOST_GUESSES)
-            .filter(|extents| self.fits(extents))
-    }
-
-    fn fits(&self, extents: &Extents) -> bool {
-        self.elements(extents)
-            <= MOST_ELEMENTS.max(self.elements(&self.guesser.small).saturating_mul(4))
-    }
-
-    /// The size of all inputs together.
-    fn elements(&self, extents: &Extents) -> usize {
-        let mut sum = 0usize;
-        let counted = made_up::make_up(&self.original.graph, extents, |_, _, shape| {
-            sum = sum.saturating_add(
-                shape
-                    .iter()
-                    .fold(1, |size, &extent| extent.saturating_mul(size)),
-            );
-            Ok(None)
-        });
-        counted.map_or(usize::MAX, |_| sum)
     }
 }

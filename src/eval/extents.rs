@@ -1,21 +1,25 @@
 //! Guessing extents for the dynamic axes of a model's inputs.
 
-use crate::eval::made_up::{self, Axis, Extents};
+use super::made_up::{self, Axis, Extents};
 use crate::ir::Graph;
 
 /// Long enough for kernels and strides. Some have odd factors, for windows and heads of any size.
 const LENGTHS: [usize; 12] = [8, 16, 32, 64, 128, 256, 512, 1024, 1680, 4096, 16000, 65536];
 /// Of more axes than this, no sums are tried.
 const MOST_SUMMED: usize = 8;
+const MOST_GUESSES: usize = 500;
+/// Guessed extents may make the inputs this large, or a few times as large as small extents do.
+const MOST_ELEMENTS: usize = 1 << 20;
 
-pub struct Guesser {
+pub struct Guesser<'g> {
+    graph: &'g Graph,
     pub small: Extents,
     /// The axes that are not likely to count a batch. If all are, then all.
     inner: Vec<Axis>,
 }
 
-impl Guesser {
-    pub fn new(graph: &Graph) -> Self {
+impl<'g> Guesser<'g> {
+    pub fn new(graph: &'g Graph) -> Self {
         let small = made_up::small_extents(graph);
         let shapes = made_up::input_shapes(graph).enumerate();
         let batches: Vec<_> = shapes
@@ -27,7 +31,11 @@ impl Guesser {
         if inner.iter().any(|axis| !batches.contains(axis)) {
             inner.retain(|axis| !batches.contains(axis));
         }
-        Self { small, inner }
+        Self {
+            graph,
+            small,
+            inner,
+        }
     }
 
     /// Extents on which a model may run, the likeliest first.
@@ -47,7 +55,26 @@ impl Guesser {
             .chain([alike(1)])
             .chain(long);
         let others = others.take_while(|_| !self.small.is_empty());
-        [self.small.clone()].into_iter().chain(others)
+        let all = [self.small.clone()].into_iter().chain(others);
+        all.take(MOST_GUESSES).filter(|extents| self.fits(extents))
+    }
+
+    pub fn fits(&self, extents: &Extents) -> bool {
+        self.elements(extents) <= MOST_ELEMENTS.max(self.elements(&self.small).saturating_mul(4))
+    }
+
+    /// The size of all inputs together.
+    pub fn elements(&self, extents: &Extents) -> usize {
+        let mut sum = 0usize;
+        let counted = made_up::make_up(self.graph, extents, |_, _, shape| {
+            sum = sum.saturating_add(
+                shape
+                    .iter()
+                    .fold(1, |size, &extent| extent.saturating_mul(size)),
+            );
+            Ok(None)
+        });
+        counted.map_or(usize::MAX, |_| sum)
     }
 
     /// One axis is as long as two others together, as a decoder's mask covers old and new tokens.

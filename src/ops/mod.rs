@@ -50,7 +50,7 @@ pub use inference::{infer, is_disputed, is_refused, work};
 pub use normal_form::{
     has_optional_results, is_default, is_portable, is_random, may_fold, needed_results, normalize,
 };
-pub use opsets::{OlderOpset, in_opset};
+pub use opsets::{OlderOpset, has_each_slot_in, in_opset};
 pub use range::{Reach, halved_slots, halved_type, is_steep, reach};
 pub use registry::{Kernel, Meaning, Op, OpSet, Passed, Registry};
 pub use runtime_kernels::{can_copy, has_runtime_kernel};

@@ -54,6 +54,13 @@ pub fn in_opset(call: &Call<Fact>, opset: i64) -> Result<Call<Fact>> {
     Ok(moved)
 }
 
+/// Whether an opset has the call, and a place for each slot that it fills.
+pub fn has_each_slot_in(call: &Call<Fact>, opset: i64) -> bool {
+    let has_place = |slot| call.op.signature().place(slot, opset).is_some();
+    let mut filled = (0..call.args.len()).filter(|&slot| call.has(slot));
+    filled.all(has_place) && in_opset(call, opset).is_ok()
+}
+
 /// Whether ONNX Runtime has a kernel for the call, with the results that it is inferred to have.
 fn is_run(call: &Call<Fact>) -> bool {
     let results = infer(call).unwrap_or_default();

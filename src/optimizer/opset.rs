@@ -118,7 +118,7 @@ impl Mover<'_> {
             |node: &Node| ops::bind(&op, from, node, |value| self.stored(value), Fact::constant);
         let mut call = bound(node)?;
         // The search has judged the normal form, which may do without what the node says.
-        if self.to < from && ops::in_opset(&call, self.to).is_err() {
+        if self.to < from && !ops::has_each_slot_in(&call, self.to) {
             put_in_normal_form(node, &call)?;
             call = bound(node)?;
         }
@@ -200,7 +200,9 @@ fn put_in_normal_form(node: &mut Node, call: &Call<Fact>) -> Result<()> {
         }
         node.attributes
             .retain(|name, _| signature.slot(name) != Some(index));
-        if let (false, Ok(value)) = (ops::is_default(&normal, index), normal.tensor(index)) {
+        if let Ok(value) = normal.tensor(index)
+            && signature.default(index, call.opset) != Some(value)
+        {
             node.attributes
                 .insert(slot.name.clone(), slot.attribute(value)?);
         }

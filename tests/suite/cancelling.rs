@@ -143,9 +143,8 @@ fn a_cancelled_suite_writes_no_snapshot() {
 #[test]
 fn checking_ends_at_the_next_instance() {
     const RULE: &str = "rule swap: Add(x, y) => Add(y, x) where trips(rank(y));";
-    let kinds: [fn(Checker, &RuleSet) -> Checker; 3] = [
+    let kinds: [fn(Checker, &RuleSet) -> Checker; 2] = [
         |checker, _| checker.instances(1_000_000_000),
-        |checker, _| checker.instances(0).exhaustive(true).budget(usize::MAX),
         |checker, rules| {
             let body = numbered("v$ = Add(v#, #);", 100) + "y = Relu(v100);";
             checker.on("g", &graph("v0: f32[2]", &body, rules))

@@ -24,6 +24,13 @@ pub(super) const FAMILY: &[Definition] = &[
             Ok(has_constant_settings(call)? && total.same(&call.shape(0)?[call.axis()?]))
         })
         .axes(|_| Ok(&[Role::Names("axis")]))
+        .since(|call| {
+            if call.has("split") || splits_evenly(call) {
+                0
+            } else {
+                18
+            }
+        })
         .complete(complete_split),
     Definition::mover(
         "Expand",
@@ -173,6 +180,12 @@ fn list_split_sizes(call: &mut Call<Fact>) -> Attempt<()> {
     // From opset 18 on, `num_outputs` only repeats the number of results.
     call.put("num_outputs", Arg::Absent);
     Ok(())
+}
+
+fn splits_evenly(call: &Call<Fact>) -> bool {
+    let rest =
+        || -> Attempt<Dim> { Ok(call.shape(0)?[call.axis()?].rem_floor(&call.results.into())) };
+    rest().is_ok_and(|rest| rest.is(0))
 }
 
 fn complete_split(call: &mut Call<Fact>) -> Attempt<()> {

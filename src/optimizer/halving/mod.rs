@@ -86,7 +86,7 @@ struct Converter<'a> {
 type Conversion = (Choice, Graph, Option<f64>);
 
 impl Converter<'_> {
-    /// Converts all that may be, and while that loses too much, spares the stretch that loses most by itself.
+    /// Converts all that may be, and while that loses too much, spares the stretches that help most.
     fn within_loss(&self) -> Conversion {
         let loses = |conversion: &Conversion| conversion.2.is_some_and(|loss| loss > MOST_LOSS);
         let mut conversion = self.sparing(&[]);
@@ -94,21 +94,23 @@ impl Converter<'_> {
             return conversion;
         }
         let nodes = self.graph.main.all_nodes();
-        let stretches = Vec::from_iter(nodes.chunks(nodes.len().div_ceil(STRETCHES).max(1)));
-        let alone = |own: usize| {
-            let others = [&stretches[..own], &stretches[own + 1..]].concat();
+        let stretches = nodes.chunks(nodes.len().div_ceil(STRETCHES).max(1));
+        // Of those that help enough, the best leaves most in `f16`.
+        let rated = |stretch| {
+            let (choice, _, loss) = self.sparing(stretch);
             (
-                self.sparing(&others.concat()).2.unwrap_or(0.0),
-                stretches[own],
+                loss.unwrap_or(0.0).max(MOST_LOSS),
+                choice.counts().0,
+                stretch,
             )
         };
-        let mut ranked = Vec::from_iter((0..stretches.len()).map(alone));
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut ranked = Vec::from_iter(stretches.map(rated));
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let mut spared = Vec::new();
         while loses(&conversion)
-            && let Some((_, worst)) = ranked.pop()
+            && let Some((_, _, best)) = ranked.pop()
         {
-            spared.extend(worst);
+            spared.extend(best);
             conversion = self.sparing(&spared);
         }
         conversion

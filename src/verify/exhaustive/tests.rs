@@ -19,7 +19,19 @@ use crate::rules::RuleSet;
 const POLYNOMIALS: &str = "AveragePool Clip Conv ConvTranspose Gemm GlobalAveragePool GlobalMaxPool MatMul \
     Max MaxPool Mean Min Mul ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Sub Sum";
 
-fn each_instance(left: &str, (rank, extent): (usize, usize), mut visit: impl FnMut(&Instance)) {
+fn each_instance(left: &str, bound: (usize, usize), visit: impl FnMut(&Instance)) {
+    assert!(
+        lists_all(left, bound, &Cancellation::new(), visit),
+        "{left}"
+    );
+}
+
+fn lists_all(
+    left: &str,
+    (rank, extent): (usize, usize),
+    cancellation: &Cancellation,
+    mut visit: impl FnMut(&Instance),
+) -> bool {
     let text = format!("rule r: y @ {left} => Identity(y);");
     let rules = RuleSet::builder().text("r", &text).build().unwrap();
     let rule = rules.rules().iter().find(|rule| rule.name == "r").unwrap();
@@ -35,7 +47,7 @@ fn each_instance(left: &str, (rank, extent): (usize, usize), mut visit: impl FnM
     let verifier = Verifier {
         program,
         registry: rules.registry(),
-        cancellation: &Cancellation::new(),
+        cancellation,
         is_plain: true,
         budget: usize::MAX,
     };
@@ -44,7 +56,18 @@ fn each_instance(left: &str, (rank, extent): (usize, usize), mut visit: impl FnM
         visit(instance);
         Continue(())
     });
-    assert!(flow.is_continue(), "{left}");
+    flow.is_continue()
+}
+
+#[test]
+fn a_cancelled_listing_ends_at_the_next_instance() {
+    let (token, mut count) = (Cancellation::new(), 0);
+    let cancel = |_: &Instance| {
+        token.cancel();
+        count += 1;
+    };
+    assert!(!lists_all("Add(x, z)", (3, 3), &token, cancel));
+    assert_eq!(count, 1);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 
 Each line holds an operator, the opset from which the line counts, and then one field for each kernel. A kernel lists
 `parameter:mask` for the type parameters that it constrains, where bit N of the hexadecimal mask allows tensors of ONNX's
-element type N. A line without kernels says that there is none.
+element type N. A line without kernels says that there is none. A last field `function` says that the operator has a body,
+which the runtime tries for other types.
 """
 
 import os
@@ -28,9 +29,13 @@ def mask(types: list[str]) -> int:
     return bits | HALF if bits & FLOAT else bits
 
 
+def has_body(schema: defs.OpSchema) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
+
+
 def expanded(schema: defs.OpSchema) -> list[Kernel]:
     """An operator without kernels runs as its function body, whose operators are sure to take floats only."""
-    if not (schema.has_function or schema.has_context_dependent_function):
+    if not has_body(schema):
         return []
     floats = (constraint for constraint in schema.type_constraints if "tensor(float)" in constraint.allowed_type_strs)
     return [{constraint.type_param_str: FLOAT | HALF for constraint in floats}]
@@ -61,6 +66,7 @@ def main() -> None:
         own = (kernel for kernel in registry[schema.name] if kernel.version_range[0] <= since <= kernel.version_range[1])
         kernels = [{name: mask(types) for name, types in kernel.type_constraints.items()} for kernel in own]
         fields = [" ".join(f"{name}:{bits:x}" for name, bits in kernel.items()) or "-" for kernel in merged(kernels or expanded(schema))]
+        fields += ["function"] * has_body(schema)
         if since <= OLDEST_OPSET:
             history.clear()
         if not history or history[-1][1] != fields:

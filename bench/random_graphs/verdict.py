@@ -42,9 +42,9 @@ def judge(command: list[str], model: onnx.ModelProto, samples: list[Feeds]) -> s
         except subprocess.TimeoutExpired:
             return f"time: not done after {LIMIT_S} s"
         if done.returncode:
-            return SKIPPED if "keeps the model from opset" in done.stderr else f"exit {done.returncode}: {done.stderr[:300]!r}"
+            return SKIPPED if "the model from opset" in done.stderr else f"exit {done.returncode}: {done.stderr[:300]!r}"
         result = onnx.load(target)
-    has_halves = re.search(r"float16|to: int = 10", onnx.printer.to_text(model))
+    has_halves = "--dtype" in command or re.search(r"float16|to: int = 10", onnx.printer.to_text(model))
     try:
         optimized = session(result)
         for feeds, outputs in zip(samples, wanted, strict=True):

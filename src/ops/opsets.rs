@@ -1,8 +1,7 @@
 //! The same call in another opset.
 
-use super::{
-    Call, Fact, Registry, bind, has_runtime_kernel, infer, infer_values, is_portable, writable,
-};
+use super::runtime_kernels::may_run;
+use super::{Call, Fact, Registry, bind, infer, infer_values, is_portable, writable};
 use crate::error::{Result, ensure};
 use crate::ir::{Graph, Node, ValueId};
 
@@ -47,7 +46,7 @@ pub fn in_opset(call: &Call<Fact>, opset: i64) -> Result<Call<Fact>> {
             "{op} can do this only from opset {since} on"
         );
         ensure!(
-            is_run(&moved) || !is_run(call),
+            may_run(&moved) || !may_run(call),
             "runtimes have no {op} for these types in opset {opset}"
         );
     }
@@ -61,17 +60,11 @@ pub fn has_each_slot_in(call: &Call<Fact>, opset: i64) -> bool {
     filled.all(has_place) && in_opset(call, opset).is_ok()
 }
 
-/// Whether ONNX Runtime has a kernel for the call, with the results that it is inferred to have.
-fn is_run(call: &Call<Fact>) -> bool {
-    let results = infer(call).unwrap_or_default();
-    has_runtime_kernel(call, |result| results.get(result)?.ty.dtype())
-}
-
 /// An opset older than the model's, as a limit on what the model may become.
 #[derive(Clone, Copy)]
 pub struct OlderOpset {
     pub version: i64,
-    /// Whether the model has a kernel for each call, and so must not lose that.
+    /// Whether the model may run in ONNX Runtime, and so must not lose that.
     needs_kernels: bool,
 }
 
@@ -81,7 +74,7 @@ impl OlderOpset {
         let has_kernel = |node: &Node, opset: i64| {
             let op = registry.get(&node.op, opset)?;
             let fact = |id: ValueId| facts[id.index()].clone();
-            Some(is_run(&bind(&op, opset, node, fact, Fact::constant).ok()?))
+            Some(may_run(&bind(&op, opset, node, fact, Fact::constant).ok()?))
         };
         let needs_kernels = graph.bodies().all(|(body, opset)| {
             let mut nodes = body.all_nodes().into_iter();
@@ -94,6 +87,6 @@ impl OlderOpset {
     }
 
     pub fn admits(self, call: &Call<Fact>) -> bool {
-        in_opset(call, self.version).is_ok_and(|moved| !self.needs_kernels || is_run(&moved))
+        in_opset(call, self.version).is_ok_and(|moved| !self.needs_kernels || may_run(&moved))
     }
 }

@@ -6,13 +6,14 @@ use std::sync::{LazyLock, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::signature::Parameter;
-use super::{Arg, Call, Fact, Op, writable};
+use super::{Arg, Call, Fact, Op, infer, writable};
 use crate::ir::{DType, Type};
 
 /// The kernels of an operator from one opset on. Each allows some types for each parameter.
 struct Version {
     since: i64,
     kernels: Vec<Vec<Parameter>>,
+    is_function: bool,
 }
 
 /// A line of the table, and what it says once that has been asked.
@@ -36,11 +37,20 @@ impl Version {
             Some(Parameter { name, mask })
         };
         let kernel = |field: &'static str| field.split(' ').filter_map(parameter).collect();
-        let mut fields = line.split('\t');
+        let kernels = line.strip_suffix("\tfunction");
+        let mut fields = kernels.unwrap_or(line).split('\t');
         Some(Self {
             since: fields.next()?.parse().ok()?,
             kernels: fields.map(kernel).collect(),
+            is_function: kernels.is_some(),
         })
+    }
+
+    fn of(call: &Call<Fact>) -> Option<&'static Self> {
+        let lines = TABLE.get(&*call.op.name().name).into_iter().flatten().rev();
+        let mut versions =
+            lines.filter_map(|(line, read)| read.get_or_init(|| Self::read(line)).as_ref());
+        versions.find(|version| version.since <= call.opset)
     }
 }
 
@@ -64,12 +74,14 @@ pub fn has_runtime_kernel(call: &Call<Fact>, result: impl Fn(usize) -> Option<DT
             own.zip(dtype).is_none_or(|(own, dtype)| own.allows(dtype))
         })
     };
-    let lines = TABLE.get(&*call.op.name().name).into_iter().flatten();
-    let mut versions = lines
-        .rev()
-        .filter_map(|(line, read)| read.get_or_init(|| Version::read(line)).as_ref());
-    let version = versions.find(|version| version.since <= call.opset);
-    version.is_some_and(|version| version.kernels.iter().any(fits))
+    Version::of(call).is_some_and(|version| version.kernels.iter().any(fits))
+}
+
+/// Whether the runtime has a kernel for a call, or else a body that it may be able to run.
+pub(super) fn may_run(call: &Call<Fact>) -> bool {
+    let results = infer(call).unwrap_or_default();
+    Version::of(call).is_some_and(|version| version.is_function)
+        || has_runtime_kernel(call, |result| results.get(result)?.ty.dtype())
 }
 
 /// Whether an `Identity` can be written for a value of this type, and runs.

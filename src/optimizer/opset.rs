@@ -129,6 +129,8 @@ impl Mover<'_> {
                     .insert(slot.name.clone(), slot.attribute(default)?);
             }
         }
+        // An operand that is left out may have no position in the other opset.
+        while node.operands.pop_if(|operand| operand.is_none()).is_some() {}
         let [old, new] = [&call, &moved].map(|call| ops::infer(call).unwrap_or_default());
         for ((result, old), new) in node.results.iter().zip(old).zip(new) {
             ensure!(

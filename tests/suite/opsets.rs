@@ -32,6 +32,16 @@ fn newer_operators_are_spelled_out_and_operands_become_attributes() {
 }
 
 #[test]
+fn an_operand_that_is_left_out_takes_no_position() {
+    let result = lowered(
+        21,
+        "graph g(x: f32[2, 3]) -> (y) { y = ReduceL1(x, _); }",
+        "11",
+    );
+    assert_contains(&result, "ReduceL1(x)");
+}
+
+#[test]
 fn a_default_that_differs_is_written_out() {
     let result = lowered(
         21,
@@ -89,6 +99,9 @@ fn a_spelling_for_which_the_runtime_has_no_kernel_is_passed_over() {
     let graph = |ty: &str| format!("graph g(a: {ty}[n], b: {ty}[n]) -> (y) {{ y = Max(a, b); }}");
     assert_contains(&lowered(21, &graph("i32"), "11"), "Where(");
     assert!(!lowered(21, &graph("u64"), "11").contains("Where("));
+    // From opset 16 on, the runtime has this operator's body to fall back on.
+    let leaky = "graph g(x: f64[2]) -> (y) { y = LeakyRelu(x); }";
+    assert!(!lowered(21, leaky, "11").contains("LeakyRelu("));
 }
 
 #[test]

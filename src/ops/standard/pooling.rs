@@ -20,7 +20,7 @@ const fn windowed(name: &'static str, kernel: Evaluate) -> Definition {
         }))
         .averages()
         .strict_rank()
-        .disputed_if(may_drop_a_window)
+        .disputed_if(|call| may_drop_a_window(call) || rounds_up_to_no_window(call))
         // An older inference would contradict the extents that the model declares.
         .since(
             |call| match may_drop_a_window(call) && has_fixed_plane(call) {
@@ -152,6 +152,12 @@ fn may_drop_a_window(call: &Call<Fact>) -> bool {
             || axes.any(|((kernel, stride), after)| stride.saturating_add(*after) > *kernel))
     };
     call.opset < 22 && call.flag("ceil_mode").unwrap_or(false) && overhangs().unwrap_or(true)
+}
+
+/// Whether an axis is too short for any window. ONNX's inference may still round up to one.
+fn rounds_up_to_no_window(call: &Call<Fact>) -> bool {
+    let is_empty = |shapes: Shapes| shapes[0][2..].iter().any(|extent| extent.is(0));
+    call.flag("ceil_mode").unwrap_or(false) && pooled_shapes(call).is_ok_and(is_empty)
 }
 
 fn has_fixed_plane(call: &Call<Fact>) -> bool {

@@ -339,6 +339,17 @@ fn no_extent_is_stated_that_onnx_would_infer_otherwise() {
 }
 
 #[test]
+fn no_extent_is_stated_after_a_pool_without_a_window() {
+    let pool = "LpPool(x, ceil_mode = 1, kernel_shape = [3], strides = [2])";
+    let text = format!("opset 22; graph g(x: f32[6, 4, 1]) -> (y) {{ y = Size(Neg({pool})); }}");
+    let folder = Folder::new();
+    folder.write("in.graph", text);
+    folder.run(&["in.graph", "-o", "out.onnx", "--skip", "fold"]);
+    let extents = message().all(1, [6, 4, 0].map(|extent| message().int(1, extent)));
+    assert!(!holds(&folder.read("out.onnx"), &extents));
+}
+
+#[test]
 fn lists_of_sizes_stay_out_of_the_data_file() {
     let sizes = tensor("sizes", 7, &[200]).with(9, 1i64.to_le_bytes().repeat(200));
     let w = external(tensor("w", F32, &[400]), &[("location", "data")]);

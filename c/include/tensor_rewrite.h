@@ -2,12 +2,13 @@
 //
 // Errors. A function that returns `trw_error *` gives NULL on success. It writes its results, which
 // are its last parameters, only then. A pointer may be NULL only where its comment says so, or if it
-// is a list of no items. Any other NULL is an error, and so is an unknown constant.
+// is a list of no items. Any other NULL is an error, and so are an unknown constant, bad UTF-8, a
+// list that is not aligned, and a size that does not fit its shape. A call that fails changes nothing.
 //
 // Ownership. A result of the type `T **` is yours: give it to its `_free` function, which also takes
 // NULL. Free these in any order, since each keeps what it needs of the others. A result of the type
 // `const T **` is part of the object that gave it, and lasts as long. Never write to a struct that the
-// library has made. No function keeps a pointer to an argument, but for a `trw_loan` and a callback.
+// library has made. Arguments are copied, but for lent bytes and callbacks.
 //
 // Threads. Any thread may use or free any object. Threads may share an object for as long as they
 // pass it only as `const`. There is nothing to initialize.
@@ -125,8 +126,8 @@ typedef struct trw_source {
 // and must stay unchanged until they are released.
 typedef struct trw_loan {
     // Is called exactly once: when the last object that holds the bytes is freed, on the thread that
-    // frees it, or before the call returns if that fails. It must not throw. It may be NULL, if the
-    // bytes outlive every object.
+    // frees it, or before the call returns if it fails or nothing holds them. It must not throw. It
+    // may be NULL, if the bytes outlive every object.
     void (*release)(void *context);
     void *context;
 } trw_loan;
@@ -294,14 +295,16 @@ typedef struct trw_block {
 //
 // A cost is rounded down, and is at least 0. Infinity keeps the node out wherever there is another
 // way. Dynamic extents read as their stand-ins, and a weight that is yet to be folded has only its
-// type. It runs on the thread that calls `trw_optimize`, must give equal nodes equal costs, and must
-// not throw.
+// type. It runs on the thread that calls `trw_optimize` or `trw_verify`, must give equal nodes equal
+// costs, and must not throw.
 typedef double (*trw_cost_model)(void *context, const struct trw_node *node, double usual);
 
 // What an optimization did.
 typedef struct trw_report {
     // The table that the command prints.
     struct trw_string summary;
+    // What became of the rule that was to be explained, or empty.
+    struct trw_string explanation;
     // All of it, as `--report` writes it.
     struct trw_string json;
     // Those of subgraphs and functions are included.
@@ -313,6 +316,25 @@ typedef struct trw_report {
     // The nodes of the result that the target lacks. Only a partial result has any.
     size_t unsupported_count;
 } trw_report;
+
+// What to give a model for one of its inputs.
+typedef struct trw_input {
+    struct trw_string name;
+    struct trw_tensor tensor;
+} trw_input;
+
+// A model at a glance.
+typedef struct trw_inspection {
+    // What `rewrite inspect` prints, without and with `--json`.
+    struct trw_string summary;
+    struct trw_string json;
+    // Those of subgraphs and functions are included.
+    size_t operators;
+    // Of the constants, and of the inputs' defaults.
+    uint64_t weight_bytes;
+    // `UINT64_MAX` stands for an infinite cost.
+    uint64_t cost;
+} trw_inspection;
 
 // What a step does.
 typedef int32_t trw_action;
@@ -518,8 +540,18 @@ struct trw_error *trw_optimizer_exact(struct trw_optimizer *optimizer, bool is_e
 // Gives the best result even if the target lacks some of its nodes, which is otherwise an error.
 struct trw_error *trw_optimizer_partial(struct trw_optimizer *optimizer, bool is_partial);
 
-// Chooses the opset of the result, and lets rules bring in its newer operators.
+// Moves the graph to an opset, up or down as far as 11, and lets rules bring in its newer operators.
 struct trw_error *trw_optimizer_opset(struct trw_optimizer *optimizer, int64_t opset);
+
+// Converts the weights and the arithmetic from `f32` to `TRW_DTYPE_F16`, which is the only choice.
+// The inputs and outputs keep their types, and what would overflow or lose too much stays in `f32`.
+struct trw_error *trw_optimizer_dtype(struct trw_optimizer *optimizer, trw_dtype dtype);
+
+// Gives a typical value of an input, for the trial run of that conversion. Unless any is given, all
+// are made up.
+struct trw_error *trw_optimizer_sample(struct trw_optimizer *optimizer,
+                                       struct trw_string name,
+                                       const struct trw_tensor *tensor);
 
 // Fixes a named dimension.
 struct trw_error *trw_optimizer_dim(struct trw_optimizer *optimizer, struct trw_string name, int64_t extent);
@@ -529,6 +561,22 @@ struct trw_error *trw_optimizer_input_shape(struct trw_optimizer *optimizer,
                                             struct trw_string name,
                                             const int64_t *shape,
                                             size_t rank);
+
+// Fixes the value of an input, which is then no input any more. Numbers take the input's element
+// type, if it holds them. Where its shape is fixed, one number fills it and a flat list takes it.
+struct trw_error *trw_optimizer_value(struct trw_optimizer *optimizer,
+                                      struct trw_string name,
+                                      const struct trw_tensor *tensor);
+
+// Treats the initializers that are also inputs as constants, which no caller can replace.
+struct trw_error *trw_optimizer_freeze(struct trw_optimizer *optimizer, bool freezes);
+
+// Cuts the model after one more value. Those that are kept are its only outputs, in the order given,
+// and the inputs that they do not need go.
+struct trw_error *trw_optimizer_keep(struct trw_optimizer *optimizer, struct trw_string name);
+
+// Cuts the model before one more value, which becomes an input. The inputs that are then unused go.
+struct trw_error *trw_optimizer_start_from(struct trw_optimizer *optimizer, struct trw_string name);
 
 // Multiplies the limits of the search. The default is 1, and the most is 1,000.
 struct trw_error *trw_optimizer_effort(struct trw_optimizer *optimizer, size_t effort);
@@ -553,12 +601,36 @@ struct trw_error *trw_optimize(const struct trw_optimizer *optimizer,
 
 void trw_optimizer_free(struct trw_optimizer *optimizer);
 
+void trw_report_free(struct trw_report *report);
+
 struct trw_error *trw_cancellation_new(struct trw_cancellation **token);
 
 // Asks the runs to end with `TRW_CODE_CANCELLED`, and does not wait for them.
 struct trw_error *trw_cancellation_cancel(const struct trw_cancellation *token);
 
 void trw_cancellation_free(struct trw_cancellation *token);
+
+// Runs `original`, and the `result` that `trw_optimize` made of it with this optimizer and this report,
+// on the same inputs. If none are given, they are made up. `summary` gets what `--verify` prints.
+//
+// If an output differs by more than rounding, the error has `TRW_CODE_MISMATCH`, and its `help` names
+// the rule responsible. Any other code means that they could not be compared.
+struct trw_error *trw_verify(const struct trw_optimizer *optimizer,
+                             const struct trw_graph *original,
+                             const struct trw_graph *result,
+                             const struct trw_report *report,
+                             const struct trw_input *inputs,
+                             size_t input_count,
+                             struct trw_bytes **summary);
+
+// Inspects a graph as it stands, with the costs of a target. If `target` is empty, it is the one that
+// the graph was optimized for, or else `onnx`.
+struct trw_error *trw_inspection_new(const struct trw_rules *rules,
+                                     const struct trw_graph *graph,
+                                     struct trw_string target,
+                                     struct trw_inspection **inspection);
+
+void trw_inspection_free(struct trw_inspection *inspection);
 
 // Plans a graph, whose shapes must be static, as it stands. If `target` is empty, it is the one that
 // the graph was optimized for, or else `onnx`.
@@ -568,8 +640,6 @@ struct trw_error *trw_plan_new(const struct trw_rules *rules,
                                struct trw_plan **plan);
 
 void trw_plan_free(struct trw_plan *plan);
-
-void trw_report_free(struct trw_report *report);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -127,9 +127,9 @@ static void constants(trw_builder *builder) {
         {{TRW_DTYPE_F32, NULL, 1, FLOATS, 8}, "`shape` is null"},
         {{TRW_DTYPE_F32, (const int64_t *)((uintptr_t)vast + 1), 1, FLOATS, 8}, "`shape` is not aligned"},
         {{TRW_DTYPE_F32, negative, 1, FLOATS, 8}, "cannot be -1"},
-        {{TRW_DTYPE_F32, vast, 2, FLOATS, 8}, "too"},
-        {{TRW_DTYPE_F32, TWO, 1, FLOATS, 7}, "7"},
-        {{TRW_DTYPE_F32, TWO, 1, FLOATS, 4096}, "4096"},
+        {{TRW_DTYPE_F32, vast, 2, FLOATS, 8}, "8 bytes do not make"},
+        {{TRW_DTYPE_F32, TWO, 1, FLOATS, 7}, "7 bytes do not make"},
+        {{TRW_DTYPE_F32, TWO, 1, FLOATS, 4096}, "4096 bytes do not make"},
         {{-1, TWO, 1, FLOATS, 8}, "-1 is not an element type"},
         {{TRW_DTYPE_STRING, TWO, 1, FLOATS, 8}, "a tensor of strings"},
     };

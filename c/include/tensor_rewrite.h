@@ -364,7 +364,7 @@ typedef struct trw_step {
 
 // A value in one order, with one scale factor, at one place.
 typedef struct trw_placement {
-    // The value's name, which its copies have too.
+    // The value's name, which its copies have too. One is made up for a value that has none.
     struct trw_string name;
     // The `id` of the `trw_value`.
     size_t value_id;

@@ -15,7 +15,7 @@ use crate::types::trw_dtype;
 /// A value in one order, with one scale factor, at one place.
 #[repr(C)]
 pub struct trw_placement {
-    /// The value's name, which its copies have too.
+    /// The value's name, which its copies have too. One is made up for a value that has none.
     name: trw_string,
     /// The `id` of the `trw_value`.
     value_id: usize,

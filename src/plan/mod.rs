@@ -65,7 +65,7 @@ pub struct Plan {
 /// A value in one order, with one scale factor, at one place.
 #[derive(Clone, Debug, Serialize)]
 pub struct Placement {
-    /// The value's name, which its copies have too.
+    /// The value's name, which its copies have too. One is made up for a value that has none.
     pub name: String,
     /// The element type.
     #[serde(serialize_with = "as_text")]

@@ -6,7 +6,7 @@ use super::draft::{Draft, Need, Role};
 use super::layouts::{Accepted, vote};
 use super::{Action, Placement, Step, scales, strides};
 use crate::error::{Error, Result, bail, ensure};
-use crate::ir::{Graph, Node, Order, Type, ValueId};
+use crate::ir::{Graph, Names, Node, Order, Type, ValueId};
 use crate::ops::{self, Fact, Registry};
 use crate::rules::Target;
 
@@ -18,25 +18,24 @@ pub fn schedule(graph: &Graph, registry: &Registry, target: &Target) -> Result<D
     if let Some((_, error)) = inference.failures.into_iter().next() {
         return Err(error);
     }
+    let main = &graph.main;
+    let read = (main.nodes.iter().flat_map(Node::reads)).chain(main.outputs.iter().copied());
     let mut scheduler = Scheduler {
         graph,
+        names: Names::new(graph, main, read.filter(|&id| graph[id].constant.is_some())),
         registry,
         target,
         facts: inference.facts,
         draft: Draft::default(),
         forms: FxHashMap::default(),
     };
-    graph
-        .main
-        .inputs
+    main.inputs
         .iter()
         .try_for_each(|&input| scheduler.input(input))?;
-    for (position, node) in graph.main.nodes.iter().enumerate() {
+    for (position, node) in main.nodes.iter().enumerate() {
         scheduler.node(position, node)?;
     }
-    graph
-        .main
-        .outputs
+    main.outputs
         .iter()
         .try_for_each(|&output| scheduler.output(output))?;
     Ok(scheduler.draft)
@@ -44,6 +43,7 @@ pub fn schedule(graph: &Graph, registry: &Registry, target: &Target) -> Result<D
 
 struct Scheduler<'a> {
     graph: &'a Graph,
+    names: Names<'a>,
     registry: &'a Registry,
     target: &'a Target,
     facts: Vec<Fact>,
@@ -257,11 +257,7 @@ impl Scheduler<'_> {
             Some(forms) => Ok(forms[0]),
             None => {
                 let constant = self.facts[value.index()].tensor().cloned();
-                ensure!(
-                    constant.is_some(),
-                    "`{}` has no value",
-                    self.graph[value].name
-                );
+                ensure!(constant.is_some(), "`{}` has no value", self.name(value));
                 Ok(self.define(
                     Placement {
                         constant,
@@ -311,10 +307,7 @@ impl Scheduler<'_> {
     }
 
     fn row_major(&self, value: ValueId) -> Result<Placement> {
-        let (name, ty) = (
-            self.graph[value].name.clone(),
-            &self.facts[value.index()].ty,
-        );
+        let (name, ty) = (self.name(value).to_owned(), &self.facts[value.index()].ty);
         if !matches!(ty, Type::Tensor(..) | Type::Unknown) {
             bail!("`{name}` is {ty}, and a plan holds only tensors");
         }
@@ -344,8 +337,16 @@ impl Scheduler<'_> {
         Ok(placement)
     }
 
+    /// The value's own name, or else the one that it gets when the graph is written.
+    fn name(&self, value: ValueId) -> &str {
+        match self.graph[value].name.as_str() {
+            "" => &self.names[value],
+            own => own,
+        }
+    }
+
     fn not_static(&self, value: ValueId, ty: &Type) -> Error {
-        let name = &self.graph[value].name;
+        let name = self.name(value);
         let help = match ty.shape().unwrap_or_default().iter().find_map(|dim| dim.name()) {
             _ if !self.graph.main.inputs.contains(&value) => {
                 "with the inputs fixed, as by `--dim`, this still depends on data or on an unknown operator".into()

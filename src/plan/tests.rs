@@ -82,6 +82,21 @@ fn reasons(plan: &Plan) -> Vec<String> {
 }
 
 #[test]
+fn a_value_without_a_name_is_given_one() {
+    let text =
+        "graph g(x: f32[1, 4]) -> (y) { y = Neg(Concat(Relu(x), Relu(Add(x, 1.0)), axis = 1)); }";
+    let plan = planned("mixed", text);
+    let mut names = Vec::from_iter(plan.tensors.iter().map(|tensor| &tensor.name));
+    names.sort();
+    names.dedup();
+    assert_eq!(names, ["add", "c", "concat", "relu", "relu_1", "x", "y"]);
+
+    let open = parsed("graph g(x: f32[4]) -> (y) { y = Neg(NonZero(x)); }");
+    let refusal = Plan::of(&open, &RULES, None).unwrap_err().to_string();
+    assert!(refusal.contains("`nonzero` is i64["), "{refusal}");
+}
+
+#[test]
 fn orders_name_their_dimensions() {
     let channels = [
         ("C", 0),

@@ -147,6 +147,9 @@ fn a_mistake_is_refused_with_its_cause() {
     for (graph, options, cause) in [
         (CHAIN, "--keep shif", "no value named `shif`"),
         (CHAIN, "--keep a --keep a", "names `a` twice"),
+        (CHAIN, "--dim batch=1", "the named dimensions are `n`"),
+        (CHAIN, "--dim n=1 --input-shape x=3,2", "both 1 and 3"),
+        (SWITCH, "--dim batch=1", "none has a name"),
         (CHAIN, "--value x=1", "one number does not tell its shape"),
         (CHAIN, "--value a=1", "no input named `a`"),
         (CHAIN, "--value shift=1,2,3", "`shift`"),

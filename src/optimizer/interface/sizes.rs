@@ -37,9 +37,12 @@ pub fn fix(
     for (name, extent) in dims {
         if !symbols.contains(name) {
             let error = Error::new(format!("no input has a dimension named `{name}`"));
-            return Err(error
-                .with_help(format!("the named dimensions are {symbols:?}"))
-                .suggesting(name, &symbols));
+            let named = Vec::from_iter(symbols.iter().map(|symbol| format!("`{symbol}`")));
+            let help = match named.is_empty() {
+                true => "none has a name; `--input-shape` fixes any that are unknown".into(),
+                false => format!("the named dimensions are {}", named.join(", ")),
+            };
+            return Err(error.with_help(help).suggesting(name, &symbols));
         }
         assign(name, *extent)?;
     }

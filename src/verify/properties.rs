@@ -121,7 +121,7 @@ const STEEP: &str = "Acos Acosh Asin Atanh Cast CastLike QuantizeLinear Tan";
 const STEPS: &str = "Ceil Equal Floor Greater GreaterOrEqual Hardmax Less LessOrEqual Mod Round \
     Shrink Sign ThresholdedRelu";
 /// Operators that may leave the last bits to the runtime, so that no step can count on them.
-const SUMS: &str = "Conv ConvTranspose Gemm MatMul QuantizeLinear";
+const SUMS: &str = "Attention Conv ConvTranspose Einsum Gemm GRU LSTM MatMul QuantizeLinear RNN";
 
 /// The outputs that come after one of these operators.
 fn outputs_after<'g>(graph: &'g Graph, operators: &str) -> Vec<&'g str> {

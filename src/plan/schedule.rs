@@ -6,7 +6,7 @@ use super::draft::{Draft, Need, Role};
 use super::layouts::{Accepted, vote};
 use super::{Action, Placement, Step, scales, strides};
 use crate::error::{Error, Result, bail, ensure};
-use crate::ir::{Graph, Names, Node, Order, Type, ValueId};
+use crate::ir::{Graph, Homes, Names, Node, Order, Type, ValueId};
 use crate::ops::{self, Fact, Registry};
 use crate::rules::Target;
 
@@ -19,10 +19,9 @@ pub fn schedule(graph: &Graph, registry: &Registry, target: &Target) -> Result<D
         return Err(error);
     }
     let main = &graph.main;
-    let read = (main.nodes.iter().flat_map(Node::reads)).chain(main.outputs.iter().copied());
     let mut scheduler = Scheduler {
         graph,
-        names: Names::new(graph, main, read.filter(|&id| graph[id].constant.is_some())),
+        names: Names::new(graph, main, Homes::new(graph, main).all()),
         registry,
         target,
         facts: inference.facts,
